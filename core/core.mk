@@ -2,8 +2,8 @@
 
 TARGET := $(shell $(CC) -dumpmachine 2>/dev/null || true)
 INSTRUCTION_SETS := baseline $(if $(findstring x86_64,$(TARGET)),avx2 avx512)
-FLAGS_avx2 := -mavx2 -mfma
-FLAGS_avx512 := -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512bf16 -mfma
+FLAGS_avx2 := -mavx2 -mfma -mbmi -mpopcnt
+FLAGS_avx512 := -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512bf16 $(FLAGS_avx2)
 
 CORE_SOURCES := $(wildcard core/*.c core/*/*.c)
 SIMD_SOURCES := $(wildcard core/kernels/simd/*.c)

@@ -164,6 +164,11 @@ void team_use(struct team *team, size_t threads)
         wake_all(team);
 }
 
+size_t team_active(const struct team *team)
+{
+    return team ? team->active : 1;
+}
+
 static void run_round(struct team *team, size_t count)
 {
     size_t active = team->active;

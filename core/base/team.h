@@ -13,6 +13,9 @@ void team_free(struct team *team);
 /* How many threads take part from now on, the caller included. The others sleep. */
 void team_use(struct team *team, size_t threads);
 
+/* How many threads take part. A NULL team is the caller alone. */
+size_t team_active(const struct team *team);
+
 double team_share(struct team *team, size_t count, team_task *task, void *context);
 
 /* Runs tasks 0 to count - 1 and adds their results in that order. A NULL team is the caller alone.

@@ -42,6 +42,11 @@ struct upcoming {
     size_t count, floats; /* of the arrays, and in each */
 };
 
+/* Whole tiles cover any multiple of this many rows. */
+enum { TILE_ROWS_MULTIPLE = 24 };
+/* A sparse product goes through its rows once for each part of its depth that is this long. */
+enum { SPARSE_DEPTH = 64 };
+
 /* out = ending(start + left * right), at most one panel wide. */
 struct product {
     struct matrix out;
@@ -52,8 +57,8 @@ struct product {
     const float *start; /* NULL for zeros; a stride of 0 repeats one row */
     size_t start_stride;
     enum ending ending;
-    const float *factors;            /* laid out like `out` */
-    const struct upcoming *upcoming; /* may be NULL */
+    const float *factors;      /* laid out like `out` */
+    struct upcoming *upcoming; /* may be NULL; the product uses it up */
 };
 
 /* Which units to drop depends on the key and on their place in the batch, and on nothing else. */
@@ -79,6 +84,7 @@ struct hot_inputs {
     size_t per_row;
     struct matrix table;
     size_t first;
+    bool by_columns; /* an input has a column of the table, and not a row */
 };
 
 /* Consecutive parameters, whose gradient is the outer product of `factors` and `gradient`: so one
@@ -93,10 +99,15 @@ struct kernels {
     const char *name;
     size_t lanes;
     size_t panel;      /* the widest product */
-    size_t block_rows; /* how many rows a product should take at once; a multiple of `lanes` */
+    size_t block_rows; /* how many rows a product should take at once; whole tiles */
 
     void (*multiply)(const struct product *product);
-    /* The same, where each float of both operands holds two bf16 that are neighbours in depth. */
+    /* The same, skipping the zeros of `left`, whose rows must be contiguous and padded. May be
+     * NULL. */
+    void (*multiply_sparse)(const struct product *product);
+    /* The share of a matrix that is not zero, from a sample. */
+    double (*density)(struct matrix matrix);
+    /* A product where each float of both operands holds two bf16 that are neighbours in depth. */
     void (*multiply_pairs)(const struct product *product);
     /* These round to such pairs, from neighbouring columns or rows. The second may work in place.
      */

@@ -4,7 +4,7 @@
  *     biases  (out)      = the sum of the deltas' rows
  *
  * Each panel has blocks of dense inputs, then blocks of one-hot inputs, then its biases. */
-#include "core/net/pass.h"
+#include "core/net/operands.h"
 
 #include <string.h>
 
@@ -14,107 +14,213 @@ struct gradient_sweep {
     const struct pass *pass;
     size_t layer;
     const struct gradient_taker *taker;
-    struct matrix inputs, deltas; /* as the product reads them */
-    bool pairs, narrow;
-    size_t block_inputs, dense_blocks, blocks;
+    struct cut dense_blocks, hot_blocks;
+
+    /* The product, for the whole layer. */
+    void (*multiply)(const struct product *product);
+    bool turned; /* it is deltas' * values, the transpose of the above */
+    const float *left;
+    size_t left_row_stride, left_depth_stride;
+    struct matrix right;
 };
 
-static void multiply(const struct gradient_sweep *sweep, struct matrix transposed_left,
-                     struct matrix right, struct matrix out, const struct upcoming *upcoming)
+static void multiply(const struct gradient_sweep *sweep, struct part rows, struct part columns,
+                     struct matrix out, struct upcoming *upcoming)
 {
-    const struct kernels *kernels = sweep->pass->plan.layout->kernels;
-    struct product product = {.out = out,
-                              .right = right,
-                              .left = transposed_left.values,
-                              .left_row_stride = 1,
-                              .left_depth_stride = transposed_left.stride,
-                              .upcoming = upcoming};
-    (sweep->pairs ? kernels->multiply_pairs : kernels->multiply)(&product);
+    sweep->multiply(&(struct product){
+        .out = out,
+        .right = matrix_columns(sweep->right, columns.first, columns.count),
+        .left = sweep->left + rows.first * sweep->left_row_stride,
+        .left_row_stride = sweep->left_row_stride,
+        .left_depth_stride = sweep->left_depth_stride,
+        .upcoming = upcoming,
+    });
 }
 
-/* Computes the transposed block, whose rows are long, and turns it over. */
-static void multiply_narrow(const struct gradient_sweep *sweep, struct matrix inputs,
-                            struct matrix out)
+static double hand_over(const struct gradient_sweep *sweep, size_t offset, bool biases,
+                        const float *values, size_t count)
 {
-    const struct kernels *kernels = sweep->pass->plan.layout->kernels;
-    struct matrix transposed = {out.values + kernels->panel * out.stride, out.columns, out.rows,
-                                kernels->panel};
-    multiply(sweep, sweep->deltas, inputs, transposed, NULL);
-    kernels->transpose(transposed, out.values, out.stride);
+    return sweep->taker->sink(sweep->taker->context,
+                              &(struct gradient_block){offset, biases, &ONE, values, 1, count});
+}
+
+static struct matrix panel_deltas(const struct gradient_sweep *sweep, struct panel panel)
+{
+    return matrix_columns(pass_deltas(sweep->pass, sweep->layer + 1), panel.first_output,
+                          panel.outputs);
+}
+
+static double dense_block(const struct gradient_sweep *sweep, struct panel panel,
+                          struct part inputs, float *scratch)
+{
+    const struct pass *pass = sweep->pass;
+    const size_t offset = panel_weight(panel, inputs.first, 0);
+    if (pass->count == 1)
+        return sweep->taker->sink(
+            sweep->taker->context,
+            &(struct gradient_block){offset, false,
+                                     pass->values[sweep->layer].values + inputs.first,
+                                     panel_deltas(sweep, panel).values, inputs.count, panel.width});
+
+    struct upcoming touched = sweep->taker->touches;
+    touched.floats = inputs.count * panel.width;
+    for (size_t i = 0; i < touched.count; i++)
+        touched.arrays[i] += offset;
+    struct upcoming *upcoming = pass_fetches_ahead(pass) ? &touched : NULL;
+
+    const struct part outputs = {panel.first_output, panel.outputs};
+    const struct matrix block = {scratch, inputs.count, panel.outputs, panel.width};
+    if (sweep->turned) {
+        struct matrix turned = {matrix_row(block, block.rows), block.columns, block.rows,
+                                layout_pad(pass->plan.layout, block.rows)};
+        multiply(sweep, outputs, inputs, turned, upcoming);
+        pass->plan.layout->kernels->transpose(turned, block.values, block.stride);
+    } else {
+        multiply(sweep, inputs, outputs, block, upcoming);
+    }
+    return hand_over(sweep, offset, false, scratch, block.rows * block.stride);
+}
+
+static void scatter_hot(const struct gradient_sweep *sweep, struct panel panel, struct matrix block,
+                        size_t first_input)
+{
+    const struct pass *pass = sweep->pass;
+    pass->plan.layout->kernels->scatter_hot(
+        &(struct hot_inputs){pass->hot, pass->plan.hot_count, block, first_input,
+                             pass->plan.layout->narrow[sweep->layer]},
+        panel_deltas(sweep, panel));
+}
+
+static double hot_block(const struct gradient_sweep *sweep, struct panel panel, struct part inputs,
+                        float *scratch)
+{
+    const size_t size = inputs.count * panel.width;
+    memset(scratch, 0, size * sizeof *scratch);
+    scatter_hot(sweep, panel, (struct matrix){scratch, inputs.count, panel.outputs, panel.width},
+                inputs.first);
+    return hand_over(sweep, panel_weight(panel, inputs.first, 0), false, scratch, size);
+}
+
+/* Here a vector runs along the inputs, so it may hold dense and one-hot ones together. */
+static double narrow_block(const struct gradient_sweep *sweep, struct panel panel,
+                           struct part inputs, float *scratch)
+{
+    const size_t all_dense = sweep->right.columns;
+    const size_t dense =
+        inputs.first < all_dense ? smaller(inputs.count, all_dense - inputs.first) : 0;
+    const struct matrix block = {scratch, panel.outputs, inputs.count,
+                                 layout_pad(sweep->pass->plan.layout, inputs.count)};
+    if (dense > 0)
+        multiply(sweep, (struct part){0, panel.outputs}, (struct part){inputs.first, dense},
+                 matrix_columns(block, 0, dense), NULL);
+    for (size_t output = 0; output < block.rows && dense < block.stride; output++)
+        memset(matrix_row(block, output) + dense, 0, (block.stride - dense) * sizeof *scratch);
+    if (dense < inputs.count)
+        scatter_hot(sweep, panel, block, inputs.first);
+
+    if (block.stride == panel.output_stride)
+        return hand_over(sweep, panel.weights, false, scratch, block.rows * block.stride);
+    double sum = 0;
+    for (size_t output = 0; output < block.rows; output++)
+        sum += hand_over(sweep, panel_weight(panel, inputs.first, output), false,
+                         matrix_row(block, output), block.stride);
+    return sum;
+}
+
+static size_t blocks_in_panel(const struct gradient_sweep *sweep)
+{
+    return sweep->dense_blocks.parts + sweep->hot_blocks.parts + 1;
 }
 
 static double gradient_task(void *context, size_t task, size_t thread)
 {
     const struct gradient_sweep *sweep = context;
+    const struct layout *layout = sweep->pass->plan.layout;
+    const struct panel panel = layout_panel(layout, sweep->layer, task / blocks_in_panel(sweep));
+    float *scratch = pass_scratch(sweep->pass, thread);
+
+    size_t index = task % blocks_in_panel(sweep);
+    if (index < sweep->dense_blocks.parts)
+        return (layout->narrow[sweep->layer] ? narrow_block : dense_block)(
+            sweep, panel, cut_part(&sweep->dense_blocks, index), scratch);
+    index -= sweep->dense_blocks.parts;
+    if (index < sweep->hot_blocks.parts) {
+        struct part inputs = cut_part(&sweep->hot_blocks, index);
+        inputs.first += sweep->dense_blocks.length;
+        return hot_block(sweep, panel, inputs, scratch);
+    }
+    layout->kernels->sum_rows(panel_deltas(sweep, panel), scratch);
+    return hand_over(sweep, panel.biases, true, scratch, panel.width);
+}
+
+/* Picks the cheapest of the product's forms, and arranges the operands for it. */
+static void plan_product(struct gradient_sweep *sweep)
+{
+    const struct pass *pass = sweep->pass;
+    const struct kernels *kernels = pass->plan.layout->kernels;
+    struct matrix inputs = pass_values(pass, sweep->layer);
+    struct matrix deltas = pass_deltas(pass, sweep->layer + 1);
+    sweep->multiply = kernels->multiply;
+    if (pass->plan.layout->narrow[sweep->layer]) {
+        sweep->turned = true;
+    } else if (operands_are_paired(pass, sweep->layer)) {
+        sweep->multiply = kernels->multiply_pairs;
+        inputs = operands_pair_rows(pass, inputs, pass->left_operand);
+        deltas = operands_pair_rows(pass, deltas, pass->right_operand);
+    } else {
+        /* Skipping zeros needs the left operand transposed, and the result too if it is turned. */
+        const double transposing = 7; /* multiply-adds, for a vector */
+        double by_inputs = operands_sparse_cost(pass, inputs, pass->count, deltas.columns) +
+                           transposing / (double)deltas.columns;
+        double by_deltas = operands_sparse_cost(pass, deltas, pass->count, inputs.columns) +
+                           transposing / (double)inputs.columns + transposing / (double)pass->count;
+        if (fmin(by_inputs, by_deltas) < 1) {
+            sweep->multiply = kernels->multiply_sparse;
+            sweep->turned = by_deltas < by_inputs;
+        }
+    }
+
+    struct matrix left = sweep->turned ? deltas : inputs;
+    sweep->right = sweep->turned ? inputs : deltas;
+    bool sparse = sweep->multiply == kernels->multiply_sparse;
+    if (sparse)
+        left = operands_transpose(pass, left, pass->left_operand);
+    sweep->left = left.values;
+    sweep->left_row_stride = sparse ? left.stride : 1;
+    sweep->left_depth_stride = sparse ? 1 : left.stride;
+}
+
+static void cut_blocks(struct gradient_sweep *sweep)
+{
     const struct pass *pass = sweep->pass;
     const struct layout *layout = pass->plan.layout;
-    const size_t inputs = layout->shape.width[sweep->layer], dense = sweep->inputs.columns;
-    const size_t index = task % sweep->blocks;
-    const struct panel panel = layout_panel(layout, sweep->layer, task / sweep->blocks);
-    const struct matrix deltas =
-        matrix_columns(pass_deltas(pass, sweep->layer + 1), panel.first_output, panel.outputs);
-
-    struct matrix out = {pass_scratch(pass, thread), 1, panel.outputs, panel.width};
-    struct gradient_block block = {.factors = &ONE, .factor_count = 1, .values = out.values};
-    size_t first = inputs;
-    if (index < sweep->dense_blocks) {
-        first = index * sweep->block_inputs;
-        out.rows = smaller(sweep->block_inputs, dense - first);
-        struct matrix some_inputs = matrix_columns(sweep->inputs, first, out.rows);
-        if (pass->count == 1) {
-            block = (struct gradient_block){
-                .factors = some_inputs.values, .factor_count = out.rows, .values = deltas.values};
-            out.rows = 1;
-        } else if (sweep->narrow) {
-            multiply_narrow(sweep, some_inputs, out);
-        } else {
-            struct upcoming upcoming = sweep->taker->touches;
-            upcoming.floats = out.rows * panel.width;
-            for (size_t i = 0; i < upcoming.count; i++)
-                upcoming.arrays[i] += panel.offset + first * panel.width;
-            multiply(sweep, some_inputs,
-                     matrix_columns(sweep->deltas, panel.first_output, panel.outputs), out,
-                     pass_fetches_ahead(pass) ? &upcoming : NULL);
-        }
-    } else if (index + 1 < sweep->blocks) {
-        first = dense + (index - sweep->dense_blocks) * HOT_BLOCK;
-        out.rows = smaller(HOT_BLOCK, inputs - first);
-        memset(out.values, 0, out.rows * out.stride * sizeof(float));
-        layout->kernels->scatter_hot(
-            &(struct hot_inputs){pass->hot, pass->plan.hot_count, out, first}, deltas);
-    } else {
-        block.biases = true;
-        layout->kernels->sum_rows(deltas, out.values);
+    const struct kernels *kernels = layout->kernels;
+    const size_t inputs = layout->shape.width[sweep->layer];
+    const size_t dense = pass->values[sweep->layer].columns;
+    if (layout->narrow[sweep->layer]) {
+        sweep->dense_blocks =
+            cut_evenly(inputs, dense < inputs ? HOT_BLOCK : MAX_DENSE_BLOCK, kernels->lanes);
+        return;
     }
-    block.offset = panel.offset + first * panel.width;
-    block.value_count = out.rows * panel.width;
-    return sweep->taker->sink(sweep->taker->context, &block);
+    sweep->hot_blocks = cut_evenly(inputs - dense, HOT_BLOCK, 1);
+    if (pass->count == 1) /* nothing is written out, so a block need not fit the cache */
+        sweep->dense_blocks = cut_evenly(dense, HOT_BLOCK, 1);
+    else if (sweep->turned)
+        sweep->dense_blocks = cut_evenly(dense, kernels->panel, kernels->lanes);
+    else if (sweep->multiply == kernels->multiply_sparse)
+        sweep->dense_blocks = cut_evenly(dense, MAX_DENSE_BLOCK, 1);
+    else
+        sweep->dense_blocks = cut_evenly(dense, kernels->block_rows, TILE_ROWS_MULTIPLE);
 }
 
 double pass_gradient(struct pass *pass, size_t layer, const struct gradient_taker *taker)
 {
     const struct layout *layout = pass->plan.layout;
-    struct gradient_sweep sweep = {
-        .pass = pass,
-        .layer = layer,
-        .taker = taker,
-        .inputs = pass_values(pass, layer),
-        .deltas = pass_deltas(pass, layer + 1),
-        .pairs = pass_uses_pairs(pass, layer),
-        .narrow = pass_is_narrow(pass, layer),
-    };
-    if (sweep.pairs) {
-        sweep.inputs = pass_pair_rows(pass, sweep.inputs, pass->left_operand);
-        sweep.deltas = pass_pair_rows(pass, sweep.deltas, pass->right_operand);
-    }
-    size_t inputs = layout->shape.width[layer], dense = sweep.inputs.columns;
-    if (pass->count == 1) /* nothing is written out, so a block need not fit the cache */
-        sweep.block_inputs = HOT_BLOCK;
-    else
-        sweep.block_inputs = sweep.narrow ? layout->kernels->panel : layout->kernels->block_rows;
-    sweep.dense_blocks = divide_up(dense, sweep.block_inputs);
-    sweep.blocks = sweep.dense_blocks + divide_up(inputs - dense, HOT_BLOCK) + 1;
-    size_t work = (pass->count + 16) * inputs * layout_pad(layout, layout->shape.width[layer + 1]);
-    return team_run(pass_team(pass, work), layout->panels[layer] * sweep.blocks, gradient_task,
-                    &sweep);
+    struct gradient_sweep sweep = {.pass = pass, .layer = layer, .taker = taker};
+    if (pass->count > 1 || layout->narrow[layer])
+        plan_product(&sweep);
+    cut_blocks(&sweep);
+    size_t work = (pass->count + 16) * layout->shape.width[layer] * layout->shape.width[layer + 1];
+    return team_run(pass_team(pass, work), layout->panels[layer].parts * blocks_in_panel(&sweep),
+                    gradient_task, &sweep);
 }

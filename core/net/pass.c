@@ -33,17 +33,17 @@ void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *a
             pass->slopes[i] = arena_take(arena, size, sizeof(float));
         widest = larger(widest, stride);
     }
-    if (plan->bf16) {
-        size_t size = (plan->capacity + 1) * (widest / 2 + 2 * kernels->lanes);
-        pass->left_operand = arena_take(arena, size, sizeof(float));
-        pass->right_operand = arena_take(arena, size, sizeof(float));
-    }
+    if (!plan->learns)
+        return;
+    /* Each holds a layer's rows, either way round. */
+    size_t operand_size = pass_stride(pass, plan->capacity + 1) * (widest + 2 * kernels->lanes);
+    pass->left_operand = arena_take(arena, operand_size, sizeof(float));
+    if (plan->bf16)
+        pass->right_operand = arena_take(arena, operand_size, sizeof(float));
 
     /* Scratch holds a panel of rearranged weights, or a block of the gradient and its transpose. */
-    size_t block = larger(2 * larger(kernels->block_rows, kernels->panel),
-                          smaller(HOT_BLOCK, shape->width[0] - plan->dense_width));
-    pass->scratch_size =
-        plan->learns ? kernels->panel * larger(widest, block) : kernels->lanes * widest;
+    size_t block = larger(MAX_DENSE_BLOCK, smaller(HOT_BLOCK, shape->width[0] - plan->dense_width));
+    pass->scratch_size = kernels->panel * larger(widest, block);
     pass->scratch = arena_take(arena, plan->threads * pass->scratch_size, sizeof(float));
 }
 
@@ -99,41 +99,4 @@ void pass_load(struct pass *pass, struct batch batch, const struct dropout *drop
     struct loading loading = {pass, batch, 2 + smaller(batch.count, 2048 / (width + 1))};
     team_run(pass_team(pass, 16 * batch.count * width), divide_up(batch.count, TASK_ROWS),
              load_rows, &loading);
-}
-
-struct pairing {
-    void (*kernel)(struct matrix from, float *to, size_t to_stride);
-    struct matrix from, to;
-    size_t rows_in_pair;
-};
-
-static double pair_some_rows(void *context, size_t task, size_t thread)
-{
-    (void)thread;
-    const struct pairing *pairing = context;
-    size_t first = task * TASK_ROWS, count = smaller(TASK_ROWS, pairing->from.rows - first);
-    pairing->kernel(matrix_rows(pairing->from, first, count),
-                    matrix_row(pairing->to, first / pairing->rows_in_pair), pairing->to.stride);
-    return 0;
-}
-
-static struct matrix pair(const struct pass *pass, struct pairing pairing)
-{
-    struct matrix from = pairing.from;
-    team_run(pass_team(pass, 8 * from.rows * from.columns), divide_up(from.rows, TASK_ROWS),
-             pair_some_rows, &pairing);
-    return pairing.to;
-}
-
-struct matrix pass_pair_columns(const struct pass *pass, struct matrix from, float *to)
-{
-    size_t columns = divide_up(from.columns, 2);
-    struct matrix pairs = {to, from.rows, columns, pass_stride(pass, columns)};
-    return pair(pass, (struct pairing){pass->plan.layout->kernels->pair_columns, from, pairs, 1});
-}
-
-struct matrix pass_pair_rows(const struct pass *pass, struct matrix from, float *to)
-{
-    struct matrix pairs = {to, divide_up(from.rows, 2), from.columns, from.stride};
-    return pair(pass, (struct pairing){pass->plan.layout->kernels->pair_rows, from, pairs, 2});
 }

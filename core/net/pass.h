@@ -46,8 +46,8 @@ struct batch {
     size_t first, count;
 };
 
-/* The most one-hot inputs in a block of the gradient. */
-enum { HOT_BLOCK = 2048 };
+/* The most inputs in a block of the gradient. */
+enum { MAX_DENSE_BLOCK = 256, HOT_BLOCK = 1024 };
 
 void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *arena);
 
@@ -110,26 +110,5 @@ static inline bool pass_fetches_ahead(const struct pass *pass)
     return pass->plan.layout->size > 1 << 19;
 }
 
-/* A layer with so few outputs would waste most of each vector, so its products run along the
- * inputs. */
-static inline bool pass_is_narrow(const struct pass *pass, size_t layer)
-{
-    const struct layout *layout = pass->plan.layout;
-    return layout->shape.width[layer + 1] <= layout->kernels->lanes / 4 &&
-           pass->count >= layout->kernels->lanes;
-}
-
-/* Whether a layer's products are in bf16. Rounding the operands of a small one costs more than it
- * saves. */
-static inline bool pass_uses_pairs(const struct pass *pass, size_t layer)
-{
-    return pass->plan.bf16 && pass->learning && pass->count >= 16 && !pass_is_narrow(pass, layer);
-}
-
 /* A stride for rows of this width that keeps a column out of any one set of the cache. */
 size_t pass_stride(const struct pass *pass, size_t width);
-
-/* These round a whole layer's matrix to bf16 pairs in `to`, on the team, and describe the result.
- */
-struct matrix pass_pair_columns(const struct pass *pass, struct matrix from, float *to);
-struct matrix pass_pair_rows(const struct pass *pass, struct matrix from, float *to);

@@ -14,6 +14,12 @@ static inline double average_correction(double beta, int64_t count)
     return (double)count * (1 - beta) > 40 ? 1 : 1 - pow(beta, (double)count);
 }
 
+/* The newest value's weight in the corrected average of `count` values. */
+static inline double average_share(double beta, int64_t count)
+{
+    return (1 - beta) / average_correction(beta, count);
+}
+
 struct average {
     double beta;
     double value; /* uncorrected */

@@ -45,11 +45,11 @@ void muon_direction(const struct layout *layout, size_t layer, const struct muon
     const size_t inputs = layout->shape.width[layer], outputs = layout->shape.width[layer + 1];
     const float beta = step->beta;
     double squares = 0;
-    for (size_t p = 0; p < layout->panels[layer]; p++) {
+    for (size_t p = 0; p < layout->panels[layer].parts; p++) {
         struct panel panel = layout_panel(layout, layer, p);
         for (size_t input = 0; input < inputs; input++) {
             for (size_t i = 0; i < panel.outputs; i++) {
-                size_t at = panel.offset + input * panel.width + i;
+                size_t at = panel_weight(panel, input, i);
                 float gradient = step->clip * step->gradient[at] + step->l2 * step->weights[at];
                 step->velocity[at] = AVERAGE_NEXT(step->velocity[at], gradient, beta, 1 - beta);
                 float ahead = AVERAGE_NEXT(step->velocity[at], gradient, beta, 1 - beta);
@@ -62,11 +62,11 @@ void muon_direction(const struct layout *layout, size_t layer, const struct muon
 
     const float *direction = orthogonalize(step->scratch, (int)inputs, (int)outputs);
     const float scale = 0.2F * sqrtf((float)larger(inputs, outputs));
-    for (size_t p = 0; p < layout->panels[layer]; p++) {
+    for (size_t p = 0; p < layout->panels[layer].parts; p++) {
         struct panel panel = layout_panel(layout, layer, p);
         for (size_t input = 0; input < inputs; input++)
             for (size_t i = 0; i < panel.outputs; i++)
-                step->gradient[panel.offset + input * panel.width + i] =
+                step->gradient[panel_weight(panel, input, i)] =
                     scale * direction[input * outputs + panel.first_output + i];
     }
 }

@@ -47,71 +47,63 @@ static const struct field momentum_fields[] = {
     {0},
 };
 
-static struct blend averaging(double beta)
-{
-    return (struct blend){(float)beta, (float)(1 - beta)};
-}
-
 static struct update sgd(const struct optimizer *optimizer, int64_t step)
 {
     (void)optimizer, (void)step;
-    return (struct update){.rule = RULE_PLAIN};
+    return (struct update){.rule = RULE_PLAIN, .gain = 1};
 }
 
 static struct update momentum(const struct optimizer *optimizer, int64_t step)
 {
     (void)step;
-    struct blend velocity = averaging(optimizer->beta1);
-    if (optimizer->form == MOMENTUM_SUM)
-        velocity.share = 1;
     return (struct update){
-        .rule = RULE_MOMENTUM,
-        .velocity = velocity,
-        .velocity_gain = optimizer->nesterov ? velocity.beta : 1,
-        .gradient_gain = optimizer->nesterov ? velocity.share : 0,
+        .rule = optimizer->nesterov ? RULE_NESTEROV : RULE_MOMENTUM,
+        .gain = optimizer->form == MOMENTUM_SUM ? 1 : (float)(1 - optimizer->beta1),
+        .velocity_beta = (float)optimizer->beta1,
+        .lead = (float)optimizer->beta1,
     };
+}
+
+/* Divides by the root of `share` times the square. */
+static struct update over_root(struct update update, const struct optimizer *optimizer,
+                               double share)
+{
+    update.gain = (float)(update.gain / sqrt(share));
+    update.epsilon = (float)(optimizer->epsilon / sqrt(share));
+    return update;
 }
 
 static struct update rmsprop(const struct optimizer *optimizer, int64_t step)
 {
     (void)step;
-    return (struct update){.rule = RULE_RMS,
-                           .square = averaging(optimizer->beta2),
-                           .epsilon = (float)optimizer->epsilon};
+    struct update update = {.rule = RULE_RMS, .gain = 1, .square_beta = (float)optimizer->beta2};
+    return over_root(update, optimizer, 1 - optimizer->beta2);
 }
 
 static struct update adagrad(const struct optimizer *optimizer, int64_t step)
 {
     (void)step;
-    return (struct update){
-        .rule = RULE_RMS, .square = {1, 1}, .epsilon = (float)optimizer->epsilon};
-}
-
-/* The square's bias correction moves out of the root, so that the kernel need not apply it. */
-static struct update adam_with_gains(const struct optimizer *optimizer, int64_t step,
-                                     double velocity_gain, double gradient_gain)
-{
-    double root = sqrt(average_correction(optimizer->beta2, step));
-    return (struct update){
-        .rule = RULE_ADAM,
-        .velocity = averaging(optimizer->beta1),
-        .square = averaging(optimizer->beta2),
-        .velocity_gain = (float)(velocity_gain * root),
-        .gradient_gain = (float)(gradient_gain * root),
-        .epsilon = (float)(optimizer->epsilon * root),
-    };
+    return over_root((struct update){.rule = RULE_RMS, .gain = 1, .square_beta = 1}, optimizer, 1);
 }
 
 static struct update adam(const struct optimizer *optimizer, int64_t step)
 {
-    return adam_with_gains(optimizer, step, 1 / average_correction(optimizer->beta1, step), 0);
+    struct update update = {
+        .rule = RULE_ADAM,
+        .gain = (float)average_share(optimizer->beta1, step),
+        .velocity_beta = (float)optimizer->beta1,
+        .square_beta = (float)optimizer->beta2,
+    };
+    return over_root(update, optimizer, average_share(optimizer->beta2, step));
 }
 
 static struct update nadam(const struct optimizer *optimizer, int64_t step)
 {
+    struct update update = adam(optimizer, step);
     double beta = optimizer->beta1;
-    return adam_with_gains(optimizer, step, beta / average_correction(beta, step + 1),
-                           (1 - beta) / average_correction(beta, step));
+    update.rule = RULE_NADAM;
+    update.lead = (float)(beta * average_share(beta, step + 1) / average_share(beta, step));
+    return update;
 }
 
 static struct update lion(const struct optimizer *optimizer, int64_t step)
@@ -119,9 +111,9 @@ static struct update lion(const struct optimizer *optimizer, int64_t step)
     (void)step;
     return (struct update){
         .rule = RULE_SIGN,
-        .velocity = averaging(optimizer->beta2),
-        .velocity_gain = (float)optimizer->beta1,
-        .gradient_gain = (float)(1 - optimizer->beta1),
+        .gain = 1,
+        .velocity_beta = (float)optimizer->beta2,
+        .lead = (float)(optimizer->beta1 * (1 - optimizer->beta2) / (1 - optimizer->beta1)),
     };
 }
 

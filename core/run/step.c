@@ -147,14 +147,13 @@ static double update_panel(void *context, size_t index, size_t thread)
     const struct layer_update *update = context;
     const struct engine *engine = update->step->engine;
     struct panel panel = layout_panel(&engine->layout, update->layer, index);
-    size_t weights = engine->layout.shape.width[update->layer] * panel.width,
-           biases_at = panel.offset + weights;
     apply_block(engine, &update->weights,
-                &(struct gradient_block){panel.offset, false, &update->clip,
-                                         engine->gradients + panel.offset, 1, weights});
+                &(struct gradient_block){panel.weights, false, &update->clip,
+                                         engine->gradients + panel.weights, 1,
+                                         panel.biases - panel.weights});
     apply_block(engine, &update->step->biases,
-                &(struct gradient_block){biases_at, true, &update->step->clip,
-                                         engine->gradients + biases_at, 1, panel.width});
+                &(struct gradient_block){panel.biases, true, &update->step->clip,
+                                         engine->gradients + panel.biases, 1, panel.width});
     return 0;
 }
 
@@ -175,12 +174,13 @@ static void update_layer(const struct step *step, size_t layer)
                            .scratch = engine->muon_scratch,
                        });
         update.weights.rule = RULE_PLAIN;
+        update.weights.gain = 1;
         update.weights.l2 = 0;
         update.clip = 1;
     }
     struct team *team =
         pass_team(engine->passes, 16 * shape->width[layer] * shape->width[layer + 1]);
-    team_run(team, engine->layout.panels[layer], update_panel, &update);
+    team_run(team, engine->layout.panels[layer].parts, update_panel, &update);
 }
 
 /* For a batch of several slabs, or an update that needs the whole gradient first. */
@@ -223,8 +223,9 @@ bool engine_step(struct engine *engine, struct batch batch, int64_t number, doub
     };
     if (training->averaging > 0) {
         /* This share keeps the stored average bias-corrected, and so ready to serve. */
-        double share = (1 - training->averaging) / average_correction(training->averaging, number);
-        step.weights.average = (struct blend){(float)(1 - share), (float)share};
+        double share = average_share(training->averaging, number);
+        step.weights.average_beta = (float)(1 - share);
+        step.weights.average_share = (float)share;
     }
     step.biases = step.weights;
     step.biases.keep = 1;

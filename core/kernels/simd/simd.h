@@ -5,11 +5,15 @@
 #include "core/kernels/kernels.h"
 #include "core/kernels/simd/vector.h"
 
-/* A tile keeps three quarters of the registers for its sums. */
-enum { TILE_SUMS = REGISTERS * 3 / 4, PANEL_VECTORS = REGISTERS / 8 };
+/* A dense tile keeps three quarters of the registers for its sums. */
+enum { TILE_SUMS = REGISTERS * 3 / 4 };
+/* Eight sums are the fewest that keep two multipliers busy. */
+enum { PANEL_VECTORS = 8, LINE_FLOATS = 16 };
 
 void SIMD(multiply)(const struct product *product);
 void SIMD(multiply_openblas)(const struct product *product);
+void SIMD(multiply_sparse)(const struct product *product);
+double SIMD(density)(struct matrix matrix);
 void SIMD(multiply_pairs)(const struct product *product);
 void SIMD(pair_columns)(struct matrix from, float *to, size_t to_stride);
 void SIMD(pair_rows)(struct matrix from, float *to, size_t to_stride);

@@ -40,44 +40,70 @@ double SIMD(sum_squares)(const float *values, size_t count)
     return vector_sum((chains[0] + chains[1]) + (chains[2] + chains[3]));
 }
 
-/* NULL if the input is not in the table. One below `first` wraps around, and is not. */
-INLINE float *hot_row(const struct hot_inputs *hot, size_t row, size_t slot)
+/* An input's first value, or NULL if the table lacks it. One below `first` wraps around, and is
+ * lacking. */
+INLINE float *hot_values(const struct hot_inputs *hot, size_t row, size_t slot)
 {
     size_t index = hot->indices[row * hot->per_row + slot] - hot->first;
+    if (hot->by_columns)
+        return index < hot->table.columns ? hot->table.values + index : NULL;
     return index < hot->table.rows ? matrix_row(hot->table, index) : NULL;
+}
+
+/* The sums are at most a vector. */
+INLINE void gather_columns(const struct hot_inputs *hot, size_t row, const float *start,
+                           float *sums)
+{
+    vector_store(sums, vector_load(start));
+    for (size_t slot = 0; slot < hot->per_row; slot++) {
+        const float *weights = hot_values(hot, row, slot);
+        for (size_t i = 0; weights && i < hot->table.rows; i++)
+            sums[i] += weights[i * hot->table.stride];
+    }
+}
+
+INLINE void gather_rows(const struct hot_inputs *hot, size_t row, const float *start, float *out)
+{
+    for (size_t column = 0; column < hot->table.columns; column += PANEL_VECTORS * LANES) {
+        size_t vectors = divide_up(hot->table.columns - column, LANES);
+        vector sums[PANEL_VECTORS] = {0};
+        for (size_t slot = 0; slot < hot->per_row; slot++) {
+            const float *weights = hot_values(hot, row, slot);
+            UNROLL
+            for (size_t v = 0; v < PANEL_VECTORS; v++) {
+                if (weights && v < vectors)
+                    sums[v] += vector_load(weights + column + v * LANES);
+            }
+        }
+        UNROLL
+        for (size_t v = 0; v < PANEL_VECTORS; v++) {
+            size_t at = column + v * LANES;
+            if (v < vectors)
+                vector_store(out + at, sums[v] + vector_load(start + at));
+        }
+    }
 }
 
 void SIMD(gather_hot)(const struct hot_inputs *hot, const float *start, struct matrix out)
 {
     for (size_t row = 0; row < out.rows; row++) {
-        for (size_t column = 0; column < out.columns; column += PANEL_VECTORS * LANES) {
-            size_t vectors = divide_up(out.columns - column, LANES);
-            vector sums[PANEL_VECTORS] = {0};
-            for (size_t slot = 0; slot < hot->per_row; slot++) {
-                const float *weights = hot_row(hot, row, slot);
-                UNROLL
-                for (size_t v = 0; v < PANEL_VECTORS; v++) {
-                    if (weights && v < vectors)
-                        sums[v] += vector_load(weights + column + v * LANES);
-                }
-            }
-            UNROLL
-            for (size_t v = 0; v < PANEL_VECTORS; v++) {
-                size_t at = column + v * LANES;
-                if (v < vectors)
-                    vector_store(matrix_row(out, row) + at, sums[v] + vector_load(start + at));
-            }
-        }
+        if (hot->by_columns)
+            gather_columns(hot, row, start, matrix_row(out, row));
+        else
+            gather_rows(hot, row, start, matrix_row(out, row));
     }
 }
 
 void SIMD(scatter_hot)(const struct hot_inputs *hot, struct matrix from)
 {
     for (size_t row = 0; row < from.rows; row++) {
+        const float *terms = matrix_row(from, row);
         for (size_t slot = 0; slot < hot->per_row; slot++) {
-            float *sums = hot_row(hot, row, slot);
-            if (sums)
-                SIMD(add)(sums, matrix_row(from, row), from.columns);
+            float *sums = hot_values(hot, row, slot);
+            if (sums && !hot->by_columns)
+                SIMD(add)(sums, terms, from.columns);
+            for (size_t i = 0; sums && hot->by_columns && i < from.columns; i++)
+                sums[i * hot->table.stride] += terms[i];
         }
     }
 }

@@ -13,6 +13,8 @@ const struct kernels SIMD(tables)[] = {
         .panel = PANEL_VECTORS * LANES,
         .block_rows = 48,
         .multiply = SIMD(multiply),
+        .multiply_sparse = SIMD(multiply_sparse),
+        .density = SIMD(density),
 #if HAS_PAIRS
         .multiply_pairs = SIMD(multiply_pairs),
         .pair_columns = SIMD(pair_columns),
@@ -24,7 +26,7 @@ const struct kernels SIMD(tables)[] = {
         /* OpenBLAS packs its operands on every call, so it wants large blocks. */
         .name = "openblas",
         .panel = 256,
-        .block_rows = 256,
+        .block_rows = 240,
         .multiply = SIMD(multiply_openblas),
         SHARED_KERNELS,
     },

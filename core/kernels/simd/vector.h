@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include <float.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -17,7 +18,7 @@
         (n) + 20, (n) + 22, (n) + 24, (n) + 26, (n) + 28, (n) + 30
 #define vector_max (vector) _mm512_max_ps
 #define vector_min (vector) _mm512_min_ps
-#define vector_sqrt (vector) _mm512_sqrt_ps
+#define vector_nonzero_bits(v) (uint64_t) _mm512_cmpneq_ps_mask(v, VECTOR_ZERO)
 #elif defined(__AVX2__)
 #include <immintrin.h>
 #define SIMD(name) name##_avx2
@@ -28,6 +29,7 @@
 #define vector_max (vector) _mm256_max_ps
 #define vector_min (vector) _mm256_min_ps
 #define vector_sqrt (vector) _mm256_sqrt_ps
+#define vector_nonzero_bits(v) (uint64_t) _mm256_movemask_ps((vector)((v) != 0))
 #else
 #define SIMD(name) name##_baseline
 #define SIMD_NAME "baseline"
@@ -39,12 +41,14 @@
 #define vector_max (vector) _mm_max_ps
 #define vector_min (vector) _mm_min_ps
 #define vector_sqrt (vector) _mm_sqrt_ps
+#define vector_nonzero_bits(v) (uint64_t) _mm_movemask_ps((vector)((v) != 0))
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define REGISTERS 32
 #define vector_max (vector) vmaxq_f32
 #define vector_min (vector) vminq_f32
 #define vector_sqrt (vector) vsqrtq_f32
+#define vector_nonzero_bits(v) (uint64_t) vaddvq_s32(((v) != 0) & (vector_mask){1, 2, 4, 8})
 #else
 #error "the kernels need x86-64 or AArch64"
 #endif
@@ -77,6 +81,16 @@ INLINE vector vector_splat(float value)
 {
     return value - VECTOR_ZERO;
 }
+
+#ifdef __AVX512F__
+/* An estimate and a Newton step, good to the last bit or two, leave the divider free to divide. */
+INLINE vector vector_sqrt(vector x)
+{
+    vector inverse = _mm512_rsqrt14_ps(x + FLT_MIN), root = x * inverse;
+    vector half_inverse = (vector)((vector_bits)inverse - (1 << 23));
+    return root * (1.5F - root * half_inverse);
+}
+#endif
 
 /* `value` where the mask is set, and zero elsewhere. */
 INLINE vector vector_keep(vector_mask mask, vector value)
