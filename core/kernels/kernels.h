@@ -36,12 +36,6 @@ enum ending {
     ENDING_SCALE, /* times `factors` */
 };
 
-/* Memory that will be wanted next, to fetch while the multipliers are busy. */
-struct upcoming {
-    const float *arrays[UPDATE_MAX_MOMENTS + 2];
-    size_t count, floats; /* of the arrays, and in each */
-};
-
 /* Whole tiles cover any multiple of this many rows. */
 enum { TILE_ROWS_MULTIPLE = 24 };
 /* A sparse product goes through its rows once for each part of its depth that is this long. */
@@ -57,8 +51,7 @@ struct product {
     const float *start; /* NULL for zeros; a stride of 0 repeats one row */
     size_t start_stride;
     enum ending ending;
-    const float *factors;      /* laid out like `out` */
-    struct upcoming *upcoming; /* may be NULL; the product uses it up */
+    const float *factors; /* laid out like `out` */
 };
 
 /* Which units to drop depends on the key and on their place in the batch, and on nothing else. */

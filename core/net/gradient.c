@@ -13,7 +13,8 @@ static const float ONE = 1;
 struct gradient_sweep {
     const struct pass *pass;
     size_t layer;
-    const struct gradient_taker *taker;
+    gradient_sink *sink;
+    const void *context;
     struct cut dense_blocks, hot_blocks;
 
     /* The product, for the whole layer. */
@@ -25,7 +26,7 @@ struct gradient_sweep {
 };
 
 static void multiply(const struct gradient_sweep *sweep, struct part rows, struct part columns,
-                     struct matrix out, struct upcoming *upcoming)
+                     struct matrix out)
 {
     sweep->multiply(&(struct product){
         .out = out,
@@ -33,15 +34,15 @@ static void multiply(const struct gradient_sweep *sweep, struct part rows, struc
         .left = sweep->left + rows.first * sweep->left_row_stride,
         .left_row_stride = sweep->left_row_stride,
         .left_depth_stride = sweep->left_depth_stride,
-        .upcoming = upcoming,
+
     });
 }
 
 static double hand_over(const struct gradient_sweep *sweep, size_t offset, bool biases,
                         const float *values, size_t count)
 {
-    return sweep->taker->sink(sweep->taker->context,
-                              &(struct gradient_block){offset, biases, &ONE, values, 1, count});
+    return sweep->sink(sweep->context,
+                       &(struct gradient_block){offset, biases, &ONE, values, 1, count});
 }
 
 static struct matrix panel_deltas(const struct gradient_sweep *sweep, struct panel panel)
@@ -56,27 +57,20 @@ static double dense_block(const struct gradient_sweep *sweep, struct panel panel
     const struct pass *pass = sweep->pass;
     const size_t offset = panel_weight(panel, inputs.first, 0);
     if (pass->count == 1)
-        return sweep->taker->sink(
-            sweep->taker->context,
-            &(struct gradient_block){offset, false,
-                                     pass->values[sweep->layer].values + inputs.first,
-                                     panel_deltas(sweep, panel).values, inputs.count, panel.width});
-
-    struct upcoming touched = sweep->taker->touches;
-    touched.floats = inputs.count * panel.width;
-    for (size_t i = 0; i < touched.count; i++)
-        touched.arrays[i] += offset;
-    struct upcoming *upcoming = pass_fetches_ahead(pass) ? &touched : NULL;
+        return sweep->sink(sweep->context,
+                           &(struct gradient_block){
+                               offset, false, pass->values[sweep->layer].values + inputs.first,
+                               panel_deltas(sweep, panel).values, inputs.count, panel.width});
 
     const struct part outputs = {panel.first_output, panel.outputs};
     const struct matrix block = {scratch, inputs.count, panel.outputs, panel.width};
     if (sweep->turned) {
         struct matrix turned = {matrix_row(block, block.rows), block.columns, block.rows,
                                 layout_pad(pass->plan.layout, block.rows)};
-        multiply(sweep, outputs, inputs, turned, upcoming);
+        multiply(sweep, outputs, inputs, turned);
         pass->plan.layout->kernels->transpose(turned, block.values, block.stride);
     } else {
-        multiply(sweep, inputs, outputs, block, upcoming);
+        multiply(sweep, inputs, outputs, block);
     }
     return hand_over(sweep, offset, false, scratch, block.rows * block.stride);
 }
@@ -112,7 +106,7 @@ static double narrow_block(const struct gradient_sweep *sweep, struct panel pane
                                  layout_pad(sweep->pass->plan.layout, inputs.count)};
     if (dense > 0)
         multiply(sweep, (struct part){0, panel.outputs}, (struct part){inputs.first, dense},
-                 matrix_columns(block, 0, dense), NULL);
+                 matrix_columns(block, 0, dense));
     for (size_t output = 0; output < block.rows && dense < block.stride; output++)
         memset(matrix_row(block, output) + dense, 0, (block.stride - dense) * sizeof *scratch);
     if (dense < inputs.count)
@@ -199,7 +193,7 @@ static void cut_blocks(struct gradient_sweep *sweep)
     const size_t dense = pass->values[sweep->layer].columns;
     if (layout->narrow[sweep->layer]) {
         sweep->dense_blocks =
-            cut_evenly(inputs, dense < inputs ? HOT_BLOCK : MAX_DENSE_BLOCK, kernels->lanes);
+            cut_evenly(inputs, dense < inputs ? HOT_BLOCK : DENSE_BLOCK, kernels->lanes);
         return;
     }
     sweep->hot_blocks = cut_evenly(inputs - dense, HOT_BLOCK, 1);
@@ -208,15 +202,15 @@ static void cut_blocks(struct gradient_sweep *sweep)
     else if (sweep->turned)
         sweep->dense_blocks = cut_evenly(dense, kernels->panel, kernels->lanes);
     else if (sweep->multiply == kernels->multiply_sparse)
-        sweep->dense_blocks = cut_evenly(dense, MAX_DENSE_BLOCK, 1);
+        sweep->dense_blocks = cut_evenly(dense, DENSE_BLOCK, 1);
     else
         sweep->dense_blocks = cut_evenly(dense, kernels->block_rows, TILE_ROWS_MULTIPLE);
 }
 
-double pass_gradient(struct pass *pass, size_t layer, const struct gradient_taker *taker)
+double pass_gradient(struct pass *pass, size_t layer, gradient_sink *sink, const void *context)
 {
     const struct layout *layout = pass->plan.layout;
-    struct gradient_sweep sweep = {.pass = pass, .layer = layer, .taker = taker};
+    struct gradient_sweep sweep = {.pass = pass, .layer = layer, .sink = sink, .context = context};
     if (pass->count > 1 || layout->narrow[layer])
         plan_product(&sweep);
     cut_blocks(&sweep);

@@ -12,54 +12,55 @@ double operands_sparse_cost(const struct pass *pass, struct matrix left, size_t 
     return (kernels->density(left) * term + sweeps_per_term * sweep) / vectors;
 }
 
-enum { TASK_ROWS = 32 };
+enum { TASK_LINES = 32 }; /* rows or columns */
 
 struct rearranging {
     void (*kernel)(struct matrix from, float *to, size_t to_stride);
     struct matrix from, to;
-    size_t task_stride; /* in `to` */
+    size_t lines_in_row; /* how many rows or columns of `from` make a row of `to` */
+    bool by_columns;
 };
 
-static double rearrange_rows(void *context, size_t task, size_t thread)
+static size_t lines_of(const struct rearranging *job)
+{
+    return job->by_columns ? job->from.columns : job->from.rows;
+}
+
+static double rearrange_some(void *context, size_t task, size_t thread)
 {
     (void)thread;
     const struct rearranging *job = context;
-    size_t first = task * TASK_ROWS, count = smaller(TASK_ROWS, job->from.rows - first);
-    job->kernel(matrix_rows(job->from, first, count), job->to.values + task * job->task_stride,
-                job->to.stride);
+    size_t first = task * TASK_LINES, count = smaller(TASK_LINES, lines_of(job) - first);
+    job->kernel((job->by_columns ? matrix_columns : matrix_rows)(job->from, first, count),
+                matrix_row(job->to, first / job->lines_in_row), job->to.stride);
     return 0;
 }
 
 static struct matrix rearrange(const struct pass *pass, struct rearranging job)
 {
     team_run(pass_team(pass, 8 * job.from.rows * job.from.columns),
-             divide_up(job.from.rows, TASK_ROWS), rearrange_rows, &job);
+             divide_up(lines_of(&job), TASK_LINES), rearrange_some, &job);
     return job.to;
 }
 
 struct matrix operands_pair_columns(const struct pass *pass, struct matrix from, float *to)
 {
-    size_t columns = divide_up(from.columns, 2), stride = pass_stride(pass, columns);
-    return rearrange(pass, (struct rearranging){pass->plan.layout->kernels->pair_columns,
-                                                from,
-                                                {to, from.rows, columns, stride},
-                                                TASK_ROWS * stride});
+    const size_t columns = divide_up(from.columns, 2);
+    const struct matrix pairs = {to, from.rows, columns, pass_stride(pass, columns)};
+    return rearrange(pass, (struct rearranging){pass->plan.layout->kernels->pair_columns, from,
+                                                pairs, 1, false});
 }
 
 struct matrix operands_pair_rows(const struct pass *pass, struct matrix from, float *to)
 {
-    return rearrange(pass,
-                     (struct rearranging){pass->plan.layout->kernels->pair_rows,
-                                          from,
-                                          {to, divide_up(from.rows, 2), from.columns, from.stride},
-                                          TASK_ROWS / 2 * from.stride});
+    const struct matrix pairs = {to, divide_up(from.rows, 2), from.columns, from.stride};
+    return rearrange(
+        pass, (struct rearranging){pass->plan.layout->kernels->pair_rows, from, pairs, 2, false});
 }
 
 struct matrix operands_transpose(const struct pass *pass, struct matrix from, float *to)
 {
-    return rearrange(
-        pass, (struct rearranging){pass->plan.layout->kernels->transpose,
-                                   from,
-                                   {to, from.columns, from.rows, pass_stride(pass, from.rows)},
-                                   TASK_ROWS});
+    const struct matrix transposed = {to, from.columns, from.rows, pass_stride(pass, from.rows)};
+    return rearrange(pass, (struct rearranging){pass->plan.layout->kernels->transpose, from,
+                                                transposed, 1, true});
 }

@@ -42,7 +42,8 @@ void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *a
         pass->right_operand = arena_take(arena, operand_size, sizeof(float));
 
     /* Scratch holds a panel of rearranged weights, or a block of the gradient and its transpose. */
-    size_t block = larger(MAX_DENSE_BLOCK, smaller(HOT_BLOCK, shape->width[0] - plan->dense_width));
+    size_t block = larger(2 * larger(DENSE_BLOCK, kernels->block_rows),
+                          smaller(HOT_BLOCK, shape->width[0] - plan->dense_width));
     pass->scratch_size = kernels->panel * larger(widest, block);
     pass->scratch = arena_take(arena, plan->threads * pass->scratch_size, sizeof(float));
 }

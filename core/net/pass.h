@@ -6,6 +6,14 @@
 #include "core/data/examples.h"
 #include "core/net/layout.h"
 
+/* Positions `first` and on in an order of the examples' rows. A NULL order is theirs as they stand.
+ */
+struct batch {
+    const struct examples *examples;
+    const uint32_t *order;
+    size_t first, count;
+};
+
 struct pass_plan {
     const struct layout *layout;
     size_t capacity; /* in rows */
@@ -38,16 +46,8 @@ struct pass {
     size_t scratch_size; /* for each thread */
 };
 
-/* Positions `first` and on in an order of the examples' rows. A NULL order is theirs as they stand.
- */
-struct batch {
-    const struct examples *examples;
-    const uint32_t *order;
-    size_t first, count;
-};
-
 /* The most inputs in a block of the gradient. */
-enum { MAX_DENSE_BLOCK = 256, HOT_BLOCK = 1024 };
+enum { DENSE_BLOCK = 128, HOT_BLOCK = 1024 };
 
 void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *arena);
 
@@ -68,15 +68,9 @@ struct gradient_block {
 };
 typedef double gradient_sink(const void *context, const struct gradient_block *block);
 
-struct gradient_taker {
-    gradient_sink *sink;
-    const void *context;
-    struct upcoming touches; /* the whole tensors that the sink will go to */
-};
-
 /* Hands a layer's gradient to the sink while each block is in the cache, perhaps on several threads
  * at once, and adds up what the sink returns. */
-double pass_gradient(struct pass *pass, size_t layer, const struct gradient_taker *taker);
+double pass_gradient(struct pass *pass, size_t layer, gradient_sink *sink, const void *context);
 
 /* The rest serves the files that implement a pass. */
 
@@ -101,13 +95,6 @@ static inline float *pass_scratch(const struct pass *pass, size_t thread)
 static inline struct team *pass_team(const struct pass *pass, size_t multiply_adds)
 {
     return multiply_adds >= 1 << 18 ? pass->team : NULL;
-}
-
-/* Whether the network is likely to come from main memory at each step, so that fetching ahead pays.
- */
-static inline bool pass_fetches_ahead(const struct pass *pass)
-{
-    return pass->plan.layout->size > 1 << 19;
 }
 
 /* A stride for rows of this width that keeps a column out of any one set of the cache. */

@@ -20,20 +20,18 @@ struct sweep {
     struct cut blocks; /* of the rows */
 };
 
-/* A task that rearranges its weights, or brings them into the nearest cache, spreads that cost over
- * all the rows it can have while no thread goes without. No cut of the rows changes a sum. */
-static size_t rows_for_task(const struct sweep *sweep, struct team *team, size_t panels,
-                            bool backward)
+/* A task that rearranges its weights, or sweeps them in parts, spreads that cost over as many rows
+ * as leaves the threads even shares. No cut of the rows changes a sum. */
+static struct cut cut_rows(const struct sweep *sweep, size_t threads, size_t panels,
+                           bool rearranges)
 {
-    const size_t least = sweep->pass->plan.layout->kernels->block_rows;
-    if (!backward && !sweep->pairs && !sweep->sparse)
-        return least;
-    size_t threads = team_active(team);
-    size_t blocks = threads == 1 || panels % threads == 0 ? 1
-                    : panels < threads                    ? divide_up(threads, panels)
-                    : panels < 4 * threads                ? 2
-                                                          : 1;
-    return round_up(divide_up(sweep->pass->count, blocks), least);
+    const size_t rows = sweep->pass->count, least = sweep->pass->plan.layout->kernels->block_rows;
+    if (rows <= least || !(rearranges || sweep->pairs || sweep->sparse))
+        return cut_evenly(rows, least, TILE_ROWS_MULTIPLE);
+    size_t blocks = divide_up(threads, panels);
+    if (panels * blocks % threads != 0 && panels * blocks < 8 * threads)
+        blocks *= 2;
+    return cut_evenly(rows, round_up(larger(least, divide_up(rows, blocks)), 2), 2);
 }
 
 static void sweep_layer(struct sweep *sweep, const struct cut *panels, bool backward,
@@ -51,11 +49,7 @@ static void sweep_layer(struct sweep *sweep, const struct cut *panels, bool back
         sweep->sparse = layout->kernels->multiply_sparse;
     else
         sweep->sparse = operands_sparse_cost(pass, sweep->left, depth, panels->length) < 1;
-    sweep->blocks = cut_evenly(pass->count,
-                               pass->count <= TILE_ROWS_MULTIPLE
-                                   ? TILE_ROWS_MULTIPLE
-                                   : rows_for_task(sweep, team, panels->parts, backward),
-                               TILE_ROWS_MULTIPLE);
+    sweep->blocks = cut_rows(sweep, team_active(team), panels->parts, backward);
     team_run(team, panels->parts * sweep->blocks.parts, task, sweep);
 }
 

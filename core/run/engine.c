@@ -8,7 +8,8 @@
 enum {
     SLAB_ROWS = 512,
     MIN_PASS_ROWS = 96, /* validation should not crawl because the batches are small */
-    LANE_SLAB_ROWS = 126,
+    LANE_ROWS = 256,
+    MIN_ROWS_FOR_LANES = 384,
     MAX_LANES = 64,
     SMALL_NETWORK = 1 << 16,   /* parameters that stay in one core's cache with their gradient */
     MIN_SHARED_STEP = 1 << 22, /* multiply-adds; below this, threads only get in each other's way */
@@ -26,9 +27,9 @@ static void cut_work(struct engine *engine, const struct run_plan *plan)
 
     size_t size = engine->layout.size;
     size_t most_rows = smaller(SLAB_ROWS, larger(kernels->block_rows, MAX_SLAB_WORK / size));
-    if (size <= SMALL_NETWORK && batch >= 4 * (size_t)LANE_SLAB_ROWS) {
-        most_rows = LANE_SLAB_ROWS;
-        engine->lanes = smaller(MAX_LANES, divide_up(batch, 2 * most_rows));
+    if (size <= SMALL_NETWORK && batch >= MIN_ROWS_FOR_LANES) {
+        most_rows = LANE_ROWS;
+        engine->lanes = smaller(MAX_LANES, round_up(divide_up(batch, LANE_ROWS), 2));
     }
     size_t lane_rows = divide_up(batch, engine->lanes);
     engine->slab_rows = divide_up(lane_rows, divide_up(lane_rows, most_rows));

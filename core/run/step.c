@@ -80,7 +80,7 @@ struct slab_result {
 /* `first` counts from the start of the batch. A layer's gradient goes to the sink only once the
  * layer's weights have been read for the last time, as the sink may change them. */
 static struct slab_result learn_slab(const struct step *step, struct pass *pass, size_t first,
-                                     size_t count, const struct gradient_taker *taker)
+                                     size_t count, gradient_sink *sink, const void *context)
 {
     const float *weights = step->engine->tensors[TENSOR_WEIGHTS];
     const struct batch batch = step->batch;
@@ -91,7 +91,7 @@ static struct slab_result learn_slab(const struct step *step, struct pass *pass,
     for (size_t layer = step->engine->layout.shape.layers; layer-- > 0;) {
         if (layer > 0)
             pass_backward(pass, weights, layer);
-        result.sink_sum += pass_gradient(pass, layer, taker);
+        result.sink_sum += pass_gradient(pass, layer, sink, context);
     }
     return result;
 }
@@ -103,8 +103,6 @@ static double learn_lane(void *context, size_t lane, size_t thread)
     const struct engine *engine = step->engine;
     struct collector collector = {engine->layout.kernels,
                                   engine->gradients + lane * engine->layout.size, false};
-    const struct gradient_taker taker = {
-        collect_sink, &collector, {{collector.gradient}, .count = 1}};
     size_t end = step->batch.count * (lane + 1) / step->lanes;
     double loss = 0;
     for (size_t first = step->batch.count * lane / step->lanes; first < end;
@@ -114,7 +112,7 @@ static double learn_lane(void *context, size_t lane, size_t thread)
             break;
         }
         loss += learn_slab(step, &engine->passes[thread], first,
-                           smaller(engine->slab_rows, end - first), &taker)
+                           smaller(engine->slab_rows, end - first), collect_sink, &collector)
                     .loss;
         collector.adds = true;
     }
@@ -200,17 +198,6 @@ static struct slab_result collect_then_update(struct step *step)
     return result;
 }
 
-static struct slab_result update_on_the_way(const struct step *step)
-{
-    const struct engine *engine = step->engine;
-    struct gradient_taker taker = {.sink = update_sink, .context = step};
-    for (enum tensor tensor = 0; tensor < TENSOR_BEST; tensor++) {
-        if (engine->tensors[tensor])
-            taker.touches.arrays[taker.touches.count++] = engine->tensors[tensor];
-    }
-    return learn_slab(step, engine->passes, 0, step->batch.count, &taker);
-}
-
 bool engine_step(struct engine *engine, struct batch batch, int64_t number, double rate,
                  struct step_record *record)
 {
@@ -232,7 +219,8 @@ bool engine_step(struct engine *engine, struct batch batch, int64_t number, doub
     step.biases.l2 = 0;
 
     struct slab_result result =
-        engine->gradients ? collect_then_update(&step) : update_on_the_way(&step);
+        engine->gradients ? collect_then_update(&step)
+                          : learn_slab(&step, engine->passes, 0, batch.count, update_sink, &step);
     *record = (struct step_record){(float)(result.loss / (double)batch.count), (float)rate,
                                    (float)sqrt(result.sink_sum)};
     return !step.interrupted;

@@ -10,8 +10,6 @@ enum {
 
 INLINE void tile_multiply(const struct product *product, struct tile tile, bool pairs)
 {
-    if (product->upcoming)
-        prefetch_upcoming(product->upcoming, tile.rows * tile.vectors * LANES);
     tile_sums sums;
     tile_start(product, tile, sums);
     for (size_t k = 0; k < product->right.rows; k++) {

@@ -8,7 +8,7 @@
 /* A dense tile keeps three quarters of the registers for its sums. */
 enum { TILE_SUMS = REGISTERS * 3 / 4 };
 /* Eight sums are the fewest that keep two multipliers busy. */
-enum { PANEL_VECTORS = 8, LINE_FLOATS = 16 };
+enum { PANEL_VECTORS = 8 };
 
 void SIMD(multiply)(const struct product *product);
 void SIMD(multiply_openblas)(const struct product *product);

@@ -30,29 +30,16 @@ double SIMD(density)(struct matrix matrix)
     return (double)found / (double)seen;
 }
 
-/* `further` is the rest of the right operand, whose first rows the next sweep will read. */
-INLINE void sweep(const struct product *product, struct matrix further, int vectors)
+INLINE void sweep(const struct product *product, int vectors)
 {
     const size_t rows = product->out.rows, depth = product->right.rows;
-    const size_t stride = product->left_row_stride;
     uint64_t next = nonzeros(product->left, depth);
     for (size_t row = 0; row < rows; row++) {
-        /* Known a row early, these let the loop's unpredictable end be found while it is busy. */
-        const float *left = product->left + row * stride;
+        /* Known a row early, the terms let their loop's end be found while it is still busy. */
+        const float *left = product->left + row * product->left_row_stride;
         uint64_t terms = next;
         if (row + 1 < rows)
-            next = nonzeros(left + stride, depth);
-
-        UNROLL
-        for (size_t i = 0; i < SPARSE_DEPTH; i += LINE_FLOATS)
-            __builtin_prefetch(left + 3 * stride + i);
-        if (row < further.rows) {
-            UNROLL
-            for (int i = 0; i < vectors * LANES; i += LINE_FLOATS)
-                __builtin_prefetch(matrix_row(further, row) + i, 0, 2);
-        }
-        if (product->upcoming)
-            prefetch_upcoming(product->upcoming, vectors * LANES);
+            next = nonzeros(left + product->left_row_stride, depth);
 
         const struct tile tile = {row, 0, 1, vectors};
         tile_sums sums;
@@ -75,14 +62,12 @@ void SIMD(multiply_sparse)(const struct product *whole)
     size_t depth = 0;
     do {
         const struct product part = product_part(whole, depth, SPARSE_DEPTH);
-        depth += part.right.rows;
-        const struct matrix further =
-            matrix_rows(whole->right, depth, smaller(SPARSE_DEPTH, whole->right.rows - depth));
         /* One copy of the loop for each width. */
         UNROLL
         for (int each = 1; each <= PANEL_VECTORS; each++) {
             if ((size_t)each == vectors)
-                sweep(&part, further, each);
+                sweep(&part, each);
         }
+        depth += part.right.rows;
     } while (depth < whole->right.rows);
 }

@@ -71,19 +71,6 @@ INLINE struct product product_part(const struct product *whole, size_t depth, si
     if (part.right.rows > most) {
         part.right.rows = most;
         part.ending = ENDING_NONE;
-        part.upcoming = NULL;
     }
     return part;
-}
-
-/* Fetches the next `floats` of what is upcoming. */
-INLINE void prefetch_upcoming(struct upcoming *upcoming, size_t floats)
-{
-    floats = smaller(round_up(floats, LINE_FLOATS), upcoming->floats);
-    upcoming->floats -= floats;
-    for (size_t i = 0; i < upcoming->count; i++) {
-        for (size_t at = 0; at < floats; at += LINE_FLOATS)
-            __builtin_prefetch(upcoming->arrays[i] + at, 0, 2);
-        upcoming->arrays[i] += floats;
-    }
 }

@@ -182,6 +182,18 @@ INLINE vector vector_expm1(vector x)
     return power * rest + (power - 1);
 }
 
+/* For x of at least 1: its exponent, plus the series of atanh for the rest. */
+INLINE vector vector_log(vector x)
+{
+    const int32_t root_of_half = 0x3f3504f3;
+    vector_mask twos = ((vector_mask)x - root_of_half) >> 23;
+    vector rest = (vector)((vector_mask)x - (twos << 23));
+    vector s = (rest - 1) / (rest + 1), t = s * s;
+    return __builtin_convertvector(twos, vector) * 0.693147181F +
+           s * (2 + t * (2.F / 3 + t * (2.F / 5 + t * (2.F / 7 + t * (2.F / 9))))) +
+           0 * x; /* passes on a NaN */
+}
+
 #ifdef __AVX512BF16__
 #define HAS_PAIRS 1
 
