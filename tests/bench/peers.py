@@ -1,6 +1,7 @@
 """Training speed of the peers, in samples a second, each set up as an expert would.
 
 Usage: python peers.py PEER WORKLOAD_AS_JSON SECONDS
+Each line of input asks for one timing, of about that many seconds.
 Rows are shuffled each epoch and every step's loss is kept. Warm-up and compilation are not timed.
 Only JAX takes a workload's options; the others train with Adam, ReLU and softmax.
 """
@@ -137,10 +138,11 @@ def main():
     workload = Workload(**json.loads(sys.argv[2]))
     epoch = PEERS[sys.argv[1]](workload)
     epoch()
-    times, end = [], time.perf_counter() + float(sys.argv[3])
-    while len(times) < 3 or time.perf_counter() < end:
-        times.append(seconds(epoch))
-    print(workload.rows / statistics.median(times))
+    for _ in sys.stdin:
+        times, end = [], time.perf_counter() + float(sys.argv[3])
+        while time.perf_counter() < end:
+            times.append(seconds(epoch))
+        print(workload.rows / statistics.median(times), flush=True)
 
 
 if __name__ == "__main__":

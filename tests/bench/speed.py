@@ -1,5 +1,6 @@
 """Training speed in samples a second: ours through HTTP, a peer's, and the hardware's."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -14,6 +15,7 @@ from workloads import RATE, npz
 
 CPUS = sorted(os.sched_getaffinity(0))
 SECONDS = float(os.environ.get("BENCH_SECONDS", 1))
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
 
 
 def pinned(cores):
@@ -45,7 +47,7 @@ def job_of(daemon, workload, **overrides):
 
 
 def ours(daemon, workload, jobs=1, **overrides):
-    """From submitting to `succeeded`, with every step stored: the median of three."""
+    """A timer: from submitting to `succeeded`, with every step stored."""
     spec = job_of(daemon, workload, **overrides)
 
     def train(epochs):
@@ -56,22 +58,47 @@ def ours(daemon, workload, jobs=1, **overrides):
     while (taken := seconds(lambda: train(epochs))) < SECONDS / 4:
         epochs *= 4
     epochs = max(2, round(epochs * SECONDS / taken))
-    taken = statistics.median(seconds(lambda: train(epochs)) for _ in range(3))
-    return jobs * epochs * workload.rows / taken
+    return lambda: jobs * epochs * workload.rows / seconds(lambda: train(epochs))
 
 
-def run_peer(cores, *command, **env):
+def start_peer(cores, *command, **env):
     # These hold an old OpenBLAS to a safe kernel, and would slow the peers' current one.
     clean = {name: value for name, value in os.environ.items()
              if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
-    return subprocess.run([*pinned(cores), sys.executable, *map(str, command)], check=True,
-                          env={**clean, **env}, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.Popen([*pinned(cores), sys.executable, *map(str, command)], text=True,
+                            env={**clean, **env}, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
+def run_peer(cores, *command, **env):
+    with start_peer(cores, *command, **env) as process:
+        output = process.communicate()[0]
+    assert process.returncode == 0, command
+    return output
+
+
+@contextlib.contextmanager
 def peer(name, workload, cores=1):
+    """A timer, whose process has compiled and warmed up."""
     described = json.dumps(dataclasses.asdict(workload))
     script = Path(__file__).with_name("peers.py")
-    return float(run_peer(cores, script, name, described, 2 * SECONDS))
+    with start_peer(cores, script, name, described, SECONDS) as process:
+        def timer():
+            print(file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        timer()
+        yield timer
+
+
+def peak(kernel, precision="fp32"):
+    """A timer of one core's floating-point operations a second."""
+    return lambda: peaks(kernel)[precision]
+
+
+def in_turns(timers):
+    """Each timer's median. They take turns, so that a machine's drift falls on all alike."""
+    rounds = [[timer() for timer in timers.values()] for _ in range(ROUNDS)]
+    return dict(zip(timers, map(statistics.median, zip(*rounds))))
 
 
 def peaks(kernel):
@@ -85,5 +112,6 @@ def best_kernel():
     return "avx512" if "avx512vl" in flags else "avx2" if "avx2" in flags else "baseline"
 
 
-def share_of_peak(speed, workload, peak):
-    return f"{speed * workload.flops / peak:.0%}"
+def share_of_peak(speed, workload, flops):
+    """Counts the dense products' operations, so skipping zeros can take it past 100%."""
+    return f"{speed * workload.flops / flops:.0%}"
