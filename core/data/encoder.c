@@ -48,6 +48,14 @@ void encoder_lay_out(struct encoder *encoder)
     encoder->inputs = next;
 }
 
+bool encoder_makes_runs(const struct encoder *encoder)
+{
+    /* A column's value, and the ramp that it falls on, break the runs in about four places. */
+    size_t numbers = encoder->column_count - encoder->hot_count;
+    return numbers > 0 && encoder->dense_width >= 10 * numbers &&
+           encoder->encoding.scaling != SCALING_NONE;
+}
+
 static inline double clip(double value, double limit)
 {
     value = value < limit ? value : limit;

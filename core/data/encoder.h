@@ -89,6 +89,9 @@ static inline size_t encoder_outputs(const struct encoder *encoder)
     return encoder->task == TASK_REGRESSION ? encoder->target_count : encoder->classes.names.count;
 }
 
+/* Whether its rows are `in_runs`, as struct examples has it. */
+bool encoder_makes_runs(const struct encoder *encoder);
+
 /* One feature of `count` cells, in which NaN is a missing one. */
 void feature_apply(const struct feature *feature, double fill, const double *cells, size_t count,
                    float *values);

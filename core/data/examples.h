@@ -1,6 +1,7 @@
 /* Rows as the network sees them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -11,6 +12,7 @@
 struct examples {
     size_t rows; /* below 2^32 */
     size_t dense_width, hot_count;
+    bool in_runs;        /* most dense inputs equal their neighbours, and none dwarfs the rest */
     const float *dense;  /* rows x dense_width */
     const uint32_t *hot; /* rows x hot_count: an input at or above dense_width, or NO_HOT_INPUT */
     const uint32_t *labels; /* classification: each row's class */

@@ -25,8 +25,10 @@ struct training_data training_data_sized(const struct encoder *encoder, size_t t
                                          size_t validation_rows)
 {
     return (struct training_data){
-        .train = {training_rows, encoder->dense_width, .hot_count = encoder->hot_count},
-        .validation = {validation_rows, encoder->dense_width, .hot_count = encoder->hot_count},
+        .train = {training_rows, encoder->dense_width, encoder->hot_count,
+                  .in_runs = encoder_makes_runs(encoder)},
+        .validation = {validation_rows, encoder->dense_width, encoder->hot_count,
+                       .in_runs = encoder_makes_runs(encoder)},
     };
 }
 

@@ -112,7 +112,7 @@ struct kernels {
     /* Writes from.columns rows, which need not be a whole vector's worth, padded with zeros. */
     void (*transpose)(struct matrix from, float *to, size_t to_stride);
     void (*sum_rows)(struct matrix from, float *sums);
-    void (*add)(float *sums, const float *terms, size_t count);
+    void (*add)(float *sums, const float *left, const float *right, size_t count);
     double (*sum_squares)(const float *values, size_t count);
     /* Each row of `out` becomes `start` plus the table's rows that it names. */
     void (*gather_hot)(const struct hot_inputs *hot, const float *start, struct matrix out);

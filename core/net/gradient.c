@@ -4,6 +4,7 @@
  *     biases  (out)      = the sum of the deltas' rows
  *
  * Each panel has blocks of dense inputs, then blocks of one-hot inputs, then its biases. */
+#include "core/net/differences.h"
 #include "core/net/operands.h"
 
 #include <string.h>
@@ -17,7 +18,7 @@ struct gradient_sweep {
     const void *context;
     struct cut dense_blocks, hot_blocks;
 
-    /* The product, for the whole layer. */
+    /* The product, for the whole layer. One row needs none: the sink takes its two factors. */
     void (*multiply)(const struct product *product);
     bool turned; /* it is deltas' * values, the transpose of the above */
     const float *left;
@@ -56,7 +57,7 @@ static double dense_block(const struct gradient_sweep *sweep, struct panel panel
 {
     const struct pass *pass = sweep->pass;
     const size_t offset = panel_weight(panel, inputs.first, 0);
-    if (pass->count == 1)
+    if (!sweep->multiply)
         return sweep->sink(sweep->context,
                            &(struct gradient_block){
                                offset, false, pass->values[sweep->layer].values + inputs.first,
@@ -72,6 +73,8 @@ static double dense_block(const struct gradient_sweep *sweep, struct panel panel
     } else {
         multiply(sweep, inputs, outputs, block);
     }
+    if (pass_by_differences(pass, sweep->layer))
+        differences_sum_gradient(pass->plan.layout->kernels, block);
     return hand_over(sweep, offset, false, scratch, block.rows * block.stride);
 }
 
@@ -157,6 +160,11 @@ static void plan_product(struct gradient_sweep *sweep)
     sweep->multiply = kernels->multiply;
     if (pass->plan.layout->narrow[sweep->layer]) {
         sweep->turned = true;
+    } else if (pass_by_differences(pass, sweep->layer)) {
+        sweep->multiply = kernels->multiply_sparse;
+    } else if (pass->count == 1) {
+        sweep->multiply = NULL;
+        return;
     } else if (operands_are_paired(pass, sweep->layer)) {
         sweep->multiply = kernels->multiply_pairs;
         inputs = operands_pair_rows(pass, inputs, pass->left_operand);
@@ -197,12 +205,13 @@ static void cut_blocks(struct gradient_sweep *sweep)
         return;
     }
     sweep->hot_blocks = cut_evenly(inputs - dense, HOT_BLOCK, 1);
-    if (pass->count == 1) /* nothing is written out, so a block need not fit the cache */
+    if (!sweep->multiply) /* nothing is written out, so a block need not fit the cache */
         sweep->dense_blocks = cut_evenly(dense, HOT_BLOCK, 1);
     else if (sweep->turned)
         sweep->dense_blocks = cut_evenly(dense, kernels->panel, kernels->lanes);
     else if (sweep->multiply == kernels->multiply_sparse)
-        sweep->dense_blocks = cut_evenly(dense, DENSE_BLOCK, 1);
+        sweep->dense_blocks = cut_evenly(
+            dense, DENSE_BLOCK, pass_by_differences(pass, sweep->layer) ? DIFFERENCE_BLOCK : 1);
     else
         sweep->dense_blocks = cut_evenly(dense, kernels->block_rows, TILE_ROWS_MULTIPLE);
 }
@@ -211,8 +220,7 @@ double pass_gradient(struct pass *pass, size_t layer, gradient_sink *sink, const
 {
     const struct layout *layout = pass->plan.layout;
     struct gradient_sweep sweep = {.pass = pass, .layer = layer, .sink = sink, .context = context};
-    if (pass->count > 1 || layout->narrow[layer])
-        plan_product(&sweep);
+    plan_product(&sweep);
     cut_blocks(&sweep);
     size_t work = (pass->count + 16) * layout->shape.width[layer] * layout->shape.width[layer + 1];
     return team_run(pass_team(pass, work), layout->panels[layer].parts * blocks_in_panel(&sweep),

@@ -8,7 +8,7 @@
 static inline bool operands_are_paired(const struct pass *pass, size_t layer)
 {
     return pass->plan.bf16 && pass->learning && pass->count >= 16 &&
-           !pass->plan.layout->narrow[layer];
+           !pass->plan.layout->narrow[layer] && !pass_by_differences(pass, layer);
 }
 
 /* The cost of a product of this depth and width that skips the zeros of `left`, or of its

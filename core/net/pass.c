@@ -1,14 +1,16 @@
 /* Sizing a pass, and filling it with rows. */
 #include "core/net/pass.h"
 
+#include "core/net/differences.h"
+
 #include <string.h>
 
-enum { CACHE_LINE = 64, TASK_ROWS = 32 };
+enum { CACHE_LINE = 64, STRIDE_SLACK = CACHE_LINE / sizeof(float), TASK_ROWS = 32 };
 
 size_t pass_stride(const struct pass *pass, size_t width)
 {
     size_t padded = layout_pad(pass->plan.layout, width);
-    return padded % 128 == 0 ? padded + CACHE_LINE / sizeof(float) : padded;
+    return padded % 128 == 0 ? padded + STRIDE_SLACK : padded;
 }
 
 void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *arena)
@@ -36,7 +38,8 @@ void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *a
     if (!plan->learns)
         return;
     /* Each holds a layer's rows, either way round. */
-    size_t operand_size = pass_stride(pass, plan->capacity + 1) * (widest + 2 * kernels->lanes);
+    size_t operand_size =
+        (plan->capacity + kernels->lanes + STRIDE_SLACK) * (widest + STRIDE_SLACK);
     pass->left_operand = arena_take(arena, operand_size, sizeof(float));
     if (plan->bf16)
         pass->right_operand = arena_take(arena, operand_size, sizeof(float));
@@ -74,14 +77,18 @@ static double load_rows(void *context, size_t task, size_t thread)
     const struct batch batch = loading->batch;
     const struct examples *examples = batch.examples;
     struct pass *pass = loading->pass;
+    const size_t width = examples->dense_width;
     for (size_t i = task * TASK_ROWS; i < smaller((task + 1) * TASK_ROWS, batch.count); i++) {
         size_t position = batch.first + i, row = batch.order ? batch.order[position] : position;
         if (batch.order && position + loading->lookahead < examples->rows)
             prefetch_row(examples, batch.order[position + loading->lookahead]);
         pass->rows[i] = (uint32_t)row;
-        if (examples->dense_width)
-            memcpy(matrix_row(pass->values[0], i), examples->dense + row * examples->dense_width,
-                   examples->dense_width * sizeof(float));
+        if (pass->plan.by_differences)
+            differences_of_inputs(examples->dense + row * width, width,
+                                  matrix_row(pass->values[0], i));
+        else if (width)
+            memcpy(matrix_row(pass->values[0], i), examples->dense + row * width,
+                   width * sizeof(float));
         if (examples->hot_count)
             memcpy(pass->hot + i * examples->hot_count, examples->hot + row * examples->hot_count,
                    examples->hot_count * sizeof *pass->hot);

@@ -21,6 +21,8 @@ struct pass_plan {
     size_t threads;
     bool learns; /* whether it ever goes backward */
     bool bf16;
+    bool
+        by_differences; /* as in differences.h. A pass that never learns gets its weights summed. */
     float dropout;
 };
 
@@ -36,8 +38,9 @@ struct pass {
     bool learning; /* dropout and bf16 apply, and what going backward needs is kept */
     struct dropout dropout;
 
-    /* Layer l takes values[l] to values[l + 1], and values[0] holds the dense inputs. Deltas, the
-     * loss's gradient before the activation, and slopes are laid out like their values. */
+    /* Layer l takes values[l] to values[l + 1], and values[0] holds the dense inputs or their
+     * differences. Deltas, the loss's gradient before the activation, and slopes are laid out like
+     * their values. */
     struct matrix values[NETWORK_MAX_LAYERS + 1];
     float *deltas[NETWORK_MAX_LAYERS + 1], *slopes[NETWORK_MAX_LAYERS + 1];
 
@@ -95,6 +98,11 @@ static inline float *pass_scratch(const struct pass *pass, size_t thread)
 static inline struct team *pass_team(const struct pass *pass, size_t multiply_adds)
 {
     return multiply_adds >= 1 << 18 ? pass->team : NULL;
+}
+
+static inline bool pass_by_differences(const struct pass *pass, size_t layer)
+{
+    return layer == 0 && pass->plan.by_differences;
 }
 
 /* A stride for rows of this width that keeps a column out of any one set of the cache. */

@@ -1,6 +1,7 @@
 #include "core/net/predictor.h"
 
 #include "core/base/flush.h"
+#include "core/net/differences.h"
 #include "core/net/pass.h"
 
 #include <stdlib.h>
@@ -12,10 +13,21 @@ struct predictor {
     struct layout layout;
     struct arena arena;
     float *parameters;
+    bool by_differences;
 };
 
-struct predictor *predictor_new(const struct network *network, enum kernel_choice choice,
-                                struct error *error)
+static void sum_first_weights(struct predictor *predictor, size_t inputs)
+{
+    const struct layout *layout = &predictor->layout;
+    for (size_t p = 0; p < layout->panels[0].parts; p++) {
+        struct matrix weights = panel_weights(layout_panel(layout, 0, p), predictor->parameters,
+                                              (struct part){0, inputs});
+        differences_sum_weights(layout->kernels, weights, weights.values);
+    }
+}
+
+struct predictor *predictor_new(const struct network *network, size_t run_inputs,
+                                enum kernel_choice choice, struct error *error)
 {
     struct predictor *predictor = calloc(1, sizeof *predictor);
     if (!predictor) {
@@ -31,6 +43,9 @@ struct predictor *predictor_new(const struct network *network, enum kernel_choic
     }
     predictor->parameters = arena_take(&predictor->arena, predictor->layout.size, sizeof(float));
     layout_import(&predictor->layout, network, predictor->parameters);
+    predictor->by_differences = run_inputs > 0 && differences_suit(&predictor->layout);
+    if (predictor->by_differences)
+        sum_first_weights(predictor, run_inputs);
     return predictor;
 }
 
@@ -50,6 +65,7 @@ bool predictor_run(const struct predictor *predictor, const struct examples *exa
         .dense_width = examples->dense_width,
         .hot_count = examples->hot_count,
         .threads = 1,
+        .by_differences = predictor->by_differences,
     };
     struct arena arena = {0};
     struct pass pass;

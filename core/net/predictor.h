@@ -5,9 +5,10 @@
 #include "core/kernels/choice.h"
 #include "core/net/network.h"
 
-/* Copies what it needs from the network. */
-struct predictor *predictor_new(const struct network *network, enum kernel_choice choice,
-                                struct error *error);
+/* Copies what it needs from the network. `run_inputs` is the dense width of rows that will be
+ * `in_runs`, and otherwise 0. */
+struct predictor *predictor_new(const struct network *network, size_t run_inputs,
+                                enum kernel_choice choice, struct error *error);
 void predictor_free(struct predictor *predictor);
 
 /* Writes rows x outputs values: logits, or targets in scaled units. Reads only the inputs. */

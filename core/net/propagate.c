@@ -4,6 +4,7 @@
  *     deltas[l]     (rows x in)  = deltas[l + 1] (rows x out) * W' (out x in), times g'
  *
  * A task computes one panel of columns for one block of rows. */
+#include "core/net/differences.h"
 #include "core/net/operands.h"
 
 #include <string.h>
@@ -45,6 +46,8 @@ static void sweep_layer(struct sweep *sweep, const struct cut *panels, bool back
     sweep->pairs = operands_are_paired(pass, sweep->layer);
     if (sweep->pairs)
         sweep->left = operands_pair_columns(pass, sweep->left, pass->left_operand);
+    else if (pass_by_differences(pass, sweep->layer))
+        sweep->sparse = true;
     else if (pass->count == 1) /* its dense product has as many loads, and fewer sums under way */
         sweep->sparse = layout->kernels->multiply_sparse;
     else
@@ -108,6 +111,9 @@ static double forward_task(void *context, size_t task, size_t thread)
         matrix_columns(pass_values(pass, layer + 1), panel.first_output, panel.outputs));
     product.right = panel_weights(panel, sweep->parameters, (struct part){0, dense});
     product.start = sweep->parameters + panel.biases;
+    if (pass_by_differences(pass, layer) && pass->plan.learns)
+        product.right =
+            differences_sum_weights(layout->kernels, product.right, pass_scratch(pass, thread));
     if (dense < inputs) {
         struct hot_inputs hot = {
             pass->hot + rows.first * pass->plan.hot_count, pass->plan.hot_count,

@@ -26,7 +26,7 @@ static struct descent_model *model_of(struct network *network, struct error *err
                                       struct descent_error *public_error)
 {
     struct predictor *predictor = network && kernels_prepare(KERNEL_AUTO, error)
-                                      ? predictor_new(network, KERNEL_AUTO, error)
+                                      ? predictor_new(network, 0, KERNEL_AUTO, error)
                                       : NULL;
     struct descent_model *model = predictor ? malloc(sizeof *model) : NULL;
     if (model) {

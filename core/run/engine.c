@@ -1,4 +1,5 @@
 /* Sizing an engine and keeping its tensors. */
+#include "core/net/differences.h"
 #include "core/optim/muon.h"
 #include "core/run/cpu.h"
 
@@ -11,7 +12,8 @@ enum {
     LANE_ROWS = 256,
     MIN_ROWS_FOR_LANES = 384,
     MAX_LANES = 64,
-    SMALL_NETWORK = 1 << 16,   /* parameters that stay in one core's cache with their gradient */
+    MIN_ROWS_FOR_DIFFERENCES = 8, /* fewer don't repay summing the weights */
+    SMALL_NETWORK = 1 << 16,      /* parameters that stay in one core's cache with their gradient */
     MIN_SHARED_STEP = 1 << 22, /* multiply-adds; below this, threads only get in each other's way */
 };
 static const size_t MAX_SLAB_WORK = (size_t)1
@@ -81,6 +83,8 @@ static void carve(struct engine *engine)
         .threads = engine->threads / passes,
         .learns = true,
         .bf16 = engine->bf16,
+        .by_differences = plan->train.in_runs && differences_suit(&engine->layout) &&
+                          engine->slab_rows >= MIN_ROWS_FOR_DIFFERENCES,
         .dropout = (float)plan->training.model.dropout,
     };
     engine->passes = arena_take(arena, passes, sizeof *engine->passes);

@@ -55,7 +55,7 @@ static double collect_sink(const void *context, const struct gradient_block *blo
     size_t count = block->value_count;
     if (block->factor_count == 1 && block->factors[0] == 1) {
         if (collector->adds)
-            collector->kernels->add(to, block->values, count);
+            collector->kernels->add(to, to, block->values, count);
         else
             memcpy(to, block->values, count * sizeof *to);
         return 0;
@@ -128,7 +128,7 @@ static double merge_lanes(void *context, size_t task, size_t thread)
     float *sums = step->engine->gradients + task * SUM_BLOCK;
     size_t count = smaller(SUM_BLOCK, layout->size - task * SUM_BLOCK);
     for (size_t lane = 1; lane < step->lanes; lane++)
-        layout->kernels->add(sums, sums + lane * layout->size, count);
+        layout->kernels->add(sums, sums, sums + lane * layout->size, count);
     return layout->kernels->sum_squares(sums, count);
 }
 

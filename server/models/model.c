@@ -58,7 +58,8 @@ static bool load_parts(struct service *service, struct model *model, const char 
     if (!model->encoder || !require_fit(model->encoder, &model->network->shape, error))
         return false;
     model->bytes = 2 * sizeof(float) * shape_parameters(&model->network->shape);
-    model->predictor = predictor_new(model->network, service->config->kernel, error);
+    size_t run_inputs = encoder_makes_runs(model->encoder) ? model->encoder->dense_width : 0;
+    model->predictor = predictor_new(model->network, run_inputs, service->config->kernel, error);
     return model->predictor && open_training(service, model, error) && make_form(model, error);
 }
 

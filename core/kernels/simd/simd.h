@@ -20,7 +20,7 @@ void SIMD(pair_rows)(struct matrix from, float *to, size_t to_stride);
 void SIMD(add_dots)(struct matrix rows, const float *with, float *out, size_t out_stride);
 void SIMD(transpose)(struct matrix from, float *to, size_t to_stride);
 void SIMD(sum_rows)(struct matrix from, float *sums);
-void SIMD(add)(float *sums, const float *terms, size_t count);
+void SIMD(add)(float *sums, const float *left, const float *right, size_t count);
 double SIMD(sum_squares)(const float *values, size_t count);
 void SIMD(gather_hot)(const struct hot_inputs *hot, const float *start, struct matrix out);
 void SIMD(scatter_hot)(const struct hot_inputs *hot, struct matrix from);

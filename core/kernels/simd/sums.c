@@ -20,10 +20,10 @@ void SIMD(sum_rows)(struct matrix from, float *sums)
     }
 }
 
-void SIMD(add)(float *sums, const float *terms, size_t count)
+void SIMD(add)(float *sums, const float *left, const float *right, size_t count)
 {
     for (size_t i = 0; i < count; i += LANES)
-        vector_store(sums + i, vector_load(sums + i) + vector_load(terms + i));
+        vector_store(sums + i, vector_load(left + i) + vector_load(right + i));
 }
 
 double SIMD(sum_squares)(const float *values, size_t count)
@@ -101,7 +101,7 @@ void SIMD(scatter_hot)(const struct hot_inputs *hot, struct matrix from)
         for (size_t slot = 0; slot < hot->per_row; slot++) {
             float *sums = hot_values(hot, row, slot);
             if (sums && !hot->by_columns)
-                SIMD(add)(sums, terms, from.columns);
+                SIMD(add)(sums, sums, terms, from.columns);
             for (size_t i = 0; sums && hot->by_columns && i < from.columns; i++)
                 sums[i * hot->table.stride] += terms[i];
         }

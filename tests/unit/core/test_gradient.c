@@ -151,7 +151,8 @@ static void check_last_prediction(const struct trial *trial, const struct refere
     const struct run_plan *plan = &trial->plan;
     size_t last = plan->shape.layers, out = plan->shape.width[last];
     struct error error = {0};
-    struct predictor *predictor = predictor_new(trial->start, plan->kernel, &error);
+    struct predictor *predictor = predictor_new(
+        trial->start, plan->train.in_runs ? plan->train.dense_width : 0, plan->kernel, &error);
     float *outputs = calloc(plan->train.rows * out, sizeof *outputs);
     assert_true(predictor_run(predictor, &plan->train, outputs, &error));
     for (size_t o = 0; o < out; o++)
@@ -282,6 +283,52 @@ static void test_one_hot_inputs_and_linear_models(void **state)
     }
 }
 
+/* Skipping zeros has a routine for each width, and two forms of the weights' gradient. */
+static void test_sparse_products_of_every_width_and_depth(void **state)
+{
+    (void)state;
+    for (int64_t width = 13; width < 300; width += 17) {
+        check_all_kernels((struct trial_size){.rows = 50 + width % 5 * 26,
+                                              .dense = 141 - width / 3,
+                                              .hidden = {3, {width, 128, 330 - width}},
+                                              .outputs = 70});
+    }
+}
+
+static void test_inputs_in_runs(void **state)
+{
+    (void)state;
+    const size_t inputs[] = {12, 63, 64, 65, 128, 129, 200, 401}, rows[] = {1, 8, 70, 400};
+    for (size_t i = 0; i < COUNT_OF(inputs); i++) {
+        check_all_kernels((struct trial_size){.rows = rows[i % COUNT_OF(rows)],
+                                              .dense = inputs[i],
+                                              .in_runs = true,
+                                              .hot_columns = i % 3,
+                                              .hot_levels = 4,
+                                              .hidden = {1, {(int64_t)(150 - 19 * i)}},
+                                              .outputs = 3,
+                                              .activation = ACTIVATION_TANH});
+    }
+}
+
+static void test_narrow_layers_in_several_blocks(void **state)
+{
+    (void)state;
+    for (size_t outputs = 1; outputs <= 9; outputs++) {
+        struct trial_size size = {.rows = 3 * outputs - 2,
+                                  .dense = 125 + outputs,
+                                  .outputs = outputs,
+                                  .task = TASK_REGRESSION,
+                                  .activation = ACTIVATION_SIGMOID};
+        check_all_kernels(size);
+        size.hidden = (struct integers){2, {(int64_t)outputs, 301}};
+        check_all_kernels(size);
+        size.hot_columns = 3;
+        size.hot_levels = 700;
+        check_all_kernels(size);
+    }
+}
+
 static void test_gradients_match_finite_differences(void **state)
 {
     (void)state;
@@ -372,6 +419,9 @@ int main(void)
         cmocka_unit_test(test_batches_around_tiles_blocks_and_lanes),
         cmocka_unit_test(test_large_networks_in_slabs_and_sweeps),
         cmocka_unit_test(test_one_hot_inputs_and_linear_models),
+        cmocka_unit_test(test_sparse_products_of_every_width_and_depth),
+        cmocka_unit_test(test_inputs_in_runs),
+        cmocka_unit_test(test_narrow_layers_in_several_blocks),
         cmocka_unit_test(test_gradients_match_finite_differences),
         cmocka_unit_test(test_dropout_has_the_gradient_of_its_own_loss),
         cmocka_unit_test(test_dropout_drops_its_share_alike_on_every_kernel),

@@ -55,8 +55,9 @@ static void test_threads_change_no_bit(void **state)
 {
     (void)state;
     const struct trial_size sizes[] = {
-        {.rows = 250,
+        {.rows = 201,
          .validation_rows = 99,
+         .in_runs = true,
          .dense = 300,
          .hidden = {2, {270, 130}},
          .outputs = 10},

@@ -17,6 +17,7 @@ static struct examples rows_of(const struct trial *trial, struct trial_size size
         .rows = count,
         .dense_width = size.dense,
         .hot_count = size.hot_columns,
+        .in_runs = size.in_runs,
         .dense = trial->dense + first * size.dense,
         .hot = trial->hot + first * size.hot_columns,
         .labels = classifies ? trial->labels + first : NULL,
@@ -28,7 +29,8 @@ static struct examples rows_of(const struct trial *trial, struct trial_size size
 static void fill_row(struct trial *trial, struct trial_size size, size_t row)
 {
     for (size_t i = 0; i < size.dense; i++)
-        trial->dense[row * size.dense + i] = draw(1, row * size.dense + i);
+        trial->dense[row * size.dense + i] =
+            draw(1, row * size.dense + (size.in_runs ? (i + row % 11) / 11 : i));
     for (size_t i = 0; i < size.hot_columns; i++) {
         size_t level = random_bits(i, row) % (size.hot_levels + 1);
         trial->hot[row * size.hot_columns + i] =

@@ -23,7 +23,7 @@ struct trial_size {
     size_t outputs;
     enum task task;
     enum activation activation;
-    bool weighted;
+    bool weighted, in_runs;
 };
 
 /* Learnable rows and random starting weights. The training settings are unset but for the model. */
