@@ -17,10 +17,13 @@ SANITIZE_tsan := -fsanitize=thread
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
     $(if $(CI),-Werror)
 
+# We read neither errno nor exception flags after arithmetic, and saying so lets loops vectorize.
+VECTORIZE := -fno-math-errno -fno-trapping-math -fopenmp-simd
+
 # Other people's headers are system headers, so that only our own code can warn.
 includes_of = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))
 SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -DDESCENT_VERSION='"$(VERSION)"' -I. -isystem $(BUILD) \
-    $(call includes_of,openblas $(SERVER_MODULES)) $(CPPFLAGS) $(WARNINGS)
+    $(call includes_of,openblas $(SERVER_MODULES)) $(CPPFLAGS) $(VECTORIZE) $(WARNINGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) -pthread -MMD -MP $(SANITIZE_$(SANITIZE)) $(CFLAGS)
 LINK = $(CC) -pthread $(SANITIZE_$(SANITIZE)) $(CFLAGS) $(LDFLAGS)
 CORE_LIBS = $(shell $(PKG_CONFIG) --libs openblas) -lm

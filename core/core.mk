@@ -9,8 +9,7 @@ CORE_SOURCES := $(wildcard core/*.c core/*/*.c)
 SIMD_SOURCES := $(wildcard core/kernels/simd/*.c)
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o) \
     $(foreach set,$(INSTRUCTION_SETS),$(SIMD_SOURCES:%.c=$(BUILD)/%.$(set).o))
-# We read neither errno nor exception flags after arithmetic, and saying so lets loops vectorize.
-CORE_FLAGS := -fPIC -fvisibility=hidden -fno-math-errno -fno-trapping-math -fopenmp-simd
+CORE_FLAGS := -fPIC -fvisibility=hidden
 
 $(BUILD)/libdescent.a: $(CORE_OBJECTS)
 $(CORE_OBJECTS): COMPILE += $(CORE_FLAGS)

@@ -1,5 +1,6 @@
 #include "core/data/encoder.h"
 
+#include "core/base/vectorized.h"
 #include "core/data/examples.h"
 
 #include <math.h>
@@ -86,8 +87,8 @@ static inline __attribute__((always_inline)) void apply_in_vectors(enum curve cu
         values[i] = feature_of(curve, feature, fill, cells[i]);
 }
 
-void feature_apply(const struct feature *feature, double fill, const double *cells, size_t count,
-                   float *values)
+VECTORIZED void feature_apply(const struct feature *feature, double fill, const double *cells,
+                              size_t count, float *values)
 {
     /* The curves that most cells take get loops of their own. */
     if (feature->curve == CURVE_LINEAR)

@@ -1,5 +1,7 @@
 #include "core/net/differences.h"
 
+#include "core/base/vectorized.h"
+
 #include <string.h>
 
 bool differences_suit(const struct layout *layout)
@@ -7,7 +9,7 @@ bool differences_suit(const struct layout *layout)
     return layout->kernels->multiply_sparse && layout->shape.width[1] > layout->kernels->lanes;
 }
 
-void differences_of_inputs(const float *inputs, size_t count, float *differences)
+VECTORIZED void differences_of_inputs(const float *inputs, size_t count, float *differences)
 {
     for (size_t first = 0; first < count; first += DIFFERENCE_BLOCK) {
         size_t last = smaller(first + DIFFERENCE_BLOCK, count) - 1;

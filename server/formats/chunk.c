@@ -1,6 +1,7 @@
 #include "server/formats/chunk.h"
 
-#include <float.h>
+#include "core/base/vectorized.h"
+
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
@@ -34,16 +35,16 @@ static double largest_code(size_t width)
 
 static struct summary summarize(const double *cells, size_t count)
 {
-    double min = INFINITY, max = -INFINITY, largest_fraction = 0;
-    size_t missing = 0;
+    double min = INFINITY, max = -INFINITY, fractions = 0, missing = 0;
+#pragma omp simd simdlen(8) reduction(min : min) reduction(max : max) reduction(+ : fractions, missing)
     for (size_t i = 0; i < count; i++) {
-        double cell = cells[i], fraction = fabs(cell) < 0x1p51 ? fabs(cell - nearest(cell)) : 0;
+        double cell = cells[i];
         min = cell < min ? cell : min;
         max = cell > max ? cell : max;
-        largest_fraction = fraction > largest_fraction ? fraction : largest_fraction;
-        missing += isnan(cell) != 0;
+        fractions += fabs(cell) < 0x1p51 ? fabs(cell - nearest(cell)) : 0;
+        missing += isnan(cell) ? 1 : 0;
     }
-    return (struct summary){min, max, missing, largest_fraction == 0};
+    return (struct summary){min, max, (size_t)missing, fractions == 0};
 }
 
 /* The fewest decimal places that give every cell back exactly, or more than MOST_PLACES. */
@@ -62,10 +63,11 @@ static int places_needed(const double *cells, size_t count)
 
 static bool are_floats(const double *cells, size_t count)
 {
+    double inexact = 0;
+#pragma omp simd reduction(+ : inexact)
     for (size_t i = 0; i < count; i++)
-        if (!isnan(cells[i]) && (fabs(cells[i]) > FLT_MAX || (float)cells[i] != cells[i]))
-            return false;
-    return true;
+        inexact += islessgreater((float)cells[i], cells[i]) ? 1 : 0;
+    return inexact == 0;
 }
 
 static struct head choose_head(const double *cells, size_t count, struct summary summary)
@@ -86,16 +88,21 @@ static inline __attribute__((always_inline)) void
 write_codes(unsigned char *out, const double *cells, size_t count, struct head head, size_t width)
 {
     double scale = scale_of(head.places), missing = largest_code(width);
+#pragma omp simd
     for (size_t i = 0; i < count; i++) {
         double exact = nearest(cells[i] * scale) - head.base;
-        uint32_t code = (uint32_t)(exact < missing ? exact : missing);
-        memcpy(out + i * width, &code, width);
+        double code = exact < missing ? exact : missing;
+        if (width == 1)
+            out[i] = (uint8_t)code;
+        else
+            memcpy(out + i * width, &(uint32_t){(uint32_t)code}, width);
     }
 }
 
 static inline __attribute__((always_inline)) void
 read_codes(const unsigned char *in, double *cells, size_t count, double base, size_t width)
 {
+#pragma omp simd
     for (size_t i = 0; i < count; i++) {
         uint32_t code = 0;
         memcpy(&code, in + i * width, width);
@@ -103,7 +110,7 @@ read_codes(const unsigned char *in, double *cells, size_t count, double base, si
     }
 }
 
-struct summary chunk_pack(struct bytes *out, const double *cells, size_t count)
+VECTORIZED struct summary chunk_pack(struct bytes *out, const double *cells, size_t count)
 {
     struct summary summary = summarize(cells, count);
     struct head head = choose_head(cells, count, summary);
@@ -127,6 +134,7 @@ struct summary chunk_pack(struct bytes *out, const double *cells, size_t count)
 
 static void read_floats(const unsigned char *in, double *cells, size_t count)
 {
+#pragma omp simd
     for (size_t i = 0; i < count; i++) {
         float cell;
         memcpy(&cell, in + i * sizeof cell, sizeof cell);
@@ -138,11 +146,12 @@ static void finish_codes(double *cells, size_t count, struct head head)
 {
     double missing = head.has_missing ? head.base + largest_code(head.width) : NAN;
     double scale = scale_of(head.places);
+#pragma omp simd
     for (size_t i = 0; i < count; i++)
         cells[i] = cells[i] == missing ? NAN : cells[i] / scale;
 }
 
-bool chunk_unpack(struct cursor chunk, size_t first, size_t count, double *cells)
+VECTORIZED bool chunk_unpack(struct cursor chunk, size_t first, size_t count, double *cells)
 {
     struct head head;
     CURSOR_GET(&chunk, head);

@@ -1,6 +1,7 @@
 #include "server/formats/csv_body.h"
 
 #include "core/base/numbers.h"
+#include "server/formats/csv_ahead.h"
 #include "server/formats/guess.h"
 
 #include <stdlib.h>
@@ -127,8 +128,9 @@ static bool run_pass(struct pass *pass, const struct part_sink *sink, struct err
     body->reading->delimiter = body->layout->dialect.delimiter;
     body->reading->place = "line";
     bool ok = reading_restart(body->reading, expected_rows, sink, error) &&
-              csv_rows_read(body->file, body->layout->dialect, take_row, pass, &pass->empty_after,
-                            error) != FLOW_FAILED;
+              (pass->most_rows == SIZE_MAX ? csv_rows_read_ahead : csv_rows_read)(
+                  body->file, body->layout->dialect, take_row, pass, &pass->empty_after, error) !=
+                  FLOW_FAILED;
     pass->total_line = pass->held ? pass->held->line : 0;
     free(pass->held);
     return ok;

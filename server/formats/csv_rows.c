@@ -1,5 +1,7 @@
 #include "server/formats/csv_rows.h"
 
+#include "core/base/numbers.h"
+
 #include <csv.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,6 +123,7 @@ static void end_row(int terminator, void *context)
     if (splitter->flow != FLOW_MORE)
         return;
     const char *next = (const char *)splitter->text.data;
+    row->text = (struct span){next, splitter->text.size};
     size_t filled = 0;
     for (size_t i = 0; i < row->count; i++) {
         struct span cell = {next, row->cells[i].size};
@@ -206,20 +209,26 @@ enum flow csv_rows_read(const struct text_file *file, struct csv_dialect dialect
     return splitter.flow;
 }
 
-struct csv_row *csv_row_copy(const struct csv_row *row)
+size_t csv_row_size(const struct csv_row *row)
 {
-    size_t size = sizeof *row + row->count * sizeof *row->cells;
-    for (size_t i = 0; i < row->count; i++)
-        size += row->cells[i].size;
-    struct csv_row *copy = malloc(size);
-    if (!copy)
-        return NULL;
+    return round_up(sizeof *row + row->count * sizeof *row->cells + row->text.size,
+                    _Alignof(struct csv_row));
+}
+
+struct csv_row *csv_row_copy_to(const struct csv_row *row, void *room)
+{
+    struct csv_row *copy = room;
     *copy = *row;
     copy->cells = (struct span *)(copy + 1);
-    char *next = (char *)(copy->cells + row->count);
-    for (size_t i = 0; i < row->count; i++) {
-        copy->cells[i] = (struct span){next, row->cells[i].size};
-        next = mempcpy(next, row->cells[i].text, row->cells[i].size);
-    }
+    copy->text.text = memcpy(copy->cells + row->count, row->text.text, row->text.size);
+    for (size_t i = 0; i < row->count; i++)
+        copy->cells[i] = (struct span){copy->text.text + (row->cells[i].text - row->text.text),
+                                       row->cells[i].size};
     return copy;
+}
+
+struct csv_row *csv_row_copy(const struct csv_row *row)
+{
+    void *room = malloc(csv_row_size(row));
+    return room ? csv_row_copy_to(row, room) : NULL;
 }

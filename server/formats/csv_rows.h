@@ -11,6 +11,7 @@ struct csv_dialect {
 
 struct csv_row {
     struct span *cells;
+    struct span text; /* holds them all */
     size_t count;
     size_t filled;       /* the cells that are not empty */
     size_t line;         /* where it starts, from 1 */
@@ -25,6 +26,9 @@ typedef enum flow row_taker(void *context, const struct csv_row *row, struct err
 enum flow csv_rows_read(const struct text_file *file, struct csv_dialect dialect, row_taker *take,
                         void *context, size_t *empty_after, struct error *error);
 
+/* The bytes that a copy takes. Another may follow it directly. */
+size_t csv_row_size(const struct csv_row *row);
+struct csv_row *csv_row_copy_to(const struct csv_row *row, void *room);
 /* A copy to free with free. NULL if memory ran out. */
 struct csv_row *csv_row_copy(const struct csv_row *row);
 

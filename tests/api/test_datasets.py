@@ -97,6 +97,23 @@ def test_a_fault_in_the_last_line_leaves_nothing(start_daemon, large):
     assert leftovers(daemon) == 0
 
 
+def test_a_large_file_names_its_first_fault(daemon, large):
+    """One thread finds bad quotes, ahead of the one that finds ragged rows."""
+    lines = large[0].splitlines(keepends=True)
+    ragged, misquoted = "x\n", '"x"y,1\n'
+    for first, second, code in [(ragged, misquoted, "ragged_row"), (misquoted, ragged, "bad_quote")]:
+        reply = daemon.post("/v1/datasets", "".join([*lines[:30000], first, second, *lines[30000:]]))
+        assert (reply.json["code"], reply.json["detail"][:10]) == (code, "line 30001")
+
+
+def test_a_large_file_keeps_rows_of_any_size_in_order(start_daemon):
+    daemon = start_daemon("--max-cell-bytes", 1 << 20)
+    rows = [{"n": n, "text": f"t{n}" + "x" * (400_000 if n % 997 == 0 else n % 50)}
+            for n in range(1, 5000)]
+    dataset = daemon.upload("n,text\n" + "".join(f"{row['n']},{row['text']}\n" for row in rows))
+    assert pages(daemon, f"/v1/datasets/{dataset['id']}/rows", "rows", 1000) == rows
+
+
 @pytest.mark.parametrize("end", ["kill", "stop"])
 def test_an_interrupted_upload_leaves_nothing(start_daemon, large, end):
     daemon = start_daemon()
