@@ -115,6 +115,7 @@ static bool take_defaults(struct config *config, struct error *error)
 {
     struct machine machine = machine_measure();
     integer_default(&config->workers, machine.cpus);
+    config->cores = (size_t)MIN(config->workers, machine.cpus);
     integer_default(&config->memory_bytes, machine.memory_bytes / 4 * 3);
     integer_default(&config->max_parsed_bytes, machine.memory_bytes / 8);
     integer_default(&config->max_unsent_bytes, machine.memory_bytes / 16);

@@ -11,7 +11,8 @@ enum executor_kind { EXECUTOR_LOCAL, EXECUTOR_SLURM };
 struct config {
     char *listen, *data_dir;
     int64_t workers;
-    int64_t kernel;       /* an enum kernel_choice */
+    size_t cores;   /* that training may keep busy: the workers, or the CPUs if they are fewer */
+    int64_t kernel; /* an enum kernel_choice */
     int64_t memory_bytes; /* what running jobs may take together */
     double checkpoint_seconds;
 

@@ -21,7 +21,8 @@ const struct field config_fields[] = {
     {SETTING(data_dir, FIELD_TEXT), .max = MAX_PATH, .optional = true,
      .help = "The folder of descentd.db. By default descentd under the XDG state folder."},
     {SETTING(workers, FIELD_INTEGER), .min = 1, .max = 1024, .optional = true,
-     .help = "Compute threads. By default the CPUs that affinity and the cgroup quota allow."},
+     .help = "How many jobs train at once, and how many threads a lone job may use, up to the "
+             "CPUs. By default the CPUs that affinity and the cgroup quota allow."},
     {SETTING(kernel, FIELD_CHOICE), .choices = kernel_names, .fallback = KERNEL_AUTO,
      .help = "The kernels that compute every job."},
     {SETTING(memory_bytes, FIELD_INTEGER), .min = 1, .max = NO_LIMIT, .optional = true,

@@ -12,19 +12,19 @@ struct jobs *jobs_start(const struct service *service, struct error *error);
 /* Checkpoints the running jobs and ends the workers. False if some were still busy after `seconds`;
  * then only exiting is safe. */
 bool jobs_stop(struct jobs *jobs, double seconds);
-void jobs_free(struct jobs *jobs);
-
-/* Call after a commit that has queued jobs. */
-void jobs_wake(struct jobs *jobs);
-
-/* For an executor in place of the workers: waits up to `seconds` for jobs_wake. False once
- * stopping. */
-bool jobs_await_offer(struct jobs *jobs, double seconds);
 /* Tells those who wait on the job, or on its sweep, that its state has changed. */
 void jobs_announce(struct jobs *jobs, const struct claim *claim);
 /* Clear the assignment whatever the outcome. */
 bool jobs_read_assignment(struct jobs *jobs, const struct claim *claim,
                           struct assignment *assignment, struct error *error);
+void jobs_free(struct jobs *jobs);
+
+/* Call after a commit that has queued jobs. */
+void jobs_wake(struct jobs *jobs);
+
+enum offer { OFFER_NONE, OFFER_MADE, OFFER_STOPPING };
+/* For a worker, or an executor in place of them: waits up to `seconds` for jobs_wake. */
+enum offer jobs_await_offer(struct jobs *jobs, double seconds);
 
 /* Fills `job`, which the caller clears. A running job's progress is ahead of what is stored. */
 bool jobs_get(struct jobs *jobs, const char *id, struct job *job, struct error *error);

@@ -125,16 +125,16 @@ void jobs_wake(struct jobs *jobs)
     pthread_mutex_unlock(&jobs->lock);
 }
 
-bool jobs_await_offer(struct jobs *jobs, double seconds)
+enum offer jobs_await_offer(struct jobs *jobs, double seconds)
 {
     double deadline = clock_seconds() + seconds;
     pthread_mutex_lock(&jobs->lock);
     while (!jobs->has_offer && !jobs->stopping && pool_wait(jobs, &jobs->offered, deadline))
         continue;
+    enum offer offer = jobs->stopping ? OFFER_STOPPING : jobs->has_offer ? OFFER_MADE : OFFER_NONE;
     jobs->has_offer = false;
-    bool going = !jobs->stopping;
     pthread_mutex_unlock(&jobs->lock);
-    return going;
+    return offer;
 }
 
 void jobs_announce(struct jobs *jobs, const struct claim *claim)

@@ -74,7 +74,7 @@ static bool resolve(struct submitter *submitter, struct submission *submission, 
                                   spec->validation.dataset ? &submitter->validation.dataset->table
                                                            : NULL};
     const struct job_limits limits = {(size_t)config->max_parameters, config->max_steps,
-                                      (size_t)config->workers};
+                                      config->cores};
     struct job_blobs parent = {0};
     bool ok = (!spec->from_job || load_parent(submitter->jobs, spec->from_job, &parent, error)) &&
               job_prepare(submitter->jobs->fits, spec, &data, spec->from_job ? &parent : NULL,

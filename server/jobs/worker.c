@@ -11,7 +11,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static const double REPORT_SECONDS = 0.25, RETRY_SECONDS = 0.25, IDLE_SECONDS = 5;
+static const double REPORT_SECONDS = 0.25, RETRY_SECONDS = 0.25, IDLE_SECONDS = 5,
+                    LONG_SECONDS = 3600;
 enum {
     NICENESS = 10,       /* so that requests are answered while every core trains */
     SUSPECT_CRASHES = 2, /* a job with this many runs alone, until it has made progress */
@@ -56,7 +57,7 @@ static bool claim_next(struct db *db, void *context, struct error *error)
     return !starts || store_start_job(db, &claim);
 }
 
-/* Returns how many threads the job may use: its own, and its share of the workers without a job. */
+/* Returns how many threads the job may use: its share of the cores. */
 static size_t on_progress(void *context, const struct job_progress *progress)
 {
     struct worker *worker = context;
@@ -71,9 +72,9 @@ static size_t on_progress(void *context, const struct job_progress *progress)
         busy += other->busy && other != worker;
         before += other->busy && other < worker;
     }
-    size_t threads = jobs->worker_count / busy + (before < jobs->worker_count % busy);
     pthread_mutex_unlock(&jobs->lock);
-    return threads;
+    size_t cores = jobs->service->config->cores;
+    return MAX(1, cores / busy + (before < cores % busy));
 }
 
 static bool write_report(struct db *db, void *context, struct error *error)
@@ -176,7 +177,7 @@ static void train(struct worker *worker)
         .context = worker,
         .stop = &worker->stop,
         .tables = pool_tables(jobs),
-        .max_threads = (size_t)jobs->service->config->workers,
+        .max_threads = jobs->service->config->cores,
         .report_seconds = REPORT_SECONDS,
     };
     struct assignment assignment = {0};
@@ -200,22 +201,14 @@ static void train(struct worker *worker)
 /* False when it is time to stop. Gives back memory once there has been no work for a while. */
 static bool await_offer(struct jobs *jobs)
 {
-    double deadline = clock_seconds() + IDLE_SECONDS;
-    pthread_mutex_lock(&jobs->lock);
-    while (!jobs->has_offer && !jobs->stopping && pool_wait(jobs, &jobs->offered, deadline))
-        continue;
-    if (!jobs->has_offer && !jobs->stopping) {
-        pthread_mutex_unlock(&jobs->lock);
+    enum offer offer = jobs_await_offer(jobs, IDLE_SECONDS);
+    if (offer == OFFER_NONE) {
         feature_cache_trim(jobs->features);
         malloc_trim(0);
-        pthread_mutex_lock(&jobs->lock);
     }
-    while (!jobs->has_offer && !jobs->stopping)
-        pthread_cond_wait(&jobs->offered, &jobs->lock);
-    jobs->has_offer = false;
-    bool going = !jobs->stopping;
-    pthread_mutex_unlock(&jobs->lock);
-    return going;
+    while (offer == OFFER_NONE)
+        offer = jobs_await_offer(jobs, LONG_SECONDS);
+    return offer == OFFER_MADE;
 }
 
 void *worker_main(void *argument)

@@ -104,7 +104,7 @@ static size_t on_progress(void *context, const struct job_progress *progress)
     struct node *node = context;
     if (*node->terminated)
         node->stop = true;
-    return (size_t)node->config->workers;
+    return node->config->cores;
 }
 
 static struct dataset *open_dataset(void *context, const char *id, bool for_validation,
@@ -150,7 +150,7 @@ static bool run_granted(struct node *node, struct assignment *assignment, struct
         .context = node,
         .stop = &node->stop,
         .tables = {open_dataset, node, node->features},
-        .max_threads = (size_t)node->config->workers,
+        .max_threads = node->config->cores,
         .report_seconds = REPORT_SECONDS,
     };
     node->as_attempt = client_with(node->config, node->grant.credential);

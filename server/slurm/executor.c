@@ -188,7 +188,8 @@ static void *execute(void *context)
 {
     struct executor *executor = context;
     bool was_ok = true;
-    for (bool more = true; jobs_await_offer(executor->service->jobs, more ? 0 : LOOK_SECONDS);) {
+    for (bool more = true;
+         jobs_await_offer(executor->service->jobs, more ? 0 : LOOK_SECONDS) != OFFER_STOPPING;) {
         struct error error = {0};
         bool ok = go_round(executor, &more, &error);
         if (was_ok && !ok)

@@ -42,8 +42,8 @@ def overheads(daemon):
     ]
 
 
-def fill(daemon):
-    """Trains JOBS jobs of one step, from eight clients."""
+def fill(daemon, count):
+    """Trains jobs of one step, from eight clients."""
     def submit(number):
         job = daemon.submit(**small_job(
             epochs=1, batch_size="full", seed=number, name=f"job {number}",
@@ -53,13 +53,13 @@ def fill(daemon):
             daemon.wait(job)
 
     with ThreadPoolExecutor(8) as clients:
-        list(clients.map(submit, range(JOBS)))
+        list(clients.map(submit, range(count)))
     for state in ("queued", "running"):
         eventually(lambda: not daemon.get("/v1/jobs", state=state, limit=1).json["jobs"])
 
 
 def large_store(daemon):
-    rows = [["each job, from eight clients", seconds(lambda: fill(daemon)) / JOBS]]
+    rows = [["each job, from eight clients", seconds(lambda: fill(daemon, JOBS)) / JOBS]]
     for query in LISTS:
         name = "&".join(f"{key}={value}" for key, value in query.items()) or "newest"
         assert daemon.get("/v1/jobs", **query).status == 200
