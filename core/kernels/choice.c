@@ -53,6 +53,11 @@ const struct kernels *kernels_choose(enum kernel_choice choice, const struct sha
     return &tables[use_openblas ? OPENBLAS : OWN];
 }
 
+const struct kernels *kernels_to_predict(enum kernel_choice choice)
+{
+    return &tables_of(choice)[OWN];
+}
+
 /* Small integers, so that the right product is exact. */
 static bool openblas_multiplies_correctly(void)
 {

@@ -91,8 +91,9 @@ struct update_span {
 struct kernels {
     const char *name;
     size_t lanes;
-    size_t panel;      /* the widest product */
-    size_t block_rows; /* how many rows a product should take at once; whole tiles */
+    size_t panel;         /* the widest product */
+    size_t block_rows;    /* how many rows a product should take at once; whole tiles */
+    bool rounds_by_shape; /* a row's sums depend on how many other rows its product has */
 
     void (*multiply)(const struct product *product);
     /* The same, skipping the zeros of `left`, whose rows must be contiguous and padded. May be
@@ -132,5 +133,7 @@ struct kernels {
 /* The kernels for a network trained in batches of `rows`: a fixed rule, so that runs repeat. */
 const struct kernels *kernels_choose(enum kernel_choice choice, const struct shape *shape,
                                      size_t rows);
+/* Our own products whatever the choice, so that a row's answer never depends on the other rows. */
+const struct kernels *kernels_to_predict(enum kernel_choice choice);
 bool kernels_available(enum kernel_choice choice);
 bool kernels_have_bf16(const struct kernels *kernels);

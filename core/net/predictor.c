@@ -34,8 +34,7 @@ struct predictor *predictor_new(const struct network *network, size_t run_inputs
         (void)error_no_memory(error);
         return NULL;
     }
-    layout_init(&predictor->layout, kernels_choose(choice, &network->shape, PASS_ROWS),
-                &network->shape);
+    layout_init(&predictor->layout, kernels_to_predict(choice), &network->shape);
     arena_take(&predictor->arena, predictor->layout.size, sizeof(float));
     if (!arena_allocate(&predictor->arena, error)) {
         free(predictor);

@@ -11,6 +11,7 @@ struct predictor *predictor_new(const struct network *network, size_t run_inputs
                                 enum kernel_choice choice, struct error *error);
 void predictor_free(struct predictor *predictor);
 
-/* Writes rows x outputs values: logits, or targets in scaled units. Reads only the inputs. */
+/* Writes rows x outputs values: logits, or targets in scaled units. Reads only the inputs. A row
+ * gets the same bits whatever rows come with it. */
 bool predictor_run(const struct predictor *predictor, const struct examples *examples,
                    float *outputs, struct error *error);

@@ -22,14 +22,17 @@ struct sweep {
 };
 
 /* A task that rearranges its weights, or sweeps them in parts, spreads that cost over as many rows
- * as leaves the threads even shares. No cut of the rows changes a sum. */
+ * as leaves the threads even shares. But where a cut changes the sums, threads have no say in it.
+ */
 static struct cut cut_rows(const struct sweep *sweep, size_t threads, size_t panels,
                            bool rearranges)
 {
-    const size_t rows = sweep->pass->count, least = sweep->pass->plan.layout->kernels->block_rows;
-    if (rows <= least || !(rearranges || sweep->pairs || sweep->sparse))
+    const struct kernels *kernels = sweep->pass->plan.layout->kernels;
+    const size_t rows = sweep->pass->count, least = kernels->block_rows;
+    if (rows <= least || kernels->rounds_by_shape || !(rearranges || sweep->pairs || sweep->sparse))
         return cut_evenly(rows, least, TILE_ROWS_MULTIPLE);
     size_t blocks = divide_up(threads, panels);
+    /* Among eight tasks for each thread, one more hardly shows. */
     if (panels * blocks % threads != 0 && panels * blocks < 8 * threads)
         blocks *= 2;
     return cut_evenly(rows, round_up(larger(least, divide_up(rows, blocks)), 2), 2);

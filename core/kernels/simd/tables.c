@@ -27,6 +27,7 @@ const struct kernels SIMD(tables)[] = {
         .name = "openblas",
         .panel = 256,
         .block_rows = 240,
+        .rounds_by_shape = true,
         .multiply = SIMD(multiply_openblas),
         SHARED_KERNELS,
     },

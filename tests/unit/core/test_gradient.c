@@ -146,6 +146,7 @@ static double gradient_of(const struct trial *trial, const struct outcome *outco
     return ((double)trial->start->parameters[index] - outcome->network->parameters[index]) / RATE;
 }
 
+/* The last row must be right, and the same alone as among the others. */
 static void check_last_prediction(const struct trial *trial, const struct reference *reference)
 {
     const struct run_plan *plan = &trial->plan;
@@ -157,6 +158,14 @@ static void check_last_prediction(const struct trial *trial, const struct refere
     assert_true(predictor_run(predictor, &plan->train, outputs, &error));
     for (size_t o = 0; o < out; o++)
         assert_near(outputs[(plan->train.rows - 1) * out + o], reference->values[last][o], 2e-5);
+
+    struct examples alone = plan->train;
+    alone.dense += (alone.rows - 1) * alone.dense_width;
+    alone.hot += (alone.rows - 1) * alone.hot_count;
+    alone.rows = 1;
+    float answers[MAX_WIDTH];
+    assert_true(predictor_run(predictor, &alone, answers, &error));
+    assert_memory_equal(answers, outputs + (plan->train.rows - 1) * out, out * sizeof *answers);
     free(outputs);
     predictor_free(predictor);
 }

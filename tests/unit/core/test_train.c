@@ -218,6 +218,19 @@ static void test_dead_units_are_counted(void **state)
     trial_free(trial);
 }
 
+static void test_threads_do_not_cut_the_products_of_openblas(void **state)
+{
+    (void)state;
+    for (size_t rows = 243; rows < 512; rows += 29) {
+        struct trial *trial = trial_new(
+            (struct trial_size){.rows = rows, .dense = 5, .hidden = {1, {236}}, .outputs = 353});
+        trial->plan.kernel = KERNEL_OPENBLAS;
+        trial->plan.training.epochs = 2;
+        assert_repeats(trial, 2, 2 + rows % 3, false);
+        trial_free(trial);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -230,6 +243,7 @@ int main(void)
         cmocka_unit_test(test_a_stopped_slice_takes_no_step),
         cmocka_unit_test(test_a_cut_checkpoint_is_refused),
         cmocka_unit_test(test_dead_units_are_counted),
+        cmocka_unit_test(test_threads_do_not_cut_the_products_of_openblas),
     };
     return cmocka_run_group_tests_name("train", tests, NULL, NULL);
 }
