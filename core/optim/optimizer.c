@@ -3,6 +3,8 @@
 #include "core/base/numbers.h"
 #include "core/optim/average.h"
 
+#include <float.h>
+
 /* clang-format off */
 #define NUMBER(key, member) \
     .name = (key), .type = FIELD_NUMBER, .offset = offsetof(struct optimizer, member)
@@ -64,12 +66,14 @@ static struct update momentum(const struct optimizer *optimizer, int64_t step)
     };
 }
 
-/* Divides by the root of `share` times the square. */
+/* Divides by the root of `share` times the square. A gradient whose square is flushed to zero has
+ * only epsilon below it, which must then be no smaller, or the step would be many times the rate.
+ */
 static struct update over_root(struct update update, const struct optimizer *optimizer,
                                double share)
 {
     update.gain = (float)(update.gain / sqrt(share));
-    update.epsilon = (float)(optimizer->epsilon / sqrt(share));
+    update.epsilon = (float)(fmax(optimizer->epsilon, sqrtf(FLT_MIN)) / sqrt(share));
     return update;
 }
 

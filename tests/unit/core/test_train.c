@@ -231,6 +231,21 @@ static void test_threads_do_not_cut_the_products_of_openblas(void **state)
     }
 }
 
+static void test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_square(void **state)
+{
+    (void)state;
+    struct trial *trial = trial_new(
+        (struct trial_size){.rows = 1, .dense = 1, .outputs = 1, .task = TASK_REGRESSION});
+    trial->dense[0] = 1e-22F;
+    trial->plan.training.optimizer.kind = OPTIMIZER_ADAM;
+    trial->plan.training.optimizer.learning_rate = 0.01;
+    trial->plan.training.optimizer.epsilon = 1e-30;
+    struct network *network = weights_after(trial, 1);
+    assert_near(network->parameters[0], trial->start->parameters[0], 0.01);
+    network_free(network);
+    trial_free(trial);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -244,6 +259,7 @@ int main(void)
         cmocka_unit_test(test_a_cut_checkpoint_is_refused),
         cmocka_unit_test(test_dead_units_are_counted),
         cmocka_unit_test(test_threads_do_not_cut_the_products_of_openblas),
+        cmocka_unit_test(test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_square),
     };
     return cmocka_run_group_tests_name("train", tests, NULL, NULL);
 }
