@@ -85,7 +85,8 @@ static void carve(struct engine *engine)
         .bf16 = engine->bf16,
         .by_differences = plan->train.in_runs && differences_suit(&engine->layout) &&
                           engine->slab_rows >= MIN_ROWS_FOR_DIFFERENCES,
-        .dropout = (float)plan->training.model.dropout,
+        /* Rounding must not take it to 1. */
+        .dropout = fminf((float)plan->training.model.dropout, nextafterf(1, 0)),
     };
     engine->passes = arena_take(arena, passes, sizeof *engine->passes);
     for (size_t i = 0; i < passes; i++)

@@ -246,6 +246,19 @@ static void test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_squar
     trial_free(trial);
 }
 
+static void test_dropout_next_to_one_drops_everything(void **state)
+{
+    (void)state;
+    struct trial *trial = trial_new(SMALL);
+    trial->plan.kernel = KERNEL_BASELINE;
+    trial->plan.training.model.dropout = 1 - 1e-9;
+    struct network *network = weights_after(trial, 1);
+    assert_memory_equal(network->parameters, trial->start->parameters,
+                        trial->plan.shape.width[0] * trial->plan.shape.width[1] * sizeof(float));
+    network_free(network);
+    trial_free(trial);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -260,6 +273,7 @@ int main(void)
         cmocka_unit_test(test_dead_units_are_counted),
         cmocka_unit_test(test_threads_do_not_cut_the_products_of_openblas),
         cmocka_unit_test(test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_square),
+        cmocka_unit_test(test_dropout_next_to_one_drops_everything),
     };
     return cmocka_run_group_tests_name("train", tests, NULL, NULL);
 }
