@@ -31,7 +31,7 @@ struct metrics {
     struct tally tallies[];
 };
 
-static size_t likeliest(const float *logits, size_t classes)
+size_t likeliest(const float *logits, size_t classes)
 {
     size_t best = 0;
     for (size_t i = 1; i < classes; i++)

@@ -9,7 +9,9 @@ enum {
     METRICS_MAX_SCORES = 1 << 24, /* rows times classes kept for the AUC; more rows are sampled */
 };
 
-/* Writes the classes' probabilities and returns the likeliest, the first of any that tie. */
+/* The class with the largest logit, the first of any that tie. */
+size_t likeliest(const float *logits, size_t classes);
+/* Writes the classes' probabilities and returns the likeliest. */
 size_t softmax(const float *logits, size_t classes, float *probabilities);
 
 /* The loss of the best answer that ignores the inputs: the yardstick for any other loss. */

@@ -1,16 +1,8 @@
 /* Looking at a network between steps. */
+#include "core/net/metrics.h"
 #include "core/run/cpu.h"
 
 #include <string.h>
-
-static bool is_predicted(const float *logits, size_t classes, size_t label)
-{
-    for (size_t other = 0; other < classes; other++) {
-        if (logits[other] > logits[label] || (other < label && logits[other] == logits[label]))
-            return false;
-    }
-    return true;
-}
 
 static double count_misses(const struct pass *pass)
 {
@@ -20,8 +12,7 @@ static double count_misses(const struct pass *pass)
     for (size_t i = 0; i < pass->count; i++) {
         const float *answers = matrix_row(outputs, i);
         if (shape->task == TASK_CLASSIFICATION) {
-            misses +=
-                !is_predicted(answers, outputs.columns, pass->examples->labels[pass->rows[i]]);
+            misses += likeliest(answers, outputs.columns) != pass->examples->labels[pass->rows[i]];
             continue;
         }
         for (size_t column = 0; column < outputs.columns; column++) {

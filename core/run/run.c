@@ -1,4 +1,5 @@
 /* Making a run, and reading what it has come to. */
+#include "core/base/spread.h"
 #include "core/run/state.h"
 
 #include <stdlib.h>
@@ -18,20 +19,25 @@ size_t run_bytes(const struct run_plan *plan)
                                     (shuffles(plan) ? plan->train.rows * sizeof(uint32_t) : 0);
 }
 
-/* The targets' squared distances from their means, or from zero. */
-static double target_spread(const struct examples *examples, size_t outputs, bool centred)
+static double mean_square(const float *values, size_t count)
 {
-    double spread = 0;
+    double squares = 0;
+    for (size_t i = 0; i < count; i++)
+        squares += (double)values[i] * values[i];
+    return squares / (double)count;
+}
+
+/* The targets' squared distances from their means. NaN if there are none, as R² then is. */
+static double target_spread(const struct examples *examples, size_t outputs)
+{
+    double squares = 0;
     for (size_t output = 0; output < outputs; output++) {
-        double mean = 0;
-        for (size_t row = 0; centred && row < examples->rows; row++)
-            mean += examples->targets[row * outputs + output] / (double)examples->rows;
-        for (size_t row = 0; row < examples->rows; row++) {
-            double distance = examples->targets[row * outputs + output] - mean;
-            spread += distance * distance;
-        }
+        struct spread spread = {0};
+        for (size_t row = 0; row < examples->rows; row++)
+            spread_add(&spread, examples->targets[row * outputs + output], 1);
+        squares += spread.squares;
     }
-    return spread;
+    return squares > 0 ? squares : NAN;
 }
 
 static bool set_first_weights(struct run *run, const struct network *start, struct error *error)
@@ -67,8 +73,8 @@ static bool set_up(struct run *run, const struct run_plan *plan, struct error *e
     run->ordered_epoch = -1;
     run->blind_loss = log((double)outputs);
     if (plan->shape.task == TASK_REGRESSION) {
-        run->blind_loss = target_spread(&plan->train, outputs, false) / (double)(rows * outputs);
-        run->validation_spread = target_spread(&plan->validation, outputs, true);
+        run->blind_loss = mean_square(plan->train.targets, rows * outputs);
+        run->validation_spread = target_spread(&plan->validation, outputs);
     }
     if (shuffles(plan) && !(run->order = malloc(rows * sizeof *run->order)))
         return error_no_memory(error);

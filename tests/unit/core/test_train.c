@@ -259,6 +259,27 @@ static void test_dropout_next_to_one_drops_everything(void **state)
     trial_free(trial);
 }
 
+/* Logits that are NaN, and targets that never vary. */
+static void test_validation_credits_nothing_that_is_undefined(void **state)
+{
+    (void)state;
+    for (enum task task = TASK_CLASSIFICATION; task <= TASK_REGRESSION; task++) {
+        struct trial *trial = trial_new((struct trial_size){
+            .rows = 1, .validation_rows = 7, .dense = 1, .outputs = 2, .task = task});
+        for (size_t row = 1; row <= 7; row++) {
+            trial->dense[row] = task == TASK_CLASSIFICATION ? NAN : 1;
+            trial->labels[row] = 1;
+            trial->targets[2 * row] = trial->targets[2 * row + 1] = 0.1F;
+        }
+        trial->plan.training.epochs = 1;
+        struct outcome outcome = trial_finish(trial);
+        double metric = outcome.epochs[0].validation_metric;
+        assert_true(task == TASK_CLASSIFICATION ? metric == 0 : isnan(metric));
+        outcome_clear(&outcome);
+        trial_free(trial);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -274,6 +295,7 @@ int main(void)
         cmocka_unit_test(test_threads_do_not_cut_the_products_of_openblas),
         cmocka_unit_test(test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_square),
         cmocka_unit_test(test_dropout_next_to_one_drops_everything),
+        cmocka_unit_test(test_validation_credits_nothing_that_is_undefined),
     };
     return cmocka_run_group_tests_name("train", tests, NULL, NULL);
 }
