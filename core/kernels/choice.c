@@ -18,11 +18,14 @@ static const struct kernels *tables_of(enum kernel_choice choice)
     if (choice == KERNEL_BASELINE)
         return tables_baseline;
 #ifdef __x86_64__
-    if (choice != KERNEL_AVX2 && __builtin_cpu_supports("avx512f") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512vl"))
+    /* As in core.mk, but for bf16, which only its own kernels use. */
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                __builtin_cpu_supports("bmi") && __builtin_cpu_supports("popcnt");
+    bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    if (avx512 && choice != KERNEL_AVX2)
         return tables_avx512;
-    if (choice != KERNEL_AVX512 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    if (avx2 && choice != KERNEL_AVX512)
         return tables_avx2;
 #endif
     return choice == KERNEL_AUTO || choice == KERNEL_OPENBLAS ? tables_baseline : NULL;
