@@ -6,6 +6,8 @@
 
 #include <stddef.h>
 
+enum { CACHE_LINE = 64 }; /* bytes */
+
 struct arena {
     void *allocation; /* for free */
     char *start;

@@ -3,6 +3,7 @@
  * sleep holds up no task but the one it is in. */
 #include "core/base/team.h"
 
+#include "core/base/arena.h"
 #include "core/base/flush.h"
 #include "core/base/numbers.h"
 
@@ -15,12 +16,14 @@
 #include <string.h>
 
 enum {
+    END_SHIFT = 16,
+    NEXT_MASK = (1 << END_SHIFT) - 1,
     ROUND_TASKS = 4096,
     SPINS = 4000, /* about 100 microseconds: longer than the gaps within a step */
 };
 
 struct member {
-    _Alignas(64) _Atomic uint32_t range; /* the next task, plus the end shifted up by 16 */
+    _Alignas(CACHE_LINE) _Atomic uint32_t range; /* the next task, and above it the end */
     struct team *team;
     pthread_t thread;
 };
@@ -34,13 +37,13 @@ struct team {
     atomic_bool closing;
 
     /* These are steady for whoever holds a task, as the round can't end without it. */
-    _Alignas(64) _Atomic uint64_t round;
+    _Alignas(CACHE_LINE) _Atomic uint64_t round;
     team_task *task;
     void *context;
     size_t first;
 
-    _Alignas(64) _Atomic size_t unfinished;
-    _Alignas(64) double results[ROUND_TASKS];
+    _Alignas(CACHE_LINE) _Atomic size_t unfinished;
+    _Alignas(CACHE_LINE) double results[ROUND_TASKS];
     struct member members[];
 };
 
@@ -56,10 +59,10 @@ static void relax(void)
 static bool claim(struct member *owner, bool from_end, size_t *task)
 {
     uint32_t range = atomic_load(&owner->range);
-    while ((range & 0xffff) < range >> 16) {
+    while ((range & NEXT_MASK) < range >> END_SHIFT) {
         if (atomic_compare_exchange_weak(&owner->range, &range,
-                                         from_end ? range - 0x10000 : range + 1)) {
-            *task = from_end ? (range >> 16) - 1 : range & 0xffff;
+                                         from_end ? range - (1 << END_SHIFT) : range + 1)) {
+            *task = from_end ? (range >> END_SHIFT) - 1 : range & NEXT_MASK;
             return true;
         }
     }
@@ -174,8 +177,8 @@ static void run_round(struct team *team, size_t count)
     size_t active = team->active;
     team->unfinished = count;
     for (size_t i = 0; i < active; i++)
-        team->members[i].range =
-            (uint32_t)(divide_up(count * i, active) | divide_up(count * (i + 1), active) << 16);
+        team->members[i].range = (uint32_t)(divide_up(count * i, active) |
+                                            divide_up(count * (i + 1), active) << END_SHIFT);
     team->round++;
     if (team->sleepers)
         wake_all(team);

@@ -16,10 +16,10 @@ void team_use(struct team *team, size_t threads);
 /* How many threads take part. A NULL team is the caller alone. */
 size_t team_active(const struct team *team);
 
+/* Serves team_run. */
 double team_share(struct team *team, size_t count, team_task *task, void *context);
 
-/* Runs tasks 0 to count - 1 and adds their results in that order. A NULL team is the caller alone.
- */
+/* Runs tasks 0 to count - 1 and adds their results in that order. The team may be NULL. */
 static inline double team_run(struct team *team, size_t count, team_task *task, void *context)
 {
     if (team && count > 1)

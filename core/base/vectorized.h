@@ -2,8 +2,7 @@
  * loader picks a copy. Both give the same bits. */
 #pragma once
 
-/* Clang can't combine the two attributes, and the loader picks before ThreadSanitizer has started.
- */
+/* Clang can't combine the two attributes, and the loader picks before ThreadSanitizer starts. */
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define VECTORIZED __attribute__((target_clones("avx2", "default"), flatten))
 #else

@@ -10,7 +10,7 @@ enum { OWN, OPENBLAS };
 extern const struct kernels tables_baseline[], tables_avx2[], tables_avx512[];
 
 /* OpenBLAS knows the CPUs that only our baseline serves, and repays its packing from this size. */
-enum { OPENBLAS_MIN_MULTIPLY_ADDS = 64 * 64 * 64 };
+enum { OPENBLAS_MIN_ROWS = 16, OPENBLAS_MIN_MULTIPLY_ADDS = 64 * 64 * 64 };
 
 /* NULL if this CPU lacks the instruction set. A choice that names none gets the best. */
 static const struct kernels *tables_of(enum kernel_choice choice)
@@ -49,8 +49,8 @@ const struct kernels *kernels_choose(enum kernel_choice choice, const struct sha
                                      size_t rows)
 {
     const struct kernels *tables = tables_of(choice);
-    bool large =
-        rows >= 16 && rows * shape_parameters(shape) / shape->layers >= OPENBLAS_MIN_MULTIPLY_ADDS;
+    bool large = rows >= OPENBLAS_MIN_ROWS &&
+                 rows * shape_parameters(shape) / shape->layers >= OPENBLAS_MIN_MULTIPLY_ADDS;
     bool use_openblas =
         choice == KERNEL_OPENBLAS || (choice == KERNEL_AUTO && tables == tables_baseline && large);
     return &tables[use_openblas ? OPENBLAS : OWN];

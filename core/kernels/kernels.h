@@ -1,6 +1,5 @@
 /* The hot loops, as a table for each instruction set. Sizes and strides count floats. Unless a
- * kernel says otherwise, it works in whole vectors: rows must be padded to a multiple of `lanes`.
- */
+ * kernel says otherwise, it works in whole vectors: rows must be padded to multiples of `lanes`. */
 #pragma once
 
 #include "core/kernels/choice.h"
@@ -41,7 +40,7 @@ enum { TILE_ROWS_MULTIPLE = 24 };
 /* A sparse product goes through its rows once for each part of its depth that is this long. */
 enum { SPARSE_DEPTH = 64 };
 
-/* out = ending(start + left * right), at most one panel wide. */
+/* out = ending(start + left * right). A sparse one is at most a panel wide. */
 struct product {
     struct matrix out;
     struct matrix right; /* its rows are the depth of the product, which may be 0 */
@@ -91,20 +90,19 @@ struct update_span {
 struct kernels {
     const char *name;
     size_t lanes;
-    size_t panel;         /* the widest product */
+    size_t panel;         /* how many columns a product should take at once */
     size_t block_rows;    /* how many rows a product should take at once; whole tiles */
     bool rounds_by_shape; /* a row's sums depend on how many other rows its product has */
 
     void (*multiply)(const struct product *product);
-    /* The same, skipping the zeros of `left`, whose rows must be contiguous and padded. May be
-     * NULL. */
+    /* The same, skipping the zeros of `left`, whose rows must be contiguous and padded. A table may
+     * lack this and the next, and the three for pairs. */
     void (*multiply_sparse)(const struct product *product);
     /* The share of a matrix that is not zero, from a sample. */
     double (*density)(struct matrix matrix);
     /* A product where each float of both operands holds two bf16 that are neighbours in depth. */
     void (*multiply_pairs)(const struct product *product);
-    /* These round to such pairs, from neighbouring columns or rows. The second may work in place.
-     */
+    /* These round neighbouring columns or rows to such pairs. The second may work in place. */
     void (*pair_columns)(struct matrix from, float *to, size_t to_stride);
     void (*pair_rows)(struct matrix from, float *to, size_t to_stride);
 

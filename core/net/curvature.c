@@ -48,9 +48,7 @@ struct lanczos {
 
 static size_t sample_rows(const struct shape *shape, size_t available)
 {
-    size_t units = shape->width[0];
-    for (size_t l = 1; l <= shape->layers; l++)
-        units += shape->width[l];
+    size_t units = shape->width[0] + shape_hidden_units(shape) + shape->width[shape->layers];
     size_t affordable = larger(MIN_ROWS, PRODUCT_WORK / shape_parameters(shape));
     return smaller(smaller(available, CURVATURE_MAX_ROWS),
                    smaller(affordable, divide_up(MAX_UNIT_VALUES, units)));

@@ -1,5 +1,4 @@
-/* What kind of point a network's weights are, from the extreme eigenvalues of the loss's Hessian.
- */
+/* What kind of point a network's weights are, from the extreme eigenvalues of the Hessian. */
 #pragma once
 
 #include "core/data/examples.h"

@@ -18,6 +18,5 @@ void differences_of_inputs(const float *inputs, size_t count, float *differences
 /* Writes the running sums of a panel's rows to `sums`, which may be the panel itself. */
 struct matrix differences_sum_weights(const struct kernels *kernels, struct matrix weights,
                                       float *sums);
-/* Turns the gradient of such sums into that of the weights. It must start at a block's first input.
- */
+/* Turns the gradient of such sums into that of the weights. It must start where a block does. */
 void differences_sum_gradient(const struct kernels *kernels, struct matrix gradient);

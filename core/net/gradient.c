@@ -35,7 +35,6 @@ static void multiply(const struct gradient_sweep *sweep, struct part rows, struc
         .left = sweep->left + rows.first * sweep->left_row_stride,
         .left_row_stride = sweep->left_row_stride,
         .left_depth_stride = sweep->left_depth_stride,
-
     });
 }
 
@@ -199,7 +198,7 @@ static void cut_blocks(struct gradient_sweep *sweep)
     const struct kernels *kernels = layout->kernels;
     const size_t inputs = layout->shape.width[sweep->layer];
     const size_t dense = pass->values[sweep->layer].columns;
-    if (layout->narrow[sweep->layer]) {
+    if (layout->narrow[sweep->layer]) { /* these blocks take in the one-hot inputs too */
         sweep->dense_blocks =
             cut_evenly(inputs, dense < inputs ? HOT_BLOCK : DENSE_BLOCK, kernels->lanes);
         return;

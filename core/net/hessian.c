@@ -218,9 +218,9 @@ struct hessian *hessian_new(const struct network *network, const struct examples
                             size_t rows, struct error *error)
 {
     const struct shape *shape = &network->shape;
-    size_t parameters = shape_parameters(shape), row_size = 1 + shape->width[0];
-    for (size_t l = 1; l <= shape->layers; l++)
-        row_size += LAYER_ARRAYS * shape->width[l];
+    size_t parameters = shape_parameters(shape);
+    size_t units = shape_hidden_units(shape) + shape->width[shape->layers];
+    size_t row_size = 1 + shape->width[0] + LAYER_ARRAYS * units;
     struct hessian *hessian =
         calloc(1, sizeof *hessian + (parameters + rows * row_size) * sizeof(double));
     if (!hessian) {

@@ -5,8 +5,7 @@
 #include "core/data/examples.h"
 #include "core/net/network.h"
 
-/* Takes `rows` of the examples, spread over all of them by a fixed draw, and copies what it needs.
- */
+/* Takes `rows` of the examples, spread over all of them by a fixed draw. Borrows nothing. */
 struct hessian *hessian_new(const struct network *network, const struct examples *examples,
                             size_t rows, struct error *error);
 void hessian_free(struct hessian *hessian);

@@ -132,8 +132,7 @@ static void add_class(struct metrics *metrics, const float *logits, uint32_t lab
     double peak = logits[best], rest = 0;
     for (size_t i = 0; i < classes; i++)
         rest += i == best ? 0 : exp(logits[i] - peak);
-    /* Unlike the probabilities, their logarithms still rank rows of which the model is very sure.
-     */
+    /* Unlike probabilities, logarithms still rank rows of which the model is very sure. */
     double log_rest = log1p(rest);
     metrics->loss += peak - logits[label] + log_rest;
     metrics->tallies[label].actual++;

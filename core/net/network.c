@@ -24,6 +24,14 @@ size_t shape_parameters(const struct shape *shape)
     return parameters_before(shape, shape->layers);
 }
 
+size_t shape_hidden_units(const struct shape *shape)
+{
+    size_t units = 0;
+    for (size_t l = 1; l < shape->layers; l++)
+        units += shape->width[l];
+    return units;
+}
+
 bool shape_equal(const struct shape *a, const struct shape *b)
 {
     return a->task == b->task && a->activation == b->activation && a->layers == b->layers &&

@@ -35,6 +35,7 @@ struct network {
 };
 
 size_t shape_parameters(const struct shape *shape);
+size_t shape_hidden_units(const struct shape *shape);
 bool shape_equal(const struct shape *a, const struct shape *b);
 /* Refuses a shape beyond the limits, within which no size can overflow. */
 bool shape_check(const struct shape *shape, struct error *error);

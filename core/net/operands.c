@@ -1,11 +1,16 @@
 #include "core/net/operands.h"
 
+/* Skipping zeros never repays a shallower product, or one no wider than this. */
+enum { SPARSE_MIN_DEPTH = 16, DENSE_VECTORS = 3 };
+
 double operands_sparse_cost(const struct pass *pass, struct matrix left, size_t depth, size_t width)
 {
     const struct kernels *kernels = pass->plan.layout->kernels;
-    if (!kernels->multiply_sparse || depth < 16 || left.columns == 0 || width <= 3 * kernels->lanes)
+    if (!kernels->multiply_sparse || depth < SPARSE_MIN_DEPTH || left.columns == 0 ||
+        width <= DENSE_VECTORS * kernels->lanes)
         return INFINITY;
-    /* In multiply-adds. A term also loads its factor, and waits for the last term's sums. */
+    /* In multiply-adds. A term also loads its factor, and waits for the last term's sums. A sweep
+     * loads and stores the sums, and finds its terms. */
     double vectors = (double)divide_up(smaller(width, kernels->panel), kernels->lanes);
     double term = fmax(vectors + 1.3, 6), sweep = 2 * vectors + 25;
     double sweeps_per_term = (double)divide_up(depth, SPARSE_DEPTH) / (double)depth;

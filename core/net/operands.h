@@ -3,11 +3,13 @@
 
 #include "core/net/pass.h"
 
+enum { MIN_ROWS_TO_PAIR = 16 };
+
 /* Whether a layer's products are in bf16. Rounding the operands of a small one costs more than it
  * saves. */
 static inline bool operands_are_paired(const struct pass *pass, size_t layer)
 {
-    return pass->plan.bf16 && pass->learning && pass->count >= 16 &&
+    return pass->plan.bf16 && pass->learning && pass->count >= MIN_ROWS_TO_PAIR &&
            !pass->plan.layout->narrow[layer] && !pass_by_differences(pass, layer);
 }
 

@@ -5,12 +5,17 @@
 
 #include <string.h>
 
-enum { CACHE_LINE = 64, STRIDE_SLACK = CACHE_LINE / sizeof(float), TASK_ROWS = 32 };
+enum {
+    CLASHING_STRIDE = 128, /* its multiples send a column to only a few sets of the cache */
+    STRIDE_SLACK = CACHE_LINE / sizeof(float),
+    TASK_ROWS = 32,
+    PREFETCH_FLOATS = 2048,
+};
 
 size_t pass_stride(const struct pass *pass, size_t width)
 {
     size_t padded = layout_pad(pass->plan.layout, width);
-    return padded % 128 == 0 ? padded + STRIDE_SLACK : padded;
+    return padded % CLASHING_STRIDE == 0 ? padded + STRIDE_SLACK : padded;
 }
 
 void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *arena)
@@ -57,6 +62,7 @@ struct loading {
     size_t lookahead;
 };
 
+/* Unless it is inlined first, GCC drops a function that only prefetches. */
 static inline __attribute__((always_inline)) void prefetch_row(const struct examples *examples,
                                                                size_t row)
 {
@@ -104,7 +110,7 @@ void pass_load(struct pass *pass, struct batch batch, const struct dropout *drop
     pass->dropout = dropout ? *dropout : (struct dropout){0};
     /* Shuffled rows come from memory: ask for the next batch's, as far as the cache has room. */
     size_t width = batch.examples->dense_width;
-    struct loading loading = {pass, batch, 2 + smaller(batch.count, 2048 / (width + 1))};
+    struct loading loading = {pass, batch, 2 + smaller(batch.count, PREFETCH_FLOATS / (width + 1))};
     team_run(pass_team(pass, 16 * batch.count * width), divide_up(batch.count, TASK_ROWS),
              load_rows, &loading);
 }

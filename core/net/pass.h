@@ -6,8 +6,7 @@
 #include "core/data/examples.h"
 #include "core/net/layout.h"
 
-/* Positions `first` and on in an order of the examples' rows. A NULL order is theirs as they stand.
- */
+/* Positions `first` and on in an order of the examples' rows. A NULL order is their own. */
 struct batch {
     const struct examples *examples;
     const uint32_t *order;
@@ -21,8 +20,8 @@ struct pass_plan {
     size_t threads;
     bool learns; /* whether it ever goes backward */
     bool bf16;
-    bool
-        by_differences; /* as in differences.h. A pass that never learns gets its weights summed. */
+    /* As in differences.h. A pass that never learns must be given its weights already summed. */
+    bool by_differences;
     float dropout;
 };
 
@@ -94,7 +93,8 @@ static inline float *pass_scratch(const struct pass *pass, size_t thread)
     return pass->scratch + thread * pass->scratch_size;
 }
 
-/* The team, if this many multiply-adds repay waking it. */
+/* The team, if this many multiply-adds repay waking it. Callers count other work as the
+ * multiply-adds that take as long. */
 static inline struct team *pass_team(const struct pass *pass, size_t multiply_adds)
 {
     return multiply_adds >= 1 << 18 ? pass->team : NULL;

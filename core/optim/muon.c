@@ -61,6 +61,7 @@ void muon_direction(const struct layout *layout, size_t layer, const struct muon
     cblas_sscal((int)(inputs * outputs), (float)(1 / fmax(sqrt(squares), 1e-7)), step->scratch, 1);
 
     const float *direction = orthogonalize(step->scratch, (int)inputs, (int)outputs);
+    /* To a root mean square of 0.2, which is typical of AdamW's direction. */
     const float scale = 0.2F * sqrtf((float)larger(inputs, outputs));
     for (size_t p = 0; p < layout->panels[layer].parts; p++) {
         struct panel panel = layout_panel(layout, layer, p);

@@ -53,9 +53,7 @@ bool engine_assess(struct engine *engine, enum tensor tensor, struct batch batch
 double engine_dead_units(struct engine *engine, struct batch batch)
 {
     const struct shape *shape = &engine->layout.shape;
-    size_t units = 0;
-    for (size_t l = 1; l < shape->layers; l++)
-        units += shape->width[l];
+    const size_t units = shape_hidden_units(shape);
     memset(engine->alive, 0, units * sizeof *engine->alive);
 
     size_t dead = units;

@@ -16,8 +16,8 @@ enum {
     SMALL_NETWORK = 1 << 16,      /* parameters that stay in one core's cache with their gradient */
     MIN_SHARED_STEP = 1 << 22, /* multiply-adds; below this, threads only get in each other's way */
 };
-static const size_t MAX_SLAB_WORK = (size_t)1
-                                    << 32; /* multiply-adds between looks at the stop flag */
+/* Multiply-adds between looks at the stop flag. */
+static const size_t MAX_SLAB_WORK = (size_t)1 << 32;
 
 static void cut_work(struct engine *engine, const struct run_plan *plan)
 {
@@ -48,7 +48,7 @@ bool engine_has(const struct engine *engine, enum tensor tensor)
         return training->averaging > 0;
     case TENSOR_BEST:
         return training->early_stopping.enabled;
-    default:
+    default: /* the weights, and after them the moments */
         return tensor <= optimizer_moments(&training->optimizer);
     }
 }
@@ -58,7 +58,7 @@ static void carve(struct engine *engine)
     const struct run_plan *plan = engine->plan;
     const struct optimizer *optimizer = &plan->training.optimizer;
     struct arena *arena = &engine->arena;
-    size_t size = engine->layout.size, units = 0;
+    size_t size = engine->layout.size;
 
     for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
         if (engine_has(engine, tensor))
@@ -70,9 +70,7 @@ static void carve(struct engine *engine)
         engine->gradients = arena_take(arena, engine->lanes * size, sizeof(float));
     if (muon)
         engine->muon_scratch = arena_take(arena, muon_scratch_size(&plan->shape), sizeof(float));
-    for (size_t l = 1; l < plan->shape.layers; l++)
-        units += plan->shape.width[l];
-    engine->alive = arena_take(arena, units, sizeof *engine->alive);
+    engine->alive = arena_take(arena, shape_hidden_units(&plan->shape), sizeof *engine->alive);
 
     size_t passes = engine->lanes > 1 ? engine->threads : 1;
     const struct pass_plan pass_plan = {

@@ -7,8 +7,8 @@
 /* The arrays with a number for each parameter. The order is part of a checkpoint. */
 enum tensor {
     TENSOR_WEIGHTS,
-    TENSOR_VELOCITY,
-    TENSOR_SQUARE,
+    TENSOR_FIRST_MOMENT, /* the velocity, or the square in a rule that has no velocity */
+    TENSOR_SECOND_MOMENT,
     TENSOR_AVERAGE,
     TENSOR_BEST,
     TENSOR_COUNT

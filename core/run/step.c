@@ -26,7 +26,7 @@ static double apply_block(const struct engine *engine, const struct update *upda
         at[tensor] = engine->tensors[tensor] ? engine->tensors[tensor] + block->offset : NULL;
     const struct update_span span = {
         .weights = at[TENSOR_WEIGHTS],
-        .moments = {at[TENSOR_VELOCITY], at[TENSOR_SQUARE]},
+        .moments = {at[TENSOR_FIRST_MOMENT], at[TENSOR_SECOND_MOMENT]},
         .average = at[TENSOR_AVERAGE],
         .factors = block->factors,
         .factor_count = block->factor_count,
@@ -164,7 +164,7 @@ static void update_layer(const struct step *step, size_t layer)
         muon_direction(&engine->layout, layer,
                        &(struct muon_step){
                            .weights = engine->tensors[TENSOR_WEIGHTS],
-                           .velocity = engine->tensors[TENSOR_VELOCITY],
+                           .velocity = engine->tensors[TENSOR_FIRST_MOMENT],
                            .gradient = engine->gradients,
                            .clip = step->clip,
                            .l2 = step->weights.l2,

@@ -37,7 +37,7 @@ INLINE struct activated activation_of(enum activation activation, vector z)
     }
 }
 
-/* MurmurHash3's finalizer, on each unit's number. */
+/* MurmurHash3's finalizer on each unit's number, less its last step, which stirs only low bits. */
 INLINE vector_bits unit_bits(uint32_t row_key, size_t column)
 {
     vector_bits bits = (vector_bits)LANE_NUMBERS + (row_key + (uint32_t)column);

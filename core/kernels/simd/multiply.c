@@ -91,9 +91,12 @@ void SIMD(multiply_openblas)(const struct product *product)
 {
     const struct matrix out = product->out, right = product->right;
     /* Our own product, with no depth, applies the start and the ending. */
+    const struct product start = {out, .start = product->start,
+                                  .start_stride = product->start_stride};
+    const struct product ending = {out, .start = out.values, .start_stride = out.stride,
+                                   .ending = product->ending, .factors = product->factors};
     if (product->start != out.values)
-        SIMD(multiply)
-    (&(struct product){out, .start = product->start, .start_stride = product->start_stride});
+        SIMD(multiply)(&start);
     if (right.rows > 0) {
         bool transposed = product->left_depth_stride != 1;
         size_t left_stride = transposed ? product->left_depth_stride : product->left_row_stride;
@@ -103,7 +106,5 @@ void SIMD(multiply_openblas)(const struct product *product)
                     (int)out.stride);
     }
     if (product->ending != ENDING_NONE)
-        SIMD(multiply)
-    (&(struct product){out, .start = out.values, .start_stride = out.stride,
-                       .ending = product->ending, .factors = product->factors});
+        SIMD(multiply)(&ending);
 }

@@ -1,7 +1,6 @@
 /* Products that skip the zeros of their left operand, of which ReLU leaves about half. A tile is
  * one row of a whole panel. It loads a vector for each multiply-add, so it goes only as deep at a
- * time as the first-level cache holds of the right operand. Its sums are those of the dense
- * product. */
+ * time as the first-level cache holds of the right operand. Its sums are the dense product's. */
 #include "core/kernels/simd/tile.h"
 
 /* Bit i says whether values[i] is not zero. */

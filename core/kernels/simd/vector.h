@@ -1,5 +1,4 @@
-/* The vector vocabulary: all that differs between instruction sets. The compiler's flags pick one.
- */
+/* The vector vocabulary: all that differs between instruction sets. Compiler flags pick one. */
 #pragma once
 
 #include <float.h>
@@ -83,7 +82,8 @@ INLINE vector vector_splat(float value)
 }
 
 #ifdef __AVX512F__
-/* An estimate and a Newton step, good to the last bit or two, leave the divider free to divide. */
+/* An estimate and a Newton step, good to the last bit or two, leave the divider free to divide.
+ * FLT_MIN keeps the estimate finite at 0, and taking 1 from its exponent halves it. */
 INLINE vector vector_sqrt(vector x)
 {
     vector inverse = _mm512_rsqrt14_ps(x + FLT_MIN), root = x * inverse;
