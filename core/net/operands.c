@@ -17,6 +17,14 @@ double operands_sparse_cost(const struct pass *pass, struct matrix left, size_t 
     return (kernels->density(left) * term + sweeps_per_term * sweep) / vectors;
 }
 
+bool operands_are_sparse(const struct pass *pass, size_t layer, struct matrix left, size_t width)
+{
+    if (pass->count == 1) /* its dense product has as many loads, and fewer sums under way */
+        return pass->plan.layout->kernels->multiply_sparse != NULL;
+    return pass_by_differences(pass, layer) ||
+           operands_sparse_cost(pass, left, left.columns, width) < 1;
+}
+
 enum { TASK_LINES = 32 }; /* rows or columns */
 
 struct rearranging {

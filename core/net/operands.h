@@ -17,6 +17,8 @@ static inline bool operands_are_paired(const struct pass *pass, size_t layer)
  * transpose, as a share of the dense one's. Both give the same sums, so the choice never shows. */
 double operands_sparse_cost(const struct pass *pass, struct matrix left, size_t depth,
                             size_t width);
+/* Whether a layer's product forward or backward should skip the zeros of `left`. */
+bool operands_are_sparse(const struct pass *pass, size_t layer, struct matrix left, size_t width);
 
 /* These rearrange a whole layer's matrix into `to`, on the team, and describe the result. */
 struct matrix operands_pair_columns(const struct pass *pass, struct matrix from, float *to);

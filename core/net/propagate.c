@@ -43,18 +43,13 @@ static void sweep_layer(struct sweep *sweep, const struct cut *panels, bool back
 {
     struct pass *pass = sweep->pass;
     const struct layout *layout = pass->plan.layout;
-    const size_t depth = sweep->left.columns;
     struct team *team = pass_team(pass, (pass->count + 4) * layout->shape.width[sweep->layer] *
                                             layout->shape.width[sweep->layer + 1]);
     sweep->pairs = operands_are_paired(pass, sweep->layer);
     if (sweep->pairs)
         sweep->left = operands_pair_columns(pass, sweep->left, pass->left_operand);
-    else if (pass_by_differences(pass, sweep->layer))
-        sweep->sparse = true;
-    else if (pass->count == 1) /* its dense product has as many loads, and fewer sums under way */
-        sweep->sparse = layout->kernels->multiply_sparse;
     else
-        sweep->sparse = operands_sparse_cost(pass, sweep->left, depth, panels->length) < 1;
+        sweep->sparse = operands_are_sparse(pass, sweep->layer, sweep->left, panels->length);
     sweep->blocks = cut_rows(sweep, team_active(team), panels->parts, backward);
     team_run(team, panels->parts * sweep->blocks.parts, task, sweep);
 }

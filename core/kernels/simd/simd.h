@@ -12,7 +12,7 @@ enum { PANEL_VECTORS = 8 };
 
 void SIMD(multiply)(const struct product *product);
 void SIMD(multiply_openblas)(const struct product *product);
-void SIMD(multiply_sparse)(const struct product *product);
+void SIMD(multiply_sparse)(const struct product *whole);
 double SIMD(density)(struct matrix matrix);
 void SIMD(multiply_pairs)(const struct product *product);
 void SIMD(pair_columns)(struct matrix from, float *to, size_t to_stride);
