@@ -51,10 +51,13 @@ void encoder_lay_out(struct encoder *encoder)
 
 bool encoder_makes_runs(const struct encoder *encoder)
 {
+    /* An unbounded value would swallow its neighbour when one is taken from the other. */
+    for (size_t i = 0; i < encoder->dense_width; i++)
+        if (encoder->features[i].curve == CURVE_LINEAR)
+            return false;
     /* A column's value, and the ramp that it falls on, break the runs in about four places. */
     size_t numbers = encoder->column_count - encoder->hot_count;
-    return numbers > 0 && encoder->dense_width >= 10 * numbers &&
-           encoder->encoding.scaling != SCALING_NONE;
+    return numbers > 0 && encoder->dense_width >= 10 * numbers;
 }
 
 static inline double clip(double value, double limit)

@@ -24,11 +24,11 @@ struct filling {
 struct training_data training_data_sized(const struct encoder *encoder, size_t training_rows,
                                          size_t validation_rows)
 {
+    bool in_runs = encoder_makes_runs(encoder);
     return (struct training_data){
-        .train = {training_rows, encoder->dense_width, encoder->hot_count,
-                  .in_runs = encoder_makes_runs(encoder)},
+        .train = {training_rows, encoder->dense_width, encoder->hot_count, .in_runs = in_runs},
         .validation = {validation_rows, encoder->dense_width, encoder->hot_count,
-                       .in_runs = encoder_makes_runs(encoder)},
+                       .in_runs = in_runs},
     };
 }
 

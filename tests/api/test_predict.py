@@ -192,6 +192,18 @@ def test_an_overflow_is_no_prediction(daemon):
     assert "1 of the rows" in answer["warnings"][0]
 
 
+@pytest.mark.parametrize("scaling", ["auto", "standard", "minmax"])
+def test_an_outlier_does_not_drown_the_ramps_beside_it(daemon, scaling):
+    """Each column is its value, with a weight of 0, and 16 ramps from -0.2 to 0.2, which add up."""
+    data = daemon.upload(to_csv([{"a": i, "b": i * 7 % 200, "y": i / 2} for i in range(200)]))
+    layers = [{"weight": [([0] + [1] * 16) * 2] * 64, "bias": [10] * 64},
+              {"weight": [[1 / 64] * 64], "bias": [0]}]
+    job = daemon.train(dataset=data, target="y", preset="plain", scaling=scaling, bins=16, epochs=1,
+                       model={"weights": layers}, optimizer={"name": "sgd", "learning_rate": 1e-30})
+    answer = predict(daemon, job, [{"a": 199, "b": 1e12}, {"a": -1e12, "b": 199}])
+    assert answer["predictions"] == pytest.approx([10 + 32 * 0.2, 10], rel=1e-5)
+
+
 def test_a_model_outlives_its_data_set_and_a_restart(start_daemon):
     daemon = start_daemon()
     rows = [{"day": f"{1 + i % 28:02}/{1 + i % 12:02}/2020", "y": i % 12 + 0.5} for i in range(99)]
