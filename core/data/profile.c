@@ -182,11 +182,6 @@ double profile_deviation(const struct profile *profile)
                                               : profile->max / 2 - profile->min / 2;
 }
 
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
 /* As the data first spelled it, or else in few digits that read back the same. */
 static bool add_spelling(struct texts *names, const struct column *column, double value)
 {
@@ -196,12 +191,6 @@ static bool add_spelling(struct texts *names, const struct column *column, doubl
     char brief[32];
     snprintf(brief, sizeof brief, "%.15g", value);
     return texts_add(names, "%.*g", number_spelled(brief) == value ? 15 : 17, value);
-}
-
-static void sort_names(struct texts *names)
-{
-    if (names->count)
-        qsort(names->items, names->count, sizeof *names->items, compare_names);
 }
 
 /* A rare level that would be taken for another, or for a missing cell, can't be pooled. */
@@ -216,7 +205,7 @@ static bool add_lookalikes(const struct profile *profile, const struct table *ta
             matcher_find(&matcher, (double)i) != NOT_LISTED)
             ok = texts_add(&vocabulary->names, "%s", column->levels.items[i]);
     matcher_close(&matcher);
-    sort_names(&vocabulary->names);
+    vocabulary_sort_names(vocabulary);
     return ok;
 }
 
@@ -239,7 +228,7 @@ bool profile_vocabulary(const struct profile *profile, const struct table *table
     }
     if (!ok || profile->level_values)
         return ok;
-    sort_names(names);
+    vocabulary_sort_names(vocabulary);
     return add_lookalikes(profile, table, min_rows, vocabulary);
 }
 

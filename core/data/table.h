@@ -33,7 +33,6 @@ struct table {
     size_t rows, column_count;
     struct column *columns;
     const struct text_rules *text_rules; /* NULL if its levels match only as they are spelled */
-    bool from_array; /* the columns are the flattened axes of one array, such as pixels */
     /* Reads are cheap when they go through the table in steps of this many rows, taking all the
      * columns that they want from one step before the next. */
     size_t group_rows;

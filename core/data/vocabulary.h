@@ -13,13 +13,11 @@ struct vocabulary {
     double *values;     /* NULL unless every name is a number; then equal values are one entry */
 };
 
-/* The index of a name, or NOT_LISTED. Only for a vocabulary without values. */
-uint32_t vocabulary_find_name(const struct vocabulary *vocabulary, const char *name);
-/* The index of a value, or NOT_LISTED. Only for a vocabulary with values. */
-uint32_t vocabulary_find_value(const struct vocabulary *vocabulary, double value);
-/* Either kind: a text that spells a number in C's way is looked up by value, if there are any. */
+/* The text's index, or NOT_LISTED. If there are values, it is looked up by number_spelled. */
 uint32_t vocabulary_find(const struct vocabulary *vocabulary, const char *text);
 
+/* Puts a vocabulary without values in order, after names were added. */
+void vocabulary_sort_names(struct vocabulary *vocabulary);
 void vocabulary_clear(struct vocabulary *vocabulary);
 
 /* The finite number that the whole text spells in C's way, or NaN. */

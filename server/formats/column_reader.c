@@ -271,14 +271,13 @@ static bool is_left_out(const struct reading *reading, size_t index)
     return column->plan.unnamed && column->evidence.counts[CELL_EMPTY] == reading->builder.rows;
 }
 
-void reading_describe(const struct reading *reading, bool from_array, struct bytes *description)
+void reading_describe(const struct reading *reading, struct bytes *description)
 {
     const struct builder *builder = &reading->builder;
     size_t kept = 0;
     for (size_t i = 0; i < reading->column_count; i++)
         kept += !is_left_out(reading, i);
-    struct table_facts facts = {builder->rows, smaller(builder->group_rows, builder->rows),
-                                from_array};
+    struct table_facts facts = {builder->rows, smaller(builder->group_rows, builder->rows)};
     description_begin(description, facts, kept, &reading->spelling);
     for (size_t i = 0; i < reading->column_count; i++) {
         const struct column_plan *plan = &reading->columns[i].plan;

@@ -77,4 +77,4 @@ bool reading_restart(struct reading *reading, size_t expected_rows, const struct
 void reading_clear(struct reading *reading);
 
 /* Describes the table, once the builder has finished. */
-void reading_describe(const struct reading *reading, bool from_array, struct bytes *description);
+void reading_describe(const struct reading *reading, struct bytes *description);

@@ -32,9 +32,6 @@ const struct field csv_option_fields[] = {
     {0},
 };
 
-const struct csv_options no_csv_options = {
-    .header = UNSET, .skip_rows = UNSET, .units_row = UNSET, .total_row = UNSET};
-
 /* The character that a word names or is, or 0. */
 static char character_of(const char *text)
 {

@@ -13,9 +13,6 @@ struct csv_options {
 /* For a FIELD_GROUP row of a query table. */
 extern const struct field csv_option_fields[];
 
-/* With nothing declared. */
-extern const struct csv_options no_csv_options;
-
 /* Sets what the options declare, and leaves the rest as it is. It borrows from them. */
 bool csv_options_spelling(const struct csv_options *options, struct spelling *spelling,
                           struct error *error);

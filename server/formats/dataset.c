@@ -163,7 +163,6 @@ static bool take_description(struct dataset *dataset, struct error *error)
     dataset->table = (struct table){.rows = file.table.rows,
                                     .columns = calloc(file.column_count + 1, sizeof(struct column)),
                                     .text_rules = &text_rules,
-                                    .from_array = file.table.from_array,
                                     .group_rows = file.table.group_rows,
                                     .read = read_cells,
                                     .source = dataset->state};

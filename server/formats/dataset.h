@@ -66,7 +66,7 @@ struct column_description {
 };
 
 struct table_facts {
-    uint64_t rows, group_rows, from_array;
+    uint64_t rows, group_rows;
 };
 
 /* A description is one call of the first of these, then one of the second for each column. */

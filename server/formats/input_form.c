@@ -126,7 +126,7 @@ struct dataset *input_finish(struct input *input, struct texts *warnings, struct
     if (!notes_publish(&input->notes, warnings, error))
         return NULL;
     struct bytes description = {0};
-    reading_describe(&input->reading, false, &description);
+    reading_describe(&input->reading, &description);
     struct part_source source = input->source;
     input->source = (struct part_source){0};
     struct dataset *dataset = dataset_new(&description, source, error);

@@ -165,7 +165,7 @@ bool upload_read_npz(struct upload *upload, struct error *error)
               check_shapes(&npz, upload->limits, error) && plan_columns(&npz, error) &&
               take_rows(&npz, upload, error);
     if (ok)
-        reading_describe(&npz.reading, true, &upload->description);
+        reading_describe(&npz.reading, &upload->description);
     npy_close(&npz.x);
     npy_close(&npz.y);
     zip_discard(archive);

@@ -11,9 +11,6 @@ struct span {
     size_t size;
 };
 
-/* For "%.*s" in a message: the start of a span. */
-#define SPAN_SHOWN(span) (int)((span).size < 60 ? (span).size : 60), (span).text
-
 /* A name without its case, surrounding spaces and Unicode variants, as struct column's `key`.
  * Free it with free. NULL if memory ran out. */
 char *column_key(const char *name);

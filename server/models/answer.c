@@ -18,8 +18,7 @@ struct answer {
     enum answer_format format;
     struct scan scan;
     size_t overflows; /* rows whose outputs were not finite */
-    /* Commas depend on the byte before, so each piece leaves its last for the next to start with.
-     */
+    /* Commas depend on the byte before, so each piece leaves its last to the next. */
     unsigned char held_back;
     /* JSON gives the probabilities as they come, and the labels afterwards. */
     size_t labels_due, labels_done;
@@ -173,16 +172,12 @@ static bool write_block(struct answer *answer, struct bytes *out, struct error *
     return true;
 }
 
-static void start_labels(struct bytes *out)
-{
-    emit_array_end(out);
-    emit_array(out, "predictions");
-}
-
 static void write_label(struct answer *answer, struct bytes *out)
 {
-    if (!answer->labels_done)
-        start_labels(out);
+    if (!answer->labels_done) {
+        emit_array_end(out);
+        emit_array(out, "predictions");
+    }
     uint32_t label = answer->labels[answer->labels_done++];
     char *const *names = answer->model->encoder->classes.names.items;
     emit_text(out, NULL, label == NOT_LISTED ? NULL : names[label]);
@@ -197,8 +192,6 @@ static bool end_json(struct answer *answer, struct bytes *out, struct error *err
                     "that the model trained on",
                     answer->overflows)))
         return error_no_memory(error);
-    if (answer->model->encoder->task == TASK_CLASSIFICATION && !answer->labels_due)
-        start_labels(out);
     emit_array_end(out);
     emit_texts(out, "warnings", &answer->warnings);
     emit_object_end(out);

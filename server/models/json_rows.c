@@ -9,7 +9,7 @@
 
 #define EXPECTED "send {\"rows\": [{\"column\": value}]}, or CSV with a header"
 
-enum { SMALL_BODY_BYTES = 1 << 16 };
+enum { SMALL_BODY_BYTES = 1 << 16, SHOWN_NAME_BYTES = 60 };
 static const size_t ROW_FLAGS =
     JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES;
 
@@ -67,7 +67,7 @@ static bool read_cell(struct reader *reader, struct span name, const json_t *val
                                (struct span){json_string_value(value), json_string_length(value)},
                                error);
     return error_at(error, "", "\"%.*s\" must be a number, a text, true, false or null",
-                    SPAN_SHOWN(name));
+                    (int)smaller(name.size, SHOWN_NAME_BYTES), name.text);
 }
 
 static bool read_cells(struct reader *reader, json_t *row, struct error *error)

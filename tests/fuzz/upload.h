@@ -12,6 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const struct read_limits limits = {
     .inflated_bytes = 1 << 18, .columns = 300, .cell_bytes = 2000};
+static const struct csv_options no_csv_options = {
+    .header = UNSET, .skip_rows = UNSET, .units_row = UNSET, .total_row = UNSET};
 
 static void check_cells(struct dataset *dataset)
 {
