@@ -2,10 +2,10 @@
 
 #include "core/data/examples.h"
 #include "core/data/features.h"
-#include "core/data/groups.h"
 #include "core/data/usefulness.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_GUESSED_CLASSES = 20 };

@@ -28,14 +28,3 @@ static inline void *group_buffer(const struct table *table, size_t item_size)
 {
     return calloc(group_at(table, 0).count + 1, item_size);
 }
-
-static inline bool column_holds_numbers(const struct column *column)
-{
-    return column->type == COLUMN_NUMBER || column->type == COLUMN_DATE;
-}
-
-/* Free text with too many distinct values has no cells to read. */
-static inline bool column_is_readable(const struct column *column)
-{
-    return column->type != COLUMN_TEXT || column->levels.count;
-}

@@ -1,8 +1,7 @@
 #include "core/data/matcher.h"
 
-#include "core/data/groups.h"
-
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct numbered_entry {

@@ -23,6 +23,17 @@ struct column {
     double min, max;      /* of numbers and dates */
 };
 
+static inline bool column_holds_numbers(const struct column *column)
+{
+    return column->type == COLUMN_NUMBER || column->type == COLUMN_DATE;
+}
+
+/* Free text with too many distinct values has no cells to read. */
+static inline bool column_is_readable(const struct column *column)
+{
+    return column->type != COLUMN_TEXT || column->levels.count;
+}
+
 /* How texts from different files compare. */
 struct text_rules {
     char *(*key_of)(const char *text); /* to free, or NULL if memory ran out */

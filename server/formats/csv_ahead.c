@@ -1,5 +1,6 @@
 #include "server/formats/csv_ahead.h"
 
+#include "core/base/bytes.h"
 #include "core/base/numbers.h"
 
 #include <pthread.h>

@@ -3,6 +3,7 @@
 #include "core/base/numbers.h"
 #include "server/formats/csv_ahead.h"
 #include "server/formats/guess.h"
+#include "server/formats/verdict.h"
 
 #include <stdlib.h>
 

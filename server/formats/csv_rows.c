@@ -1,5 +1,6 @@
 #include "server/formats/csv_rows.h"
 
+#include "core/base/bytes.h"
 #include "core/base/numbers.h"
 
 #include <csv.h>
@@ -27,14 +28,6 @@ struct splitter {
     size_t line, skipped_lines;
     bool after_return;
 };
-
-bool require_column_count(size_t count, const struct read_limits *limits, struct error *error)
-{
-    return count <= limits->columns ||
-           error_set(error, ERROR_TOO_LARGE, "too_many_columns",
-                     "the file has more than %zu columns, the limit that --max-columns sets",
-                     limits->columns);
-}
 
 static void stop_unless(struct splitter *splitter, bool ok)
 {

@@ -31,6 +31,3 @@ size_t csv_row_size(const struct csv_row *row);
 struct csv_row *csv_row_copy_to(const struct csv_row *row, void *room);
 /* A copy to free with free. NULL if memory ran out. */
 struct csv_row *csv_row_copy(const struct csv_row *row);
-
-/* Refuses more columns than the limit. */
-bool require_column_count(size_t count, const struct read_limits *limits, struct error *error);

@@ -73,7 +73,3 @@ struct table_facts {
 void description_begin(struct bytes *description, struct table_facts facts, size_t column_count,
                        const struct spelling *spelling);
 void description_add(struct bytes *description, const struct column_description *column);
-
-struct read_limits {
-    size_t inflated_bytes, columns, cell_bytes;
-};

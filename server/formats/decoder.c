@@ -1,6 +1,7 @@
 #define ZLIB_CONST
 #include "server/formats/decoder.h"
 
+#include "core/base/bytes.h"
 #include "core/base/numbers.h"
 
 #include <errno.h>
@@ -62,15 +63,6 @@ static enum flow convert(struct decoder *decoder, struct span piece, struct erro
     memmove(decoder->waiting.data, next, left);
     decoder->waiting.size = left;
     return flow == FLOW_MORE && stop == EILSEQ ? flow_of(wrong_charset(decoder, error)) : flow;
-}
-
-bool require_inflated_size(size_t size, const struct read_limits *limits, struct error *error)
-{
-    return size <= limits->inflated_bytes ||
-           error_set(error, ERROR_TOO_LARGE, "inflated_too_large",
-                     "the file inflates to more than %zu bytes, the limit that "
-                     "--max-inflated-bytes sets",
-                     limits->inflated_bytes);
 }
 
 static enum flow inflate_members(struct decoder *decoder, z_stream *stream, struct error *error)

@@ -2,7 +2,8 @@
  * has a declared charset, and without a byte-order mark. */
 #pragma once
 
-#include "server/formats/dataset.h"
+#include "server/formats/read_limits.h"
+#include "server/formats/text.h"
 
 struct text_file {
     struct span bytes;
@@ -17,6 +18,3 @@ typedef enum flow piece_taker(void *context, struct span piece, struct error *er
 /* FLOW_MORE means that the file has ended. No piece is empty. */
 enum flow decode_file(const struct text_file *file, piece_taker *take, void *context,
                       struct error *error);
-
-/* Refuses a size above the limit. */
-bool require_inflated_size(size_t size, const struct read_limits *limits, struct error *error);

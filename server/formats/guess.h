@@ -2,14 +2,9 @@
 #pragma once
 
 #include "server/formats/column_reader.h"
-#include "server/formats/notes.h"
 
 /* Revises the plans. True if some cell would now be read differently. */
 bool guess_plans(struct reading *reading);
-
-/* Once the whole file has been read by the final plans: refuses what is ambiguous or does not fit
- * its type, tells categories from free text, and notes each guess. */
-bool verdict_reach(struct reading *reading, struct notes *notes, struct error *error);
 
 /* Sums of evidence, for guess.c and verdict.c. */
 struct tally {

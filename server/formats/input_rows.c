@@ -1,5 +1,6 @@
 #include "server/formats/guess.h"
 #include "server/formats/input_form.h"
+#include "server/formats/verdict.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,6 @@
 #include "server/formats/npy.h"
 
 #include "core/base/numbers.h"
-#include "server/formats/decoder.h"
 
 #include <glib.h>
 #include <math.h>

@@ -2,7 +2,8 @@
  * are flattened into columns. */
 #pragma once
 
-#include "server/formats/dataset.h"
+#include "core/base/bytes.h"
+#include "server/formats/read_limits.h"
 
 #include <zip.h>
 

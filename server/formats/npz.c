@@ -1,8 +1,7 @@
 #include "core/base/numbers.h"
-#include "server/formats/csv_rows.h"
-#include "server/formats/guess.h"
 #include "server/formats/npy.h"
 #include "server/formats/upload.h"
+#include "server/formats/verdict.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 
 #include "server/formats/csv_options.h"
 #include "server/formats/dataset.h"
+#include "server/formats/read_limits.h"
 
 struct upload {
     struct span file;

@@ -1,3 +1,5 @@
+#include "server/formats/verdict.h"
+
 #include "server/formats/guess.h"
 
 #include <stdlib.h>
