@@ -27,8 +27,7 @@ struct training {
     int64_t batch_size; /* rows, or BATCH_FULL; "auto" leaves it unset */
     int64_t epochs, shuffle, seed, precision;
     struct early_stopping early_stopping;
-    double
-        averaging; /* beta of the average of the weights that is served; 0 serves the last ones */
+    double averaging; /* beta of the served average of the weights; 0 serves the last ones */
 };
 
 /* model_fields describes struct model_settings, and training_fields all of struct training but

@@ -14,9 +14,8 @@ struct column_list {
 struct fit_request {
     enum task task;
     struct column_list inputs, targets;
-    const bool
-        *categorical; /* by place in the table: take these as categories, whatever they are */
-    bool prune;       /* leave out ids, constants and free text, with a warning */
+    const bool *categorical; /* by place in the table: categories, whatever they hold */
+    bool prune;              /* leave out ids, constants and free text, with a warning */
     struct encoding encoding;
     struct holdout holdout;
 };

@@ -36,7 +36,8 @@ static double largest_code(size_t width)
 static struct summary summarize(const double *cells, size_t count)
 {
     double min = INFINITY, max = -INFINITY, fractions = 0, missing = 0;
-#pragma omp simd simdlen(8) reduction(min : min) reduction(max : max) reduction(+ : fractions, missing)
+#pragma omp simd simdlen(8) reduction(min : min) reduction(max : max)                              \
+    reduction(+ : fractions, missing)
     for (size_t i = 0; i < count; i++) {
         double cell = cells[i];
         min = cell < min ? cell : min;

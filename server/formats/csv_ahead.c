@@ -16,14 +16,15 @@ struct relay {
     const struct text_file *file;
     struct csv_dialect dialect;
     size_t *empty_after;
+    enum flow flow; /* with `error`, how the splitting ended; read once its thread is joined */
+    struct error error;
     struct bytes bundles[BUNDLES]; /* a ring; each holds copies of rows, end to end */
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
-    size_t filled, emptied;
+    size_t filled;  /* bundles so far; the splitter alone writes it, so reads it without the lock */
+    size_t emptied; /* likewise, by the taker */
     bool split_all, enough;
-    enum flow flow; /* how the splitting ended */
-    struct error error;
 };
 
 /* Hands on the bundle in hand, and waits for the next to be free. */
@@ -64,11 +65,10 @@ static enum flow bundle_row(void *context, const struct csv_row *row, struct err
 static void *split(void *context)
 {
     struct relay *relay = context;
-    enum flow flow = csv_rows_read(relay->file, relay->dialect, bundle_row, relay,
-                                   relay->empty_after, &relay->error);
+    relay->flow = csv_rows_read(relay->file, relay->dialect, bundle_row, relay, relay->empty_after,
+                                &relay->error);
     pthread_mutex_lock(&relay->lock);
     relay->filled++;
-    relay->flow = flow;
     relay->split_all = true;
     pthread_cond_signal(&relay->changed);
     pthread_mutex_unlock(&relay->lock);
@@ -78,8 +78,8 @@ static void *split(void *context)
 static enum flow take_bundle(struct bytes *bundle, row_taker *take, void *context,
                              struct error *error)
 {
-    const struct bytes rows =
-        *bundle; /* the next bundle, which is being written, shares its line */
+    /* A copy, since the bundle that is being written may share this one's cache line. */
+    const struct bytes rows = *bundle;
     enum flow flow = FLOW_MORE;
     for (size_t at = 0; at < rows.size && flow == FLOW_MORE;) {
         const struct csv_row *row = (const struct csv_row *)(rows.data + at);
@@ -106,8 +106,6 @@ static enum flow take_all(struct relay *relay, row_taker *take, void *context, s
         relay->enough = flow != FLOW_MORE;
         pthread_cond_signal(&relay->changed);
     }
-    if (flow == FLOW_MORE && (flow = relay->flow) == FLOW_FAILED)
-        *error = relay->error;
     pthread_mutex_unlock(&relay->lock);
     return flow;
 }
@@ -123,6 +121,12 @@ enum flow csv_rows_read_ahead(const struct text_file *file, struct csv_dialect d
         return csv_rows_read(file, dialect, take, context, empty_after, error);
     enum flow flow = take_all(&relay, take, context, error);
     pthread_join(splitter, NULL);
+    /* A fault in splitting lies after every row that was handed on, so it counts last. */
+    if (flow == FLOW_MORE) {
+        flow = relay.flow;
+        if (flow == FLOW_FAILED)
+            *error = relay.error;
+    }
     for (size_t i = 0; i < BUNDLES; i++)
         free(relay.bundles[i].data);
     pthread_cond_destroy(&relay.changed);

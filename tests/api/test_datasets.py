@@ -101,8 +101,8 @@ def test_a_large_file_names_its_first_fault(daemon, large):
     """One thread finds bad quotes, ahead of the one that finds ragged rows."""
     lines = large[0].splitlines(keepends=True)
     ragged, misquoted = "x\n", '"x"y,1\n'
-    for first, second, code in [(ragged, misquoted, "ragged_row"), (misquoted, ragged, "bad_quote")]:
-        reply = daemon.post("/v1/datasets", "".join([*lines[:30000], first, second, *lines[30000:]]))
+    for code, faults in [("ragged_row", ragged + misquoted), ("bad_quote", misquoted + ragged)]:
+        reply = daemon.post("/v1/datasets", "".join([*lines[:30000], faults, *lines[30000:]]))
         assert (reply.json["code"], reply.json["detail"][:10]) == (code, "line 30001")
 
 
