@@ -56,6 +56,24 @@ def test_values_that_are_not_finite_are_missing(daemon):
     assert "infinite" in dataset["warnings"][0]
 
 
+@pytest.mark.parametrize("rows", [3, 8, 37])
+def test_every_packing_is_exact_wherever_a_cell_is_missing(daemon, rows):
+    """Each kind of column spans just what a packing holds, or just more."""
+    tops = [0, 254, 255, 256, 65534, 65535, 65536, 2**32 - 2, 2**32 - 1, 2**32, 2**50, 2**60]
+    kinds = [(np.linspace(0, top, rows).round() - 7) / scale for top in tops for scale in (1, 100)]
+    thirds = np.arange(rows) / 3
+    kinds += [thirds, thirds.astype("f4"), thirds * 1e300, thirds * 1e-300]
+    gaps = [[], [0], [1], [rows - 1], list(range(rows))]
+    x = np.transpose([np.where(np.isin(range(rows), gap), np.nan, kind)
+                      for kind in kinds for gap in gaps])
+    dataset = daemon.upload(npz(x=x, y=np.zeros(rows)))
+    np.testing.assert_array_equal(np.array(cells(daemon, dataset), float)[:, :-1], x)
+    for column, values in zip(dataset["columns"], x.T):
+        present = values[~np.isnan(values)].tolist()
+        assert (column["missing"], column["min"], column["max"]) == (
+            rows - len(present), min(present, default=None), max(present, default=None))
+
+
 def zipped(name, content):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
