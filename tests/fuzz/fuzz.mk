@@ -3,7 +3,8 @@
 FUZZ_SECONDS ?= 600
 FUZZ_ALL := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_TARGETS ?= $(FUZZ_ALL)
-SANITIZE_fuzz := $(SANITIZE_asan) -fsanitize=fuzzer-no-link
+# Instrumented loops do not vectorize, and clang would warn of each.
+SANITIZE_fuzz := $(SANITIZE_asan) -fsanitize=fuzzer-no-link -Wno-pass-failed
 
 .PHONY: fuzz
 fuzz:
