@@ -35,7 +35,7 @@ static bool dissolve(struct executor *executor, int64_t bundle, const struct err
                      struct error *error)
 {
     struct dissolution dissolution = {bundle, failure, {0}};
-    bool ok = store_write(executor->service->store, write_dissolution, &dissolution, error);
+    bool ok = store_write_freeing(executor->service->store, write_dissolution, &dissolution, error);
     const struct claim *jobs = (const struct claim *)dissolution.jobs.data;
     for (size_t i = 0; ok && i < dissolution.jobs.size / sizeof *jobs; i++)
         jobs_announce(executor->service->jobs, &jobs[i]);

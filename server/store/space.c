@@ -7,6 +7,10 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+/* It outlives the daemon, as even opening the database needs room. Its blocks lie past its end, so
+ * copies of the folder don't carry them. */
+#define RESERVE_NAME "descentd.reserve"
+
 enum {
     RESERVE_BYTES = 16 << 20, /* or an eighth of a small disk */
     FREE_PAGES_KEPT = 32,     /* too few to be worth a checkpoint */
@@ -33,7 +37,7 @@ static bool hold_reserve(struct space *space)
 {
     for (int64_t piece = space->reserve_bytes; space->held_bytes < space->reserve_bytes;) {
         piece = MIN(piece, space->reserve_bytes - space->held_bytes);
-        if (fallocate(space->reserve, 0, space->held_bytes, piece) == 0)
+        if (fallocate(space->reserve, FALLOC_FL_KEEP_SIZE, space->held_bytes, piece) == 0)
             space->held_bytes += piece;
         else if (errno != ENOSPC && errno != EDQUOT)
             return true; /* this file system keeps no reserves */
@@ -53,24 +57,23 @@ static void make_room(struct space *space)
         space->held_bytes = 0;
 }
 
+void space_release_reserve(int folder)
+{
+    unlinkat(folder, RESERVE_NAME, 0);
+}
+
 void space_open(struct space *space, struct db *db, int folder)
 {
     *space = (struct space){.db = db, .reserve_bytes = RESERVE_BYTES};
     struct statvfs disk;
     if (fstatvfs(folder, &disk) == 0 && disk.f_blocks)
         space->reserve_bytes = (int64_t)MIN(RESERVE_BYTES, disk.f_blocks * disk.f_frsize / 8);
-    space->reserve = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    space->reserve = openat(folder, RESERVE_NAME, O_CREAT | O_RDWR | O_CLOEXEC, 0600);
     space->checkpoint_at = wal_limit(space);
     sqlite3_wal_hook(db->handle, note_wal_pages, space);
     g_autofree char *limit =
         g_strdup_printf("PRAGMA journal_size_limit = %d", (int)space->reserve_bytes);
     db_script(db, limit);
-}
-
-void space_close(struct space *space)
-{
-    if (space->reserve >= 0)
-        close(space->reserve);
 }
 
 bool space_admit(struct space *space, enum write_kind kind, struct error *error)
@@ -124,4 +127,13 @@ bool space_tidy(struct space *space)
     if (!space->shrinking)
         hold_reserve(space);
     return space->shrinking;
+}
+
+void space_close(struct space *space)
+{
+    make_room(space);
+    checkpoint(space, SQLITE_CHECKPOINT_TRUNCATE);
+    hold_reserve(space);
+    if (space->reserve >= 0)
+        close(space->reserve);
 }

@@ -6,13 +6,16 @@
 
 struct space {
     struct db *db;
-    int reserve; /* a file without a name, or -1 if the file system has no such thing */
+    int reserve; /* a descriptor, or -1 if the file could not be made */
     int64_t reserve_bytes, held_bytes;
     int wal_pages, checkpoint_at;
     bool shrinking; /* free pages are being given back */
 };
 
+/* Before the database is opened: gives it the room that the last daemon kept. */
+void space_release_reserve(int folder);
 void space_open(struct space *space, struct db *db, int folder);
+/* Writes the WAL back, and leaves the reserve for the next start. */
 void space_close(struct space *space);
 
 /* Before a write: refuses it if it would eat the reserve, or makes room if it frees space. */

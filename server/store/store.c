@@ -1,5 +1,6 @@
 #include "server/store/connection.h"
 #include "server/store/migrate.h"
+#include "server/store/space.h"
 #include "server/store/writer.h"
 
 #include <errno.h>
@@ -53,6 +54,7 @@ struct store *store_open(const char *folder, struct error *error)
     store->backup_path = g_build_filename(base, folder, BACKUP_NAME, NULL);
     if (!lock_folder(store, folder, error))
         goto failed;
+    space_release_reserve(store->folder);
     store->writing = db_open(store->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
     if (!migrate(store->writing, store->path, error))
         goto failed;

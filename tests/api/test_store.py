@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import eventually
+from harness.fake_slurm import FakeSlurm
 from harness.samples import outcome, quadrants
 from harness.store import SOAK, assert_intact, read_only, stored_bytes
 
@@ -130,6 +131,47 @@ def test_a_disk_that_the_daemon_filled_can_be_emptied_through_the_api(small_disk
     eventually(lambda: stored_bytes(daemon) < 2e6)
     daemon.upload(table)
     assert_intact(daemon)
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_daemon_starts_and_deletes_on_a_disk_that_filled_while_it_was_down(
+        small_disk, start_daemon, end):
+    daemon = start_daemon(data_dir=small_disk / "d")
+    daemon.upload(TABLE, name="table")
+    job = daemon.submit(**{**JOB, "epochs": 10**6})
+    eventually(lambda: daemon.job(job)["progress"]["step"])
+    getattr(daemon, end)()
+    fill(small_disk)
+    daemon.start().delete(f"/v1/jobs/{job['id']}").expect(204)
+    daemon.stop()
+    fill(small_disk)
+    daemon.start().delete("/v1/datasets/table").expect(204)
+    assert daemon.get("/v1/datasets").expect(200)["datasets"] == []
+    assert_intact(daemon)
+
+
+def test_a_stop_on_a_full_disk_leaves_all_the_data_in_one_file(small_disk, start_daemon):
+    daemon = start_daemon(data_dir=small_disk / "d")
+    daemon.upload(quadrants(60_000))
+    fill(small_disk)
+    daemon.stop()
+    assert stored_bytes(daemon) == stored_bytes(daemon, "descentd.db")
+
+
+def test_a_job_on_a_cluster_can_be_cancelled_on_a_full_disk(
+        small_disk, start_daemon, tmp_path_factory):
+    slurm = FakeSlurm(tmp_path_factory.mktemp("slurm"))
+    daemon = start_daemon(data_dir=small_disk / "d", env=slurm.env)
+    daemon.upload(TABLE, name="table")
+    job = daemon.submit(**{**JOB, "epochs": 10**6})
+    with slurm.worker(1):
+        eventually(lambda: daemon.job(job)["progress"]["step"])
+    # Another program has taken most of the reserve, so only writes that stop work go through.
+    daemon.stop()
+    (daemon.data_dir / "descentd.reserve").write_bytes(bytes(1_000_000))
+    fill(small_disk)
+    daemon.start().post("/v1/jobs", JOB).expect(507)
+    assert daemon.post(f"/v1/jobs/{job['id']}/cancel").expect(200)["state"] == "cancelled"
 
 
 def test_a_daemon_starts_from_a_backup_taken_in_mid_job(start_daemon, tmp_path):
