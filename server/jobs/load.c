@@ -62,6 +62,7 @@ bool jobs_open_plan(struct jobs *jobs, const char *id, struct job_plan *plan, st
 void jobs_close_plan(struct jobs *jobs, struct job_plan *plan)
 {
     job_plan_close(jobs->features, plan);
+    feature_cache_trim(jobs->features); /* the workers do this only after work of their own */
 }
 
 static bool require_model(const struct job *job, struct error *error)

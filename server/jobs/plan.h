@@ -10,7 +10,7 @@
  * thread may use it. */
 struct feature_cache *feature_cache_new(void);
 void feature_cache_free(struct feature_cache *cache);
-/* Frees the features that no job is using. Call it once the workers have been idle for a while. */
+/* Frees the features that no job is using. */
 void feature_cache_trim(struct feature_cache *cache);
 
 struct job_plan {
