@@ -1,6 +1,7 @@
 #include "server/wakeups.h"
 
 #include "server/clock.h"
+#include "server/thread.h"
 
 #include <glib.h>
 #include <math.h>
@@ -64,23 +65,14 @@ static struct waiter *take_due(struct wakeups *wakeups, double now)
     return due;
 }
 
-static void sleep_until(struct wakeups *wakeups, double deadline)
-{
-    double whole;
-    double fraction = modf(deadline, &whole);
-    struct timespec moment = {.tv_sec = (time_t)whole, .tv_nsec = (long)(fraction * 1e9)};
-    pthread_cond_timedwait(&wakeups->sooner, &wakeups->lock, &moment);
-}
-
 static void *run_timer(void *argument)
 {
-    enum { LONGEST_SLEEP_SECONDS = 3600 };
     struct wakeups *wakeups = argument;
     for (bool closed = false; !closed;) {
         pthread_mutex_lock(&wakeups->lock);
         double now;
         while ((now = clock_seconds()) < wakeups->next_deadline && !wakeups->closed)
-            sleep_until(wakeups, fmin(wakeups->next_deadline, now + LONGEST_SLEEP_SECONDS));
+            thread_wait_until(&wakeups->sooner, &wakeups->lock, wakeups->next_deadline);
         closed = wakeups->closed;
         struct waiter *due = take_due(wakeups, closed ? INFINITY : now);
         pthread_mutex_unlock(&wakeups->lock);
@@ -94,15 +86,10 @@ struct wakeups *wakeups_new(struct error *error)
     struct wakeups *wakeups = g_new0(struct wakeups, 1);
     wakeups->next_deadline = INFINITY;
     pthread_mutex_init(&wakeups->lock, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&wakeups->sooner, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-    if (pthread_create(&wakeups->timer, NULL, run_timer, wakeups) == 0)
+    thread_condition_init(&wakeups->sooner);
+    if (thread_start(&wakeups->timer, run_timer, wakeups, "the timer", error))
         return wakeups;
     g_free(wakeups);
-    (void)error_set(error, ERROR_NO_MEMORY, "out_of_memory", "can't start a thread");
     return NULL;
 }
 

@@ -3,6 +3,7 @@
 #include "server/jobs/pool.h"
 #include "server/log.h"
 #include "server/store/datasets.h"
+#include "server/thread.h"
 #include "server/wakeups.h"
 
 #include <glib.h>
@@ -26,7 +27,8 @@ static void stop_attempts(struct jobs *jobs, const char *topic)
     pthread_cond_broadcast(&jobs->changed);
     for (struct worker *worker = jobs->workers; worker < jobs->workers + jobs->worker_count;
          worker++) {
-        while (works_on(worker, topic) && worker->stop && pool_wait(jobs, &jobs->changed, deadline))
+        while (works_on(worker, topic) && worker->stop &&
+               thread_wait_until(&jobs->changed, &jobs->lock, deadline))
             continue;
     }
     pthread_mutex_unlock(&jobs->lock);

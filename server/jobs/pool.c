@@ -3,15 +3,10 @@
 #include "server/clock.h"
 #include "server/log.h"
 #include "server/store/bundles.h"
+#include "server/thread.h"
 #include "server/wakeups.h"
 
 #include <glib.h>
-
-bool pool_wait(struct jobs *jobs, pthread_cond_t *condition, double deadline)
-{
-    struct timespec until = clock_moment(deadline);
-    return pthread_cond_timedwait(condition, &jobs->lock, &until) == 0;
-}
 
 static size_t local_workers(const struct config *config)
 {
@@ -24,31 +19,25 @@ static struct jobs *jobs_new(const struct service *service)
     struct jobs *jobs = g_malloc0(sizeof *jobs + workers * sizeof *jobs->workers);
     jobs->service = service;
     jobs->has_offer = true;
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_mutex_init(&jobs->lock, NULL);
-    pthread_cond_init(&jobs->offered, &monotonic);
-    pthread_cond_init(&jobs->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    thread_condition_init(&jobs->offered);
+    thread_condition_init(&jobs->changed);
     return jobs;
 }
 
 static bool start_workers(struct jobs *jobs, struct error *error)
 {
-    int status = 0;
+    bool ok = true;
     pthread_mutex_lock(&jobs->lock);
-    while (status == 0 && jobs->worker_count < local_workers(jobs->service->config)) {
+    while (ok && jobs->worker_count < local_workers(jobs->service->config)) {
         struct worker *worker = &jobs->workers[jobs->worker_count];
         worker->jobs = jobs;
-        status = pthread_create(&worker->thread, NULL, worker_main, worker);
-        jobs->worker_count += status == 0;
+        ok = thread_start(&worker->thread, worker_main, worker, "each of --workers", error);
+        jobs->worker_count += ok;
     }
     jobs->live_workers = jobs->worker_count;
     pthread_mutex_unlock(&jobs->lock);
-    return status == 0 ||
-           error_set(error, ERROR_INTERNAL, "no_thread",
-                     "can't start a worker: %s; lower --workers", g_strerror(status));
+    return ok;
 }
 
 static bool recover(struct db *db, void *context, struct error *error)
@@ -95,7 +84,7 @@ bool jobs_stop(struct jobs *jobs, double seconds)
         jobs->workers[i].stop = true;
     pthread_cond_broadcast(&jobs->offered);
     pthread_cond_broadcast(&jobs->changed);
-    while (jobs->live_workers > 0 && pool_wait(jobs, &jobs->changed, deadline))
+    while (jobs->live_workers > 0 && thread_wait_until(&jobs->changed, &jobs->lock, deadline))
         continue;
     bool stopped = jobs->live_workers == 0;
     pthread_mutex_unlock(&jobs->lock);
@@ -129,7 +118,8 @@ enum offer jobs_await_offer(struct jobs *jobs, double seconds)
 {
     double deadline = clock_seconds() + seconds;
     pthread_mutex_lock(&jobs->lock);
-    while (!jobs->has_offer && !jobs->stopping && pool_wait(jobs, &jobs->offered, deadline))
+    while (!jobs->has_offer && !jobs->stopping &&
+           thread_wait_until(&jobs->offered, &jobs->lock, deadline))
         continue;
     enum offer offer = jobs->stopping ? OFFER_STOPPING : jobs->has_offer ? OFFER_MADE : OFFER_NONE;
     jobs->has_offer = false;

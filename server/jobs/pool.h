@@ -43,9 +43,6 @@ struct jobs {
 /* The thread of a struct worker. */
 void *worker_main(void *argument);
 
-/* Waits on one of the pool's conditions, until clock_seconds reaches `deadline`. False if it did.
- */
-bool pool_wait(struct jobs *jobs, pthread_cond_t *condition, double deadline);
 /* Reads the row of a worker's job for polls to copy, or forgets it. */
 void pool_show(struct worker *worker, bool running);
 /* The memory of the running jobs, and of `extra` if given. Needs the lock. */

@@ -4,6 +4,7 @@
 #include "server/jobs/pool.h"
 #include "server/jobs/submission.h"
 #include "server/log.h"
+#include "server/thread.h"
 #include "server/wakeups.h"
 
 #include <glib.h>
@@ -11,8 +12,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static const double REPORT_SECONDS = 0.25, RETRY_SECONDS = 0.25, IDLE_SECONDS = 5,
-                    LONG_SECONDS = 3600;
+static const double REPORT_SECONDS = 0.25, RETRY_SECONDS = 0.25, IDLE_SECONDS = 5;
 enum {
     NICENESS = 10,       /* so that requests are answered while every core trains */
     SUSPECT_CRASHES = 2, /* a job with this many runs alone, until it has made progress */
@@ -137,7 +137,8 @@ static bool await_report(void *context)
             pthread_cond_wait(&jobs->changed, &jobs->lock);
         bool retries = failure->kind != ERROR_NONE && failure->kind != ERROR_CONFLICT;
         for (double until = clock_seconds() + RETRY_SECONDS;
-             retries && tries > 0 && !worker->stop && pool_wait(jobs, &jobs->changed, until);)
+             retries && tries > 0 && !worker->stop &&
+             thread_wait_until(&jobs->changed, &jobs->lock, until);)
             continue;
         pthread_mutex_unlock(&jobs->lock);
         if (!retries || (tries > 0 && worker->stop))
@@ -153,7 +154,7 @@ static void sleep_before_retry(struct jobs *jobs)
 {
     pthread_mutex_lock(&jobs->lock);
     for (double until = clock_seconds() + RETRY_SECONDS;
-         !jobs->stopping && pool_wait(jobs, &jobs->changed, until);)
+         !jobs->stopping && thread_wait_until(&jobs->changed, &jobs->lock, until);)
         continue;
     pthread_mutex_unlock(&jobs->lock);
 }
@@ -205,9 +206,8 @@ static bool await_offer(struct jobs *jobs)
     if (offer == OFFER_NONE) {
         feature_cache_trim(jobs->features);
         malloc_trim(0);
+        offer = jobs_await_offer(jobs, INFINITY);
     }
-    while (offer == OFFER_NONE)
-        offer = jobs_await_offer(jobs, LONG_SECONDS);
     return offer == OFFER_MADE;
 }
 

@@ -5,8 +5,7 @@
 #include "server/log.h"
 #include "server/secret.h"
 #include "server/slurm/commands.h"
-
-#include <pthread.h>
+#include "server/thread.h"
 
 static const double LOOK_SECONDS = 2;
 
@@ -223,11 +222,8 @@ struct executor *executor_start(struct service *service, const char *url, struct
     *executor = (struct executor){.service = service,
                                   .url = url_for_nodes(service->config, url),
                                   .seemed_over = g_hash_table_new(g_str_hash, g_str_equal)};
-    int status = pthread_create(&executor->thread, NULL, execute, executor);
-    if (status == 0)
+    if (thread_start(&executor->thread, execute, executor, "the executor", error))
         return executor;
-    error_record(error, ERROR_INTERNAL, "no_thread", "", "can't start the executor: %s",
-                 g_strerror(status));
     executor_free(executor);
     return NULL;
 }
@@ -236,10 +232,7 @@ bool executor_stop(struct executor *executor, double deadline)
 {
     if (!executor)
         return true;
-    /* By the wall clock, as ThreadSanitizer knows no other timed join. */
-    struct timespec until =
-        clock_moment((double)g_get_real_time() / G_USEC_PER_SEC + deadline - clock_seconds());
-    if (pthread_timedjoin_np(executor->thread, NULL, &until) != 0)
+    if (!thread_join_until(executor->thread, deadline))
         return false;
     executor_free(executor);
     return true;

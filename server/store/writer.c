@@ -2,6 +2,7 @@
 
 #include "server/store/connection.h"
 #include "server/store/space.h"
+#include "server/thread.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -148,14 +149,10 @@ struct writer *writer_start(struct db *db, int folder, struct error *error)
                               .submitted = PTHREAD_COND_INITIALIZER,
                               .end = &writer->waiting};
     space_open(&writer->space, db, folder);
-    int status = pthread_create(&writer->thread, NULL, write_forever, writer);
-    if (status != 0) {
-        error_record(error, ERROR_INTERNAL, "no_thread", "", "can't start the writing thread: %s",
-                     g_strerror(status));
-        writer_free(writer);
-        return NULL;
-    }
-    return writer;
+    if (thread_start(&writer->thread, write_forever, writer, "the writer", error))
+        return writer;
+    writer_free(writer);
+    return NULL;
 }
 
 void writer_stop(struct writer *writer)

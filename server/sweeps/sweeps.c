@@ -6,6 +6,7 @@
 #include "server/store/sweeps.h"
 #include "server/sweeps/advance.h"
 #include "server/sweeps/begin.h"
+#include "server/thread.h"
 #include "server/wakeups.h"
 
 #include <glib.h>
@@ -104,8 +105,7 @@ struct sweeps *sweeps_start(const struct service *service, struct error *error)
     pthread_mutex_init(&sweeps->lock, NULL);
     pthread_cond_init(&sweeps->changed, NULL);
     if (watch_unended(sweeps, error) &&
-        (pthread_create(&sweeps->thread, NULL, run_watches, sweeps) == 0 ||
-         error_set(error, ERROR_INTERNAL, "no_thread", "can't start the sweeps' thread")))
+        thread_start(&sweeps->thread, run_watches, sweeps, "the sweeps", error))
         return sweeps;
     sweeps_free(sweeps);
     return NULL;
