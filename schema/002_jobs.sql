@@ -36,6 +36,7 @@ CREATE TABLE jobs (
     lone_crashes INTEGER NOT NULL DEFAULT 0, -- those in which no other job was running
     kernel TEXT,
     precision TEXT,
+    node TEXT, -- where it last ran, if not in the daemon
 
     status INTEGER NOT NULL DEFAULT 0, -- 0 going, 1 finished, 2 stopped early, 3 diverged
     step INTEGER NOT NULL DEFAULT 0,

@@ -1,6 +1,3 @@
--- Where a job last ran, if not in the daemon.
-ALTER TABLE jobs ADD COLUMN node TEXT;
-
 -- Jobs that were handed to a scheduler together, for one worker to run in turn.
 CREATE TABLE bundles (
     key INTEGER PRIMARY KEY AUTOINCREMENT,
