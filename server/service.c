@@ -45,8 +45,7 @@ void service_close(struct service *service)
     sweeps_stop(service->sweeps);
     jobs_free(service->jobs);
     model_cache_free(service->models);
-    if (service->store)
-        store_close(service->store);
+    store_close(service->store);
     wakeups_free(service->wakeups);
     sweeps_free(service->sweeps);
 }

@@ -20,8 +20,7 @@ struct attempt_host {
     double report_seconds;
 };
 
-/* True if the last report, which ends the attempt, was stored. Empties the assignment as it goes.
- */
+/* True if the report that ends the attempt was stored. Empties the assignment as it goes. */
 bool attempt_run(struct assignment *assignment, const struct attempt_host *host);
 /* Ends an attempt that could not be set up. */
 bool attempt_fail(const struct error *cause, const struct attempt_host *host);

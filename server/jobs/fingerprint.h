@@ -3,8 +3,7 @@
 
 #include "core/base/bytes.h"
 #include "core/base/error.h"
-
-enum { FINGERPRINT_SIZE = 33 };
+#include "server/store/stamp.h"
 
 /* Appends a run of bytes, so that where it ends is part of the fingerprint. */
 void fingerprint_add(struct bytes *values, const void *data, size_t size);

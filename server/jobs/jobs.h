@@ -1,6 +1,5 @@
 /* The life of jobs: a queue, the threads that train, and what is asked of them. Any thread may call
- * any of these. Each change of a job's state is announced under its id and its sweep's (wakeups.h).
- */
+ * these. Each change of a job's state is announced under its id and its sweep's (wakeups.h). */
 #pragma once
 
 #include "server/jobs/assignment.h"
@@ -12,11 +11,6 @@ struct jobs *jobs_start(const struct service *service, struct error *error);
 /* Checkpoints the running jobs and ends the workers. False if some were still busy after `seconds`;
  * then only exiting is safe. */
 bool jobs_stop(struct jobs *jobs, double seconds);
-/* Tells those who wait on the job, or on its sweep, that its state has changed. */
-void jobs_announce(struct jobs *jobs, const struct claim *claim);
-/* Clear the assignment whatever the outcome. */
-bool jobs_read_assignment(struct jobs *jobs, const struct claim *claim,
-                          struct assignment *assignment, struct error *error);
 void jobs_free(struct jobs *jobs);
 
 /* Call after a commit that has queued jobs. */
@@ -25,6 +19,11 @@ void jobs_wake(struct jobs *jobs);
 enum offer { OFFER_NONE, OFFER_MADE, OFFER_STOPPING };
 /* For a worker, or an executor in place of them: waits up to `seconds` for jobs_wake. */
 enum offer jobs_await_offer(struct jobs *jobs, double seconds);
+/* Tells those who wait on the job, or on its sweep, that its state has changed. */
+void jobs_announce(struct jobs *jobs, const struct claim *claim);
+/* Clear the assignment whatever the outcome. */
+bool jobs_read_assignment(struct jobs *jobs, const struct claim *claim,
+                          struct assignment *assignment, struct error *error);
 
 /* Fills `job`, which the caller clears. A running job's progress is ahead of what is stored. */
 bool jobs_get(struct jobs *jobs, const char *id, struct job *job, struct error *error);

@@ -8,7 +8,7 @@
 
 struct shared_features {
     struct shared_features *next;
-    char key[FEATURES_KEY_SIZE];
+    char key[FINGERPRINT_SIZE];
     size_t users;
     bool ready; /* until then its one user is encoding it */
     struct training_data data;

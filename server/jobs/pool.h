@@ -1,6 +1,5 @@
 /* What the files behind jobs.h share. The queue itself is the table of jobs: a worker claims the
- * next in a write, so claims and users' actions have one order. Memory holds only what is running.
- */
+ * next in a write, so claims and users' actions have one order. Memory holds only what runs. */
 #pragma once
 
 #include "server/jobs/jobs.h"

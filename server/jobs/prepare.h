@@ -23,8 +23,6 @@ struct job_limits {
     size_t threads; /* that the run may use, which decides its buffers */
 };
 
-enum { FEATURES_KEY_SIZE = FINGERPRINT_SIZE };
-
 struct prepared_job {
     struct job_blobs blobs;
     struct texts warnings;
@@ -34,7 +32,7 @@ struct prepared_job {
     /* The job needs run_bytes of its own, and feature_bytes that it shares with every running job
      * of the same features_key. */
     size_t run_bytes, feature_bytes;
-    char features_key[FEATURES_KEY_SIZE];
+    char features_key[FINGERPRINT_SIZE];
 };
 
 /* Resolves `spec` in place. `parent` is the encoder and served network of the job that

@@ -9,7 +9,7 @@ struct holdout job_holdout(const struct job_spec *spec);
 
 struct job_source {
     struct data_source data;
-    char features_key[FEATURES_KEY_SIZE]; /* equal for jobs whose examples are equal */
+    char features_key[FINGERPRINT_SIZE]; /* equal for jobs whose examples are equal */
     struct encoder *encoder;
     char *weight_key;
     double *class_weights;

@@ -7,9 +7,6 @@
 
 #include <glib.h>
 
-_Static_assert((int)FEATURES_KEY_ROOM == (int)FEATURES_KEY_SIZE,
-               "a footprint holds a features key");
-
 static void close_dataset(struct open_dataset *open)
 {
     free(open->reference);

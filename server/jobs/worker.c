@@ -31,8 +31,7 @@ static bool may_start(const struct jobs *jobs, const struct claim *claim)
 }
 
 /* The worker is busy from within the write, so an action that is committed after it finds the
- * worker. A job that must wait for memory holds up those behind it, or small jobs could starve it.
- */
+ * worker. A job that waits for memory holds up those behind it, or small jobs could starve it. */
 static bool claim_next(struct db *db, void *context, struct error *error)
 {
     struct worker *worker = context;
@@ -124,8 +123,7 @@ static bool is_ready(void *context)
     return ready;
 }
 
-/* While the disk is full or failing, this holds the job and tries again, until it is told to stop.
- */
+/* While the disk is full or failing, holds the job and tries again, until it is told to stop. */
 static bool await_report(void *context)
 {
     struct worker *worker = context;

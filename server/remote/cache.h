@@ -4,7 +4,6 @@
 #include "server/formats/dataset.h"
 #include "server/remote/client.h"
 
-/* Opens the copy in `folder`, fetching it first if it is not there. Workers may share the folder.
- */
+/* Opens the copy in `folder`, fetching it first if need be. Workers may share the folder. */
 struct dataset *cache_open_dataset(const char *folder, const struct client *client,
                                    const char *digest, struct error *error);

@@ -12,8 +12,7 @@ struct client {
     const char *token; /* may be NULL */
     /* A PEM file to trust in place of the system's authorities; may be NULL. */
     const char *authority;
-    /* The daemon is on this host, and its certificate names it as others see it: don't check that.
-     */
+    /* Skips checking the certificate: the daemon is on this host, but named as others see it. */
     bool local;
 };
 

@@ -5,6 +5,7 @@
 #include "server/jobs/assignment.h"
 #include "server/secret.h"
 #include "server/store/bundles.h"
+#include "server/store/datasets.h"
 
 /* The answer to a claim. */
 struct grant {

@@ -208,17 +208,3 @@ int64_t store_job_dataset(struct db *db, int64_t job, const char *digest)
                      "validation_dataset) WHERE jobs.key = ? AND hex(digest) = ?",
                      db_integer(job), db_text(digest));
 }
-
-bool store_next_part(struct db *db, int64_t dataset, struct part_place *place, struct cursor *part)
-{
-    sqlite3_stmt *row =
-        db_query(db,
-                 "SELECT kind, position, data FROM dataset_parts WHERE dataset = ? AND (kind, "
-                 "position) > (?, ?) ORDER BY kind, position LIMIT 1",
-                 db_integer(dataset), db_integer(place->kind), db_integer(place->position));
-    if (!db_next(db, row))
-        return false;
-    *place = (struct part_place){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
-    *part = db_column_blob(row, 2);
-    return true;
-}

@@ -9,8 +9,7 @@ struct bundle {
     int64_t key;
     char handle[HANDLE_SIZE];
     bool of_sweep;
-    bool needed; /* some job of it is still meant to run, or its worker is about to find that none
-                    is */
+    bool needed; /* a job of it is still meant to run, or its worker is about to claim */
     bool progressed, withdrawn;
 };
 
@@ -52,11 +51,3 @@ bool store_remote_report(struct db *db, const struct claim *claim, const struct 
 void store_job_digests(struct db *db, int64_t job, char digests[2][DIGEST_SIZE]);
 /* The key of the job's data set with that digest, or 0. */
 int64_t store_job_dataset(struct db *db, int64_t job, const char *digest);
-
-struct part_place {
-    int64_t kind, position;
-};
-
-/* Moves `place` on to the data set's next part, which stays valid for the read. False after the
- * last. */
-bool store_next_part(struct db *db, int64_t dataset, struct part_place *place, struct cursor *part);

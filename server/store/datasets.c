@@ -62,6 +62,20 @@ static bool get_part(void *context, enum part_kind kind, size_t *position, struc
     return store_read_end(db, found, error);
 }
 
+bool store_next_part(struct db *db, int64_t dataset, struct part_place *place, struct cursor *part)
+{
+    sqlite3_stmt *row =
+        db_query(db,
+                 "SELECT kind, position, data FROM dataset_parts WHERE dataset = ? AND (kind, "
+                 "position) > (?, ?) ORDER BY kind, position LIMIT 1",
+                 db_integer(dataset), db_integer(place->kind), db_integer(place->position));
+    if (!db_next(db, row))
+        return false;
+    *place = (struct part_place){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+    *part = db_column_blob(row, 2);
+    return true;
+}
+
 /* Ends the read. A key of 0 has its error already. */
 static struct dataset *open_key(struct store *store, struct db *db, int64_t key,
                                 struct error *error)

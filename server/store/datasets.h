@@ -14,9 +14,16 @@ bool store_find_dataset(struct db *db, const char *reference, char id[ID_SIZE],
  * of rows at a time, and no transaction between reads; so call this and table.read outside one. */
 struct dataset *store_open_dataset(struct store *store, const char *reference, char *id,
                                    struct error *error);
-/* The same for its columns and habits alone, which outlive a deletion while a job refers to them.
- */
+/* The same for its columns and habits alone, which outlive a deletion while a job needs them. */
 struct dataset *store_open_description(struct store *store, const char *id, struct error *error);
+
+struct part_place {
+    int64_t kind, position;
+};
+
+/* Moves `place` on to the data set's next part, which stays valid for the read. False after the
+ * last. */
+bool store_next_part(struct db *db, int64_t dataset, struct part_place *place, struct cursor *part);
 
 /* What the API shows of a data set. */
 struct dataset_record {

@@ -24,12 +24,11 @@ struct db_value {
     size_t size;
 };
 
+/* NaN and a null text are stored as NULL. */
 #define db_null() ((struct db_value){.type = SQLITE_NULL})
 #define db_integer(value) ((struct db_value){.type = SQLITE_INTEGER, .integer = (int64_t)(value)})
-#define db_real(value)                                                                             \
-    ((struct db_value){.type = SQLITE_FLOAT, .real = (value)})                 /* NaN is NULL      \
-                                                                                */
-#define db_text(text) ((struct db_value){.type = SQLITE_TEXT, .data = (text)}) /* may be NULL */
+#define db_real(value) ((struct db_value){.type = SQLITE_FLOAT, .real = (value)})
+#define db_text(text) ((struct db_value){.type = SQLITE_TEXT, .data = (text)})
 #define db_blob(start, length)                                                                     \
     ((struct db_value){.type = SQLITE_BLOB, .data = (start), .size = (length)})
 

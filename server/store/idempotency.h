@@ -6,7 +6,7 @@
 
 struct idempotency {
     const char *key; /* NULL if the request has none */
-    char fingerprint[33];
+    char fingerprint[FINGERPRINT_SIZE];
 };
 
 /* Gives the id of what the key made, or "". Fails if the key came with another request. */

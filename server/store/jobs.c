@@ -184,7 +184,7 @@ bool store_put_job_blob(struct db *db, int64_t job, enum job_blob kind, const st
     db_run(db, "DELETE FROM job_blobs WHERE job = ? AND kind = ?", db_integer(job),
            db_integer(kind));
     g_autofree char *insert = g_strdup_printf("INSERT INTO job_blobs VALUES (?, %d, ?, ?)", kind);
-    return bytes->size == 0 ? db_ok(db) : db_put_chunks(db, insert, job, bytes->data, bytes->size);
+    return db_put_chunks(db, insert, job, bytes->data, bytes->size);
 }
 
 bool store_require_dataset_unused(struct db *db, const char *dataset_id, struct error *error)

@@ -11,12 +11,10 @@
 
 #include <jansson.h>
 
-enum { FEATURES_KEY_ROOM = 33 };
-
 /* What a running job takes from the memory budget. Jobs with one key share their features. */
 struct footprint {
     int64_t run_bytes, feature_bytes;
-    char features_key[FEATURES_KEY_ROOM];
+    char features_key[FINGERPRINT_SIZE];
 };
 
 struct new_job {
@@ -78,8 +76,7 @@ static inline bool report_is_durable(const struct report *report)
     return report->checkpoint.size > 0 || report->next != JOB_RUNNING;
 }
 
-/* Fails as a conflict with the code "stale_attempt" if the job is gone, or no longer the claim's.
- */
+/* Fails as the conflict "stale_attempt" if the job is gone, or no longer the claim's. */
 bool store_report(struct db *db, const struct claim *claim, const struct report *report,
                   struct error *error);
 /* At start-up, releases the jobs that were running, and pauses one that keeps crashing. */

@@ -1,9 +1,9 @@
-/* Ids and times, as rows hold them. */
+/* Ids, fingerprints and times, as rows hold them. */
 #pragma once
 
 #include <stdint.h>
 
-enum { ID_SIZE = 24 };
+enum { ID_SIZE = 24, FINGERPRINT_SIZE = 33 };
 
 /* A new id such as "job_k3v9x0q2m7c4t1bz". The prefix has at most 6 letters. */
 void stamp_id(char id[ID_SIZE], const char *prefix);

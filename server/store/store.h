@@ -1,6 +1,5 @@
 /* The database: one SQLite file, one thread that writes it, and any number that read. Files under
- * server/store/ hold the SQL, written with db.h; the rest of the server passes `struct db` along.
- */
+ * server/store/ hold the SQL, written with db.h; the rest only passes `struct db` along. */
 #pragma once
 
 #include "core/base/error.h"
@@ -13,7 +12,7 @@ struct store;
 /* Locks `folder`, which must exist, and creates or upgrades descentd.db in it. A second daemon, a
  * newer schema and another program's file are refused, and the file is left as it was. */
 struct store *store_open(const char *folder, struct error *error);
-/* Finishes the writes that are waiting. No read may be open. */
+/* Finishes the writes that are waiting. No read may be open. Takes NULL. */
 void store_close(struct store *store);
 
 /* Opens a read-only snapshot for the calling thread. Keep it short, and never hold it while waiting

@@ -97,11 +97,11 @@ static bool load_points(struct db *db, struct sweep *sweep)
     for (struct trial *trial = sweep->trials; db_next(db, row); trial++) {
         if (trial == sweep->trials || sqlite3_column_int64(row, 0) == 0) {
             sweep->points[sweep->point_count] =
-                (struct point){.number = (int64_t)sweep->point_count,
-                               .contender = sqlite3_column_int64(row, 1),
-                               .stage = sqlite3_column_int64(row, 2),
-                               .params = db_column_copy(db, row, 3),
-                               .trials = trial};
+                (struct sweep_point){.number = (int64_t)sweep->point_count,
+                                     .contender = sqlite3_column_int64(row, 1),
+                                     .stage = sqlite3_column_int64(row, 2),
+                                     .params = db_column_copy(db, row, 3),
+                                     .trials = trial};
             sweep->point_count++;
         }
         sweep->points[sweep->point_count - 1].trial_count++;
@@ -160,7 +160,7 @@ bool store_insert_sweep(struct db *db, struct sweep *sweep)
     return db_ok(db);
 }
 
-bool store_insert_point(struct db *db, int64_t sweep, const struct point *point)
+bool store_insert_point(struct db *db, int64_t sweep, const struct sweep_point *point)
 {
     db_run(db, "INSERT INTO sweep_points VALUES (?, ?, ?, ?, ?)", db_integer(sweep),
            db_integer(point->number), db_integer(point->contender), db_integer(point->stage),

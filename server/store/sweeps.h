@@ -27,7 +27,7 @@ struct trial {
     double last_loss;
 };
 
-struct point {
+struct sweep_point {
     int64_t number; /* from 0, in the order of proposal */
     char *params;   /* as JSON */
     int64_t contender, stage;
@@ -52,7 +52,7 @@ struct sweep {
     char *error_detail;
     int64_t trial_count, pending, steps;
 
-    struct point *points;
+    struct sweep_point *points;
     size_t point_count;
     struct trial *trials; /* of all the points */
 };
@@ -84,7 +84,7 @@ struct arrival store_trial_arrival(struct db *db, int64_t job, double target_los
 /* Sets the sweep's key. */
 bool store_insert_sweep(struct db *db, struct sweep *sweep);
 /* Of its trials, only the jobs and the planned epochs are read. */
-bool store_insert_point(struct db *db, int64_t sweep, const struct point *point);
+bool store_insert_point(struct db *db, int64_t sweep, const struct sweep_point *point);
 /* Stores its state, round, end, report and error. */
 bool store_update_sweep(struct db *db, const struct sweep *sweep);
 bool store_warn_of_sweep(struct db *db, int64_t sweep, const char *warning);

@@ -25,8 +25,7 @@ static bool has_failed(const struct store_request *request)
     return request->error.kind != ERROR_NONE;
 }
 
-/* Other writes take the reserve back, so a change that may need its room never commits with them.
- */
+/* Other writes take the reserve back, so one that may need its room never commits with them. */
 static bool may_join(const struct store_request *request, const struct store_request *group)
 {
     return request && (request->kind == WRITE_FREEING) == (group->kind == WRITE_FREEING);

@@ -18,8 +18,8 @@ struct advance {
     struct error failure; /* why the next round can't start */
 };
 
-static bool continue_point(struct db *db, const struct advance *advance, const struct point *point,
-                           struct error *error)
+static bool continue_point(struct db *db, const struct advance *advance,
+                           const struct sweep_point *point, struct error *error)
 {
     const struct sweep *sweep = &advance->sweep;
     bool ok = store_promote_point(db, sweep->key, point->number);
@@ -34,7 +34,7 @@ static bool continue_point(struct db *db, const struct advance *advance, const s
     return ok;
 }
 
-static bool drop_point(struct db *db, const struct point *point, struct error *error)
+static bool drop_point(struct db *db, const struct sweep_point *point, struct error *error)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < point->trial_count; i++)

@@ -1,5 +1,4 @@
-/* Closing a round: what follows is decided from the stored results alone, and made in one commit.
- */
+/* Closing a round: what follows depends on the stored results alone, and is one commit. */
 #pragma once
 
 #include "server/service.h"

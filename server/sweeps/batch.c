@@ -106,11 +106,11 @@ static bool add_point(struct trial_batch *batch, const struct proposal *proposal
     struct bytes out = {0};
     emit_json(&out, NULL, proposal->params);
     char *params = emit_finish(&out);
-    batch->points[batch->point_count++] = (struct point){.params = params,
-                                                         .contender = proposal->contender,
-                                                         .stage = proposal->stage,
-                                                         .trials = &batch->trials[first],
-                                                         .trial_count = proposal->seeds};
+    batch->points[batch->point_count++] = (struct sweep_point){.params = params,
+                                                               .contender = proposal->contender,
+                                                               .stage = proposal->stage,
+                                                               .trials = &batch->trials[first],
+                                                               .trial_count = proposal->seeds};
     return ok && (params ? spend(batch, strlen(params), error) : error_no_memory(error));
 }
 
@@ -120,7 +120,7 @@ bool batch_prepare(struct trial_batch *batch, const GArray *proposals, struct er
     size_t trials = 0;
     for (size_t i = 0; i < proposals->len; i++)
         trials += proposal[i].seeds;
-    batch->points = g_try_new0(struct point, proposals->len);
+    batch->points = g_try_new0(struct sweep_point, proposals->len);
     batch->trials = g_try_new0(struct trial, trials);
     batch->submissions = g_try_new0(struct submission, trials);
     batch->documents = json_array();

@@ -12,7 +12,7 @@ struct trial_batch {
     json_t *first;            /* the first trial's resolved spec */
     const char *loss_changer; /* a field that makes the losses incomparable, or NULL */
 
-    struct point *points; /* the proposals, less a search's duplicates */
+    struct sweep_point *points; /* the proposals, less a search's duplicates */
     struct trial *trials;
     struct submission *submissions; /* one for each trial */
     size_t point_count, trial_count, bytes;

@@ -26,9 +26,8 @@ bool range_test_propose(struct sweep_spec *spec, int64_t steps_per_epoch, GArray
     number_default(&test->max_rate, round_to_digits(usual * REACH, 3));
     if (test->min_rate >= test->max_rate)
         return error_at(error, "/range_test/max_rate",
-                        "max_rate is %g, and must be above min_rate, "
-                        "which is %g",
-                        test->max_rate, test->min_rate);
+                        "max_rate is %g, and must be above min_rate, which is %g", test->max_rate,
+                        test->min_rate);
 
     struct proposal *proposal = proposals_add(proposals, 1);
     proposal_set(proposal, RATE_PATH, json_real(test->max_rate), "/range_test/max_rate");

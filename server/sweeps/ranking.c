@@ -17,7 +17,7 @@ static double badness(const struct sweep *sweep, double score)
     return sweep->rank_by == RANK_BY_METRIC ? -score : score;
 }
 
-static struct standing standing_of(const struct sweep *sweep, const struct point *point)
+static struct standing standing_of(const struct sweep *sweep, const struct sweep_point *point)
 {
     struct standing standing = {.point = point};
     struct spread score = {0}, loss = {0}, metric = {0}, last_loss = {0};
@@ -114,7 +114,7 @@ const struct schema standing_schema = {
 
 void emit_standing(struct bytes *out, const struct sweep *sweep, const struct standing *standing)
 {
-    const struct point *point = standing->point;
+    const struct sweep_point *point = standing->point;
     emit_estimate(out, standing->score);
     emit_number(out, "loss", standing->loss);
     emit_number(out, "metric", standing->metric);

@@ -6,7 +6,7 @@
 #include "server/sweeps/statistics.h"
 
 struct standing {
-    const struct point *point;
+    const struct sweep_point *point;
     struct estimate score;
     double loss, metric, last_loss; /* means over the seeds */
     int64_t epochs, pending, diverged, lost;

@@ -103,7 +103,7 @@ bool tuning_begin(const struct sweep_spec *spec, GArray *proposals, struct error
     return true;
 }
 
-static double rate_of(const struct point *point)
+static double rate_of(const struct sweep_point *point)
 {
     json_t *params = json_loads(point->params, JSON_DECODE_INT_AS_REAL, NULL);
     double rate = json_number_value(json_object_get(params, RATE_PATH));
@@ -116,7 +116,7 @@ struct tuned tuning_result(const struct sweep *sweep, const struct standing *ran
 {
     struct tuned tuned = {NAN, INFINITY, 0};
     for (size_t i = 0; i < sweep->point_count; i++) {
-        const struct point *point = ranking[i].point;
+        const struct sweep_point *point = ranking[i].point;
         if (point->contender != contender || point->stage != STAGE_TUNING)
             continue;
         double rate = rate_of(point);

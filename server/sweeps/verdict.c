@@ -60,7 +60,7 @@ static void find_reruns(struct verdict *verdict)
 {
     double worst = NAN;
     for (size_t i = 0; i < verdict->sweep->point_count; i++) {
-        const struct point *point = verdict->ranking[i].point;
+        const struct sweep_point *point = verdict->ranking[i].point;
         if (point->stage != STAGE_RERUN)
             continue;
         verdict->labels[verdict->count] =
@@ -79,8 +79,8 @@ static void test_pairs(struct verdict *verdict)
 {
     for (size_t first = 0; first < verdict->count; first++) {
         for (size_t second = first + 1; second < verdict->count; second++) {
-            const struct point *a = verdict->reruns[first]->point;
-            const struct point *b = verdict->reruns[second]->point;
+            const struct sweep_point *a = verdict->reruns[first]->point;
+            const struct sweep_point *b = verdict->reruns[second]->point;
             struct pair pair = {.first = first, .second = second};
             for (size_t seed = 0; seed < a->trial_count; seed++)
                 sample_add(&pair.differences, trial_score(verdict->sweep, &a->trials[seed]) -
@@ -163,7 +163,8 @@ static void emit_sample(struct bytes *out, const char *key, const struct spread 
     emit_object_end(out);
 }
 
-static void emit_race(struct bytes *out, struct db *db, const struct point *point, double target)
+static void emit_race(struct bytes *out, struct db *db, const struct sweep_point *point,
+                      double target)
 {
     struct spread steps = {0}, seconds = {0};
     for (size_t seed = 0; seed < point->trial_count; seed++) {
@@ -195,7 +196,7 @@ static const struct schema contender_schema = {
 static void emit_contender(struct bytes *out, struct db *db, const struct verdict *verdict,
                            size_t place)
 {
-    const struct point *point = verdict->reruns[place]->point;
+    const struct sweep_point *point = verdict->reruns[place]->point;
     struct contender contender = tuning_contender(verdict->compare, point->contender);
     emit_object(out, NULL);
     emit_text(out, "label", verdict->labels[place]);

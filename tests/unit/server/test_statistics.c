@@ -85,9 +85,9 @@ static double noise(uint64_t key)
 static bool finds_difference(uint64_t key, size_t contenders, double lead)
 {
     struct trial trials[MOST_CONTENDERS][SEEDS];
-    struct point points[MOST_CONTENDERS];
+    struct sweep_point points[MOST_CONTENDERS];
     for (size_t i = 0; i < contenders; i++) {
-        points[i] = (struct point){
+        points[i] = (struct sweep_point){
             .number = (int64_t)i, .stage = STAGE_RERUN, .trials = trials[i], .trial_count = SEEDS};
         for (size_t seed = 0; seed < SEEDS; seed++) {
             uint64_t luck = random_bits(key, seed);
