@@ -96,7 +96,7 @@ static bool upload_dataset(struct service *service, struct request *request, str
 {
     const struct upload_query *query = request_query(request);
     const struct body *body = request_body(request);
-    struct span file = {body->size ? body->data : "", body->size};
+    struct span file = {body->data, body->size};
     char id[ID_SIZE];
     if (!datasets_add(service, query->name, file, &query->csv, id, error))
         return false;

@@ -7,7 +7,7 @@ enum { RATE_SAMPLES = 200 };
 
 #define MEMBERS(...) .members = ((const struct member[]){__VA_ARGS__, {0}})
 
-const struct schema job_progress_schema = {
+static const struct schema progress_schema = {
     "JobProgress",
     MEMBERS(
         {"epoch", MEMBER_INTEGER, .help = "Epochs done."},
@@ -101,7 +101,7 @@ const struct schema job_schema = {
         {"kernel", MEMBER_TEXT, .nullable = true, .help = "The kernels that it last ran on."},
         {"precision", MEMBER_TEXT, .nullable = true, .choices = precision_names,
          .help = "The precision that it last ran in."},
-        {"progress", MEMBER_OBJECT, .schema = &job_progress_schema, .help = "How far it has come."},
+        {"progress", MEMBER_OBJECT, .schema = &progress_schema, .help = "How far it has come."},
         {"result", MEMBER_OBJECT, .schema = &result_schema, .nullable = true,
          .help = "Once it has a model."},
         {"diagnosis", MEMBER_OBJECT, .schema = &finding_schema, .lists = 1,

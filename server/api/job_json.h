@@ -4,8 +4,7 @@
 #include "server/jobs/submission.h"
 #include "server/json/schema.h"
 
-extern const struct schema job_schema, job_spec_schema, job_progress_schema, failure_schema,
-    dry_run_schema;
+extern const struct schema job_schema, job_spec_schema, failure_schema, dry_run_schema;
 
 /* An item of a list, or a whole document. */
 void emit_job(struct bytes *out, const struct job *job);

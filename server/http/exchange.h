@@ -58,7 +58,7 @@ struct intake {
     size_t received;
     struct MHD_PostProcessor *form;
     bool has_part;
-    char *part_type, *part_filename;
+    char *part_type;
 };
 
 /* While its connection is suspended, a request belongs to the thread that will resume it. */

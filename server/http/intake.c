@@ -17,7 +17,7 @@ size_t intake_declared_size(const struct request *request)
 
 static bool takes_files(const struct route *route)
 {
-    return route->body_kind == BODY_LARGE || route->body_kind == BODY_FILE;
+    return route->body_kind == BODY_LARGE;
 }
 
 static bool check_size(const struct request *request, size_t size, struct error *error)
@@ -31,8 +31,8 @@ static bool check_size(const struct request *request, size_t size, struct error 
                      limit, file ? "--max-upload-bytes" : "--max-body-bytes");
 }
 
-static bool add_part(struct request *request, const char *name, const char *filename,
-                     const char *type, const char *data, uint64_t offset, size_t size)
+static bool add_part(struct request *request, const char *name, const char *type, const char *data,
+                     uint64_t offset, size_t size)
 {
     struct intake *intake = &request->intake;
     if (g_strcmp0(name, "file") != 0)
@@ -45,17 +45,16 @@ static bool add_part(struct request *request, const char *name, const char *file
     if (!intake->has_part) {
         intake->has_part = true;
         intake->part_type = g_strdup(type);
-        intake->part_filename = filename ? g_utf8_make_valid(filename, -1) : NULL;
     }
     return spool_add(&intake->spool, data, size, &request->error);
 }
 
 static enum MHD_Result on_part(void *request, enum MHD_ValueKind kind G_GNUC_UNUSED,
-                               const char *name, const char *filename, const char *type,
-                               const char *encoding G_GNUC_UNUSED, const char *data,
-                               uint64_t offset, size_t size)
+                               const char *name, const char *filename G_GNUC_UNUSED,
+                               const char *type, const char *encoding G_GNUC_UNUSED,
+                               const char *data, uint64_t offset, size_t size)
 {
-    return add_part(request, name, filename, type, data, offset, size) ? MHD_YES : MHD_NO;
+    return add_part(request, name, type, data, offset, size) ? MHD_YES : MHD_NO;
 }
 
 bool intake_begin(struct request *request, struct error *error)
@@ -97,7 +96,6 @@ static bool finish_form(struct intake *intake, struct error *error)
     if (MHD_destroy_post_processor(g_steal_pointer(&intake->form)) != MHD_YES)
         return malformed_form(error);
     intake->spool.body.type = intake->part_type;
-    intake->spool.body.filename = intake->part_filename;
     return intake->has_part || bad_form(error, "the form has no part named \"file\"");
 }
 
@@ -106,13 +104,12 @@ bool intake_finish(struct request *request, struct error *error)
     struct intake *intake = &request->intake;
     if (intake->form && !finish_form(intake, error))
         return false;
-    enum body_kind kind = request->match.route->body_kind;
     /* Many clients send {} with every POST. Anything more would be silently ignored. */
-    if (kind == BODY_NONE && intake->received > strlen("null"))
+    if (request->match.route->body_kind == BODY_NONE && intake->received > strlen("null"))
         return error_set(error, ERROR_INVALID, "unexpected_body",
                          "%s %s takes no body; options go in the URL's query", request->method,
                          request->match.route->path);
-    return spool_finish(&intake->spool, kind == BODY_FILE, error);
+    return spool_finish(&intake->spool, error);
 }
 
 void intake_clear(struct request *request)
@@ -121,7 +118,6 @@ void intake_clear(struct request *request)
     if (intake->form)
         MHD_destroy_post_processor(intake->form);
     g_free(intake->part_type);
-    g_free(intake->part_filename);
     spool_clear(&intake->spool);
     *intake = (struct intake){.spool = intake->spool};
 }

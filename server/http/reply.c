@@ -8,13 +8,6 @@
 
 enum { LARGE_REPLY = 256 << 10 };
 
-static const struct {
-    const char *name, *value;
-} default_headers[] = {
-    {MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache"},
-    {"X-Content-Type-Options", "nosniff"},
-};
-
 void reply_status(struct request *request, unsigned status)
 {
     request->reply.status = status;
@@ -133,10 +126,8 @@ static bool add_headers(const struct reply *reply)
               MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply->type);
     for (size_t i = 0; ok && i < reply->header_count; i++)
         ok = MHD_add_response_header(response, reply->headers[i].name, reply->headers[i].value);
-    for (size_t i = 0; ok && i < G_N_ELEMENTS(default_headers); i++)
-        ok = MHD_get_response_header(response, default_headers[i].name) ||
-             MHD_add_response_header(response, default_headers[i].name, default_headers[i].value);
-    return ok;
+    return ok && MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache") &&
+           MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
 }
 
 enum MHD_Result reply_send(struct request *request)

@@ -14,7 +14,7 @@
 #define MEDIA_EVENTS "text/event-stream"
 
 void reply_status(struct request *request, unsigned status);
-/* `name` must outlive the request. Replaces a default such as Cache-Control. */
+/* `name` must outlive the request. */
 void reply_header(struct request *request, const char *name, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 /* Has browsers save the reply under this name, which may be any text. */

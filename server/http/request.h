@@ -6,11 +6,9 @@
 #include <jansson.h>
 
 struct body {
-    const char *data; /* NULL for BODY_FILE */
+    const char *data; /* never NULL, and not NUL-terminated */
     size_t size;
-    int file;         /* for BODY_FILE: unlinked, seekable, at its start; the request closes it */
     const char *type; /* the Content-Type of the body or its `file` part; may be NULL */
-    const char *filename; /* of a `file` part; may be NULL */
 };
 
 /* The decoded path parameter, as valid UTF-8; NULL if the route has none. */

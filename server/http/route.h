@@ -15,12 +15,10 @@ enum access {
     ACCESS_OPEN,  /* anyone */
 };
 
-/* How the body is taken. The last two also accept a multipart form with a part named `file`. */
 enum body_kind {
     BODY_NONE,
-    BODY_SMALL, /* as bytes, up to max_body_bytes */
-    BODY_LARGE, /* as bytes, up to max_upload_bytes; a big one is a mapped temporary file */
-    BODY_FILE,  /* as a temporary file, up to max_upload_bytes */
+    BODY_SMALL, /* up to max_body_bytes */
+    BODY_LARGE, /* up to max_upload_bytes; also as a multipart form with a part named `file` */
 };
 
 /* Where the handler runs. Each pace but the first has its own threads, so none holds up another. */

@@ -12,7 +12,7 @@ enum { MAX_PENDING = 128 << 10 };
 
 struct spool spool_empty(const char *folder)
 {
-    return (struct spool){.body.file = -1, .folder = folder};
+    return (struct spool){.file = -1, .folder = folder};
 }
 
 static bool fail_from_errno(struct error *error)
@@ -34,11 +34,11 @@ static int open_unlinked(const char *folder)
 
 static bool flush(struct spool *spool, struct error *error)
 {
-    if (spool->body.file < 0 && (spool->body.file = open_unlinked(spool->folder)) < 0)
+    if (spool->file < 0 && (spool->file = open_unlinked(spool->folder)) < 0)
         return fail_from_errno(error);
     for (size_t done = 0; done < spool->pending.size;) {
         ssize_t written =
-            write(spool->body.file, spool->pending.data + done, spool->pending.size - done);
+            write(spool->file, spool->pending.data + done, spool->pending.size - done);
         if (written < 0)
             return fail_from_errno(error);
         done += written;
@@ -56,18 +56,16 @@ bool spool_add(struct spool *spool, const char *data, size_t size, struct error 
     return !spool->pending.failed || error_no_memory(error);
 }
 
-bool spool_finish(struct spool *spool, bool as_file, struct error *error)
+bool spool_finish(struct spool *spool, struct error *error)
 {
     struct body *body = &spool->body;
-    if (body->file < 0 && !as_file) {
+    if (spool->file < 0) {
         body->data = body->size ? (const char *)spool->pending.data : "";
         return true;
     }
     if (!flush(spool, error))
         return false;
-    if (as_file)
-        return lseek(body->file, 0, SEEK_SET) == 0 || fail_from_errno(error);
-    void *data = mmap(NULL, body->size, PROT_READ, MAP_SHARED, body->file, 0);
+    void *data = mmap(NULL, body->size, PROT_READ, MAP_SHARED, spool->file, 0);
     if (data == MAP_FAILED)
         return error_no_memory(error);
     body->data = data;
@@ -79,8 +77,8 @@ void spool_clear(struct spool *spool)
 {
     if (spool->mapped)
         munmap((void *)spool->body.data, spool->body.size);
-    if (spool->body.file >= 0)
-        close(spool->body.file);
+    if (spool->file >= 0)
+        close(spool->file);
     free(spool->pending.data);
     *spool = spool_empty(spool->folder);
 }

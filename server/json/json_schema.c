@@ -235,13 +235,13 @@ static void emit_member_schema(struct schema_writer *writer, const char *key, st
     emit_object(writer->out, key);
     if (member.help)
         emit_text(writer->out, "description", member.help);
-    if (member.map || member.lists > 0) {
+    if (member.lists > 0) {
         struct member inner = {.type = member.type,
-                               .lists = member.map ? member.lists : member.lists - 1,
+                               .lists = member.lists - 1,
                                .choices = member.choices,
                                .schema = member.schema};
-        emit_type(writer->out, member.map ? "object" : "array", member.nullable);
-        emit_member_schema(writer, member.map ? "additionalProperties" : "items", inner);
+        emit_type(writer->out, "array", member.nullable);
+        emit_member_schema(writer, "items", inner);
     } else {
         emit_leaf_keywords(writer, &member);
     }

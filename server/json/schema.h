@@ -27,7 +27,6 @@ struct member {
     enum member_type type;
     const char *help;
     int lists;                  /* 1 for a list of the type, 2 for a list of such lists */
-    bool map;                   /* an object with any names, whose values are all the above */
     bool nullable;              /* the member as a whole may be null */
     bool optional;              /* it may be absent */
     const char *const *choices; /* of a text; ends with NULL */
