@@ -13,26 +13,21 @@ enum { MAX_WHOLE_POINTS = 100000, PIECE_POINTS = 8192 };
 const char *const axis_names[] = {"step", "epoch", "samples", "seconds", NULL};
 
 const struct schema history_schema = {
-    "History", .members = (const struct member[]){
-                   {"points", MEMBER_OBJECT, .schema = &point_schema, .lists = 1},
-                   {"next_after", MEMBER_INTEGER, .nullable = true,
-                    .help = "The `after` of the next page; null when the range holds no more."},
-                   {0}}};
+    "History",
+    MEMBERS({"points", MEMBER_OBJECT, .schema = &point_schema, .lists = 1},
+            {"next_after", MEMBER_INTEGER, .nullable = true,
+             .help = "The `after` of the next page; null when the range holds no more."})};
 
 static const struct schema curve_schema = {
-    "Curve", .members = (const struct member[]){
-                 {"job", MEMBER_TEXT, .help = "The job's id."},
-                 {"name", MEMBER_TEXT, .nullable = true},
-                 {"state", MEMBER_TEXT, .choices = job_state_names},
-                 {"points", MEMBER_OBJECT, .schema = &point_schema, .lists = 1},
-                 {0}}};
+    "Curve",
+    MEMBERS({"job", MEMBER_TEXT, .help = "The job's id."}, {"name", MEMBER_TEXT, .nullable = true},
+            {"state", MEMBER_TEXT, .choices = job_state_names},
+            {"points", MEMBER_OBJECT, .schema = &point_schema, .lists = 1})};
 
-const struct schema curves_schema = {
-    "Curves",
-    .members = (const struct member[]){{"x", MEMBER_TEXT, .choices = axis_names},
-                                       {"curves", MEMBER_OBJECT, .schema = &curve_schema,
-                                        .lists = 1, .help = "In the order of the request."},
-                                       {0}}};
+const struct schema curves_schema = {"Curves",
+                                     MEMBERS({"x", MEMBER_TEXT, .choices = axis_names},
+                                             {"curves", MEMBER_OBJECT, .schema = &curve_schema,
+                                              .lists = 1, .help = "In the order of the request."})};
 
 struct answer {
     struct store *store;

@@ -1,6 +1,7 @@
 #include "server/api/dataset_json.h"
 
 #include "core/base/numbers.h"
+#include "server/http/page.h"
 #include "server/json/emit.h"
 
 #include <stdio.h>
@@ -12,7 +13,7 @@ enum { SHOWN_LEVELS = 20, SHOWN_LEVEL_BYTES = 200, PAGE_BYTES = 16 << 20, CELLS_
 
 static const struct schema column_schema = {
     "Column",
-    .members = (const struct member[]){
+    MEMBERS(
         {"name", MEMBER_TEXT, .help = "Matched whatever its case and surrounding spaces."},
         {"type", MEMBER_TEXT, .choices = column_type_names, .help = "As guessed or declared."},
         {"missing", MEMBER_INTEGER, .help = "How many cells are missing."},
@@ -21,35 +22,29 @@ static const struct schema column_schema = {
         {"min", MEMBER_ANY, .optional = true, .help = "The least number or the earliest date."},
         {"max", MEMBER_ANY, .optional = true, .help = "The greatest number or the latest date."},
         {"levels", MEMBER_TEXT, .lists = 1, .optional = true,
-         .help = "A category's first 20 values, in order of appearance."},
-        {0}}};
+         .help = "A category's first 20 values, in order of appearance."})};
 
 const struct schema dataset_schema = {
-    "Dataset", .members = (const struct member[]){
-                   {"id", MEMBER_TEXT, .help = "Stands for the data set, as its name does."},
-                   {"name", MEMBER_TEXT, .nullable = true, .help = "Unique, if there is one."},
-                   {"created_at", MEMBER_TIME, .help = "When it was first uploaded."},
-                   {"rows", MEMBER_INTEGER, .help = "How many rows it has."},
-                   {"bytes", MEMBER_INTEGER, .help = "Its size as stored."},
-                   {"columns", MEMBER_OBJECT, .schema = &column_schema, .lists = 1,
-                    .help = "In the file's order."},
-                   {"warnings", MEMBER_TEXT, .lists = 1, .help = "What was guessed or left out."},
-                   {0}}};
+    "Dataset",
+    MEMBERS({"id", MEMBER_TEXT, .help = "Stands for the data set, as its name does."},
+            {"name", MEMBER_TEXT, .nullable = true, .help = "Unique, if there is one."},
+            {"created_at", MEMBER_TIME, .help = "When it was first uploaded."},
+            {"rows", MEMBER_INTEGER, .help = "How many rows it has."},
+            {"bytes", MEMBER_INTEGER, .help = "Its size as stored."},
+            {"columns", MEMBER_OBJECT, .schema = &column_schema, .lists = 1,
+             .help = "In the file's order."},
+            {"warnings", MEMBER_TEXT, .lists = 1, .help = "What was guessed or left out."})};
 
 const struct schema dataset_page_schema = {
-    "DatasetPage",
-    .members = (const struct member[]){
-        {"datasets", MEMBER_OBJECT, .schema = &dataset_schema, .lists = 1, .help = "Newest first."},
-        {"next_cursor", MEMBER_TEXT, .nullable = true, .help = "Null on the last page."},
-        {0}}};
+    "DatasetPage", MEMBERS({"datasets", MEMBER_OBJECT, .schema = &dataset_schema, .lists = 1,
+                            .help = "Newest first."},
+                           PAGE_CURSOR_MEMBER)};
 
 const struct schema row_page_schema = {
     "RowPage",
-    .members = (const struct member[]){
-        {"rows", MEMBER_OBJECT, .lists = 1,
-         .help = "Cells by column name: numbers, texts, RFC 3339 times, and null for missing."},
-        {"next_cursor", MEMBER_TEXT, .nullable = true, .help = "Null on the last page."},
-        {0}}};
+    MEMBERS({"rows", MEMBER_OBJECT, .lists = 1,
+             .help = "Cells by column name: numbers, texts, RFC 3339 times, and null for missing."},
+            PAGE_CURSOR_MEMBER)};
 
 /* Unlike the daemon's own times, these may lie at or before 1970, and seldom have a fraction. */
 static void emit_date(struct bytes *out, const char *key, double seconds)

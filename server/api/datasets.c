@@ -75,21 +75,12 @@ bool datasets_add(struct service *service, const char *name, struct span file,
     return ok;
 }
 
-/* Sends the JSON if making it succeeded, and frees it otherwise. */
-static bool reply_if(bool ok, struct request *request, struct bytes *out, struct error *error)
-{
-    if (ok)
-        return reply_json(request, out, error);
-    free(out->data);
-    return false;
-}
-
 static bool reply_dataset(struct service *service, struct request *request, const char *reference,
                           struct error *error)
 {
     struct bytes out = {0};
-    return reply_if(store_get_dataset(service->store, reference, emit_dataset, &out, error),
-                    request, &out, error);
+    return reply_json_if(store_get_dataset(service->store, reference, emit_dataset, &out, error),
+                         request, &out, error);
 }
 
 static bool upload_dataset(struct service *service, struct request *request, struct error *error)
@@ -133,7 +124,7 @@ static bool list_datasets(struct service *service, struct request *request, stru
               store_list_datasets(service->store, listing.last_key, page->limit + 1, list_one,
                                   &listing, error);
     page_end(&listing.out, listing.room < 0 ? &listing.last_key : NULL, sizeof listing.last_key);
-    return reply_if(ok, request, &listing.out, error);
+    return reply_json_if(ok, request, &listing.out, error);
 }
 
 static bool list_rows(struct service *service, struct request *request, struct error *error)
@@ -154,7 +145,7 @@ static bool list_rows(struct service *service, struct request *request, struct e
         emit_dataset_rows(&out, dataset, &row, smaller(row + (size_t)page->limit, rows), error);
     page_end(&out, row < rows ? &row : NULL, sizeof row);
     dataset_free(dataset);
-    return reply_if(ok, request, &out, error);
+    return reply_json_if(ok, request, &out, error);
 }
 
 static bool delete_dataset(struct service *service, struct request *request, struct error *error)

@@ -5,8 +5,6 @@
 
 enum { RATE_SAMPLES = 200 };
 
-#define MEMBERS(...) .members = ((const struct member[]){__VA_ARGS__, {0}})
-
 static const struct schema progress_schema = {
     "JobProgress",
     MEMBERS(

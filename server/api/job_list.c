@@ -6,7 +6,6 @@
 #include "server/http/request.h"
 #include "server/json/emit.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 struct list_query {
@@ -84,20 +83,14 @@ static bool list_jobs(struct service *service, struct request *request, struct e
     emit_array(&listing.out, "jobs");
     struct db *db = store_read(service->store);
     store_list_jobs(db, &filter, listing.last, query->page.limit + 1, list_one, &listing);
-    if (!store_read_end(db, true, error)) {
-        free(listing.out.data);
-        return false;
-    }
     page_end(&listing.out, listing.room < 0 ? &listing.last : NULL, sizeof listing.last);
-    return reply_json(request, &listing.out, error);
+    return reply_json_if(store_read_end(db, true, error), request, &listing.out, error);
 }
 
-static const struct schema page_schema = {
-    "JobPage", .members = (const struct member[]){
-                   {"jobs", MEMBER_OBJECT, .schema = &job_schema, .lists = 1,
-                    .help = "In the order of `sort`."},
-                   {"next_cursor", MEMBER_TEXT, .nullable = true, .help = "Null on the last page."},
-                   {0}}};
+static const struct schema page_schema = {"JobPage",
+                                          MEMBERS({"jobs", MEMBER_OBJECT, .schema = &job_schema,
+                                                   .lists = 1, .help = "In the order of `sort`."},
+                                                  PAGE_CURSOR_MEMBER)};
 
 const struct route job_list_routes[] = {
     {"GET", "/v1/jobs", "list_jobs", "List jobs", .access = ACCESS_READ, .pace = PACE_BLOCKING,

@@ -104,7 +104,7 @@ static bool export_model(struct service *service, struct request *request, struc
 
 static const struct schema curvature_schema = {
     "Curvature",
-    .members = (const struct member[]){
+    MEMBERS(
         {"min_eigenvalue", MEMBER_NUMBER, .help = "Clearly negative where there is a way down."},
         {"max_eigenvalue", MEMBER_NUMBER, .help = "Plain descent is unstable above 2 over this."},
         {"grad_norm", MEMBER_NUMBER, .help = "Of the loss on the sample."},
@@ -113,8 +113,7 @@ static const struct schema curvature_schema = {
         {"explanation", MEMBER_TEXT, .help = "What that means, and what to try."},
         {"rows", MEMBER_INTEGER, .help = "The training rows in the sample."},
         {"iterations", MEMBER_INTEGER, .help = "Of the Lanczos method."},
-        {"converged", MEMBER_FLAG, .help = "If not, the true extremes may lie further out."},
-        {0}}};
+        {"converged", MEMBER_FLAG, .help = "If not, the true extremes may lie further out."})};
 
 static bool write_curvature(struct service *service, struct request *request,
                             const struct model *model, struct bytes *out, struct error *error)

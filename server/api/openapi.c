@@ -169,7 +169,7 @@ static void emit_components(struct schema_writer *writer)
     emit_object(out, "Problem");
     emit_text(out, "description", "A refusal or failure, as in RFC 9457.");
     emit_object(out, "content");
-    emit_media(writer, "application/problem+json", &problem_schema);
+    emit_media(writer, MEDIA_PROBLEM, &problem_schema);
     emit_object_end(out);
     emit_object_end(out);
     emit_object_end(out);

@@ -13,11 +13,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static const struct schema health_schema = {"Health",
-                                            .members = (const struct member[]){
-                                                {"status", MEMBER_TEXT, .help = "Always \"ok\"."},
-                                                {0},
-                                            }};
+static const struct schema health_schema = {
+    "Health", MEMBERS({"status", MEMBER_TEXT, .help = "Always \"ok\"."})};
 
 static bool get_health(struct service *service G_GNUC_UNUSED, struct request *request,
                        struct error *error)
@@ -40,11 +37,8 @@ static const char *const access_names[] = {[ACCESS_WRITE] = "write", [ACCESS_REA
 
 static const struct schema access_schema = {
     "Access",
-    .members = (const struct member[]){
-        {"access", MEMBER_TEXT, .choices = access_names, .help = "What this request may do."},
-        {"token_required", MEMBER_FLAG, .help = "Whether the daemon asks for a token."},
-        {0},
-    }};
+    MEMBERS({"access", MEMBER_TEXT, .choices = access_names, .help = "What this request may do."},
+            {"token_required", MEMBER_FLAG, .help = "Whether the daemon asks for a token."})};
 
 static bool get_access(struct service *service G_GNUC_UNUSED, struct request *request,
                        struct error *error)

@@ -32,22 +32,19 @@ static const struct field query_fields[] = {
     {0}};
 
 static const struct schema rows_schema = {
-    "PredictionRows",
-    .members = (const struct member[]){
-        {"rows", MEMBER_OBJECT, .lists = 1, .help = "Raw cells by column name; null is missing."},
-        {0}}};
+    "PredictionRows", MEMBERS({"rows", MEMBER_OBJECT, .lists = 1,
+                               .help = "Raw cells by column name; null is missing."})};
 
 static const struct schema predictions_schema = {
     "Predictions",
-    .members = (const struct member[]){
+    MEMBERS(
         {"predictions", MEMBER_ANY, .lists = 1,
          .help = "For each row a label, a number, or a list with a number for each target."},
         {"classes", MEMBER_TEXT, .lists = 1, .optional = true, .help = "In sorted order."},
         {"probabilities", MEMBER_NUMBER, .lists = 2, .optional = true,
          .help = "For each row, one for each class."},
         {"targets", MEMBER_TEXT, .lists = 1, .optional = true, .help = "Of a regression."},
-        {"warnings", MEMBER_TEXT, .lists = 1, .help = "Such as levels that training never saw."},
-        {0}}};
+        {"warnings", MEMBER_TEXT, .lists = 1, .help = "Such as levels that training never saw."})};
 
 static enum answer_format format_of(const struct request *request)
 {

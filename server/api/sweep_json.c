@@ -11,17 +11,16 @@ const struct schema sweep_request_schema = {"SweepRequest", .fields = sweep_fiel
 
 static const struct schema progress_schema = {
     "SweepProgress",
-    .members = (const struct member[]){
+    MEMBERS(
         {"round", MEMBER_INTEGER, .help = "The present round, from 1."},
         {"rounds", MEMBER_INTEGER, .help = "How many there are."},
         {"trials", MEMBER_INTEGER, .help = "So far: each round of a comparison adds more."},
         {"pending", MEMBER_INTEGER, .help = "Trials that the round still waits for."},
-        {"steps", MEMBER_INTEGER, .help = "That the trials had taken when they last reported."},
-        {0}}};
+        {"steps", MEMBER_INTEGER, .help = "That the trials had taken when they last reported."})};
 
 const struct schema sweep_summary_schema = {
     "SweepSummary",
-    .members = (const struct member[]){
+    MEMBERS(
         {"id", MEMBER_TEXT, .help = "Opaque."},
         {"name", MEMBER_TEXT, .nullable = true, .help = "As it was given."},
         {"kind", MEMBER_TEXT, .choices = sweep_kind_names, .help = "What it was asked for."},
@@ -35,8 +34,8 @@ const struct schema sweep_summary_schema = {
          .help = "Why a round could not start."},
         {"progress", MEMBER_OBJECT, .schema = &progress_schema, .help = "How far it is."},
         {"best_job", MEMBER_TEXT, .nullable = true,
-         .help = "The best trial of the best point; in a list, only once the sweep has succeeded."},
-        {0}}};
+         .help =
+             "The best trial of the best point; in a list, only once the sweep has succeeded."})};
 
 static void emit_summary_members(struct bytes *out, const struct sweep *sweep, const char *best_job)
 {
@@ -69,23 +68,19 @@ void emit_sweep_summary(struct bytes *out, const struct sweep *sweep)
 
 static const struct schema row_schema = {
     "LeaderboardRow",
-    .members = (const struct member[]){
-        {"params", MEMBER_OBJECT, .help = "What the point changes in the job, by path."},
-        {"stage", MEMBER_INTEGER,
-         .help = "Rounds of halving survived; 1 for a comparison's rerun."},
-        {.type = MEMBER_GROUP, .schema = &standing_schema},
-        {0}}};
+    MEMBERS({"params", MEMBER_OBJECT, .help = "What the point changes in the job, by path."},
+            {"stage", MEMBER_INTEGER,
+             .help = "Rounds of halving survived; 1 for a comparison's rerun."},
+            {.type = MEMBER_GROUP, .schema = &standing_schema})};
 
 const struct schema sweep_schema = {
-    "Sweep",
-    .members = (const struct member[]){
-        {.type = MEMBER_GROUP, .schema = &sweep_summary_schema},
-        {"leaderboard", MEMBER_OBJECT, .schema = &row_schema, .lists = 1, .help = "Best first."},
-        {"comparison", MEMBER_OBJECT, .schema = &verdict_schema, .nullable = true,
-         .help = "Once a comparison has succeeded."},
-        {"range_test", MEMBER_OBJECT, .schema = &range_test_schema, .nullable = true,
-         .help = "Once a range test has succeeded."},
-        {0}}};
+    "Sweep", MEMBERS({.type = MEMBER_GROUP, .schema = &sweep_summary_schema},
+                     {"leaderboard", MEMBER_OBJECT, .schema = &row_schema, .lists = 1,
+                      .help = "Best first."},
+                     {"comparison", MEMBER_OBJECT, .schema = &verdict_schema, .nullable = true,
+                      .help = "Once a comparison has succeeded."},
+                     {"range_test", MEMBER_OBJECT, .schema = &range_test_schema, .nullable = true,
+                      .help = "Once a range test has succeeded."})};
 
 void emit_sweep(struct bytes *out, const struct sweep *sweep, size_t top)
 {

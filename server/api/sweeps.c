@@ -9,8 +9,6 @@
 #include "server/sweeps/spec.h"
 #include "server/sweeps/steer.h"
 
-#include <stdlib.h>
-
 static bool reply_sweep(struct service *service, struct request *request, const char *id,
                         size_t top, struct error *error)
 {
@@ -80,10 +78,7 @@ static bool list_sweeps(struct service *service, struct request *request, struct
     }
     page_end(&out, sweep.key ? &last_key : NULL, sizeof last_key);
     sweep_clear(&sweep);
-    if (store_read_end(db, true, error))
-        return reply_json(request, &out, error);
-    free(out.data);
-    return false;
+    return reply_json_if(store_read_end(db, true, error), request, &out, error);
 }
 
 static bool act(struct service *service, struct request *request, enum job_action action,
@@ -115,12 +110,9 @@ static bool delete_sweep(struct service *service, struct request *request, struc
 }
 
 static const struct schema page_schema = {
-    "SweepPage",
-    .members = (const struct member[]){
-        {"sweeps", MEMBER_OBJECT, .schema = &sweep_summary_schema, .lists = 1,
-         .help = "Newest first."},
-        {"next_cursor", MEMBER_TEXT, .nullable = true, .help = "Null on the last page."},
-        {0}}};
+    "SweepPage", MEMBERS({"sweeps", MEMBER_OBJECT, .schema = &sweep_summary_schema, .lists = 1,
+                          .help = "Newest first."},
+                         PAGE_CURSOR_MEMBER)};
 
 const struct route sweep_routes[] = {
     {"POST", "/v1/sweeps", "submit_sweep", "Start a search, a comparison or a range test",

@@ -188,8 +188,7 @@ static bool take_report(struct service *service, struct request *request, struct
 }
 
 static const struct schema receipt_schema = {
-    "ReportReceipt", .members = (const struct member[]){
-                         {"stop", MEMBER_FLAG, .help = "The job is to checkpoint and stop."}, {0}}};
+    "ReportReceipt", MEMBERS({"stop", MEMBER_FLAG, .help = "The job is to checkpoint and stop."})};
 
 #define INTERNAL                                                                                   \
     "For descentd's own workers, with their own tokens. It may change with any release."

@@ -3,7 +3,7 @@
 
 #include "core/base/bytes.h"
 #include "core/base/error.h"
-#include "core/base/field.h"
+#include "server/json/schema.h"
 
 struct page {
     int64_t limit;
@@ -12,6 +12,12 @@ struct page {
 
 /* For a FIELD_GROUP row of a list's query table, or as the whole table. */
 extern const struct field page_fields[];
+
+/* What page_end writes, for the schema of a page. */
+#define PAGE_CURSOR_MEMBER                                                                         \
+    {                                                                                              \
+        "next_cursor", MEMBER_TEXT, .nullable = true, .help = "Null on the last page."             \
+    }
 
 /* A position is any plain struct without padding, up to this size: the last row's sort key. */
 enum { PAGE_MAX_POSITION = 32, PAGE_CURSOR_SIZE = 2 * PAGE_MAX_POSITION + 1 };

@@ -4,25 +4,19 @@
 #include "server/json/emit.h"
 #include "server/log.h"
 
-static const struct schema fault_schema = {
-    .members = (const struct member[]){
-        {"pointer", MEMBER_TEXT, .help = "A JSON pointer to the field, or /name of a parameter."},
-        {"detail", MEMBER_TEXT, .help = "What is wrong with it."},
-        {0},
-    }};
+static const struct schema fault_schema = {MEMBERS(
+    {"pointer", MEMBER_TEXT, .help = "A JSON pointer to the field, or /name of a parameter."},
+    {"detail", MEMBER_TEXT, .help = "What is wrong with it."})};
 
 const struct schema problem_schema = {
     "Problem",
-    .members = (const struct member[]){
-        {"type", MEMBER_TEXT, .help = "Always about:blank: `code` tells problems apart."},
-        {"title", MEMBER_TEXT, .help = "The status in words."},
-        {"status", MEMBER_INTEGER, .help = "The HTTP status."},
-        {"code", MEMBER_TEXT, .help = "A stable name for programs to test."},
-        {"detail", MEMBER_TEXT, .help = "What to change."},
-        {"errors", MEMBER_OBJECT, .schema = &fault_schema, .lists = 1, .optional = true,
-         .help = "The fields at fault."},
-        {0},
-    }};
+    MEMBERS({"type", MEMBER_TEXT, .help = "Always about:blank: `code` tells problems apart."},
+            {"title", MEMBER_TEXT, .help = "The status in words."},
+            {"status", MEMBER_INTEGER, .help = "The HTTP status."},
+            {"code", MEMBER_TEXT, .help = "A stable name for programs to test."},
+            {"detail", MEMBER_TEXT, .help = "What to change."},
+            {"errors", MEMBER_OBJECT, .schema = &fault_schema, .lists = 1, .optional = true,
+             .help = "The fields at fault."})};
 
 static const unsigned status_of_kind[] = {
     [ERROR_UNREADABLE] = 400, [ERROR_NOT_FOUND] = 404, [ERROR_CONFLICT] = 409,

@@ -56,6 +56,14 @@ bool reply_bytes(struct request *request, const char *type, struct bytes *body, 
     return reply_static(request, type, taken.data, taken.size);
 }
 
+bool reply_json_if(bool ok, struct request *request, struct bytes *body, struct error *error)
+{
+    if (ok)
+        return reply_json(request, body, error);
+    free(body->data);
+    return false;
+}
+
 bool reply_file(struct request *request, const char *type, int file, struct error *error)
 {
     struct stat status;

@@ -28,6 +28,8 @@ static inline bool reply_json(struct request *request, struct bytes *body, struc
 {
     return reply_bytes(request, MEDIA_JSON, body, error);
 }
+/* Sends the JSON if making it succeeded, and frees it otherwise. */
+bool reply_json_if(bool ok, struct request *request, struct bytes *body, struct error *error);
 /* Sends bytes that outlive the server. */
 bool reply_static(struct request *request, const char *type, const void *data, size_t size);
 /* Sends a whole file, then closes it. */

@@ -1,10 +1,9 @@
 /* What a JSON reply or request body holds, for /openapi.json. The API tests check every reply
  * against its schema, and a member that is not listed fails them.
  *
- *     static const struct schema page_schema = {"JobPage", .members = (const struct member[]){
- *         {"jobs", MEMBER_OBJECT, .schema = &job_schema, .lists = 1, .help = "Newest first."},
- *         {"next_cursor", MEMBER_TEXT, .nullable = true, .help = "Null on the last page."},
- *         {0}}};
+ *     static const struct schema failure_schema = {
+ *         "Failure", MEMBERS({"code", MEMBER_TEXT, .help = "Stable, such as `diverged`."},
+ *                            {"detail", MEMBER_TEXT, .nullable = true})};
  */
 #pragma once
 
@@ -40,3 +39,6 @@ struct schema {
     const struct member *members; /* ends with a row of zeros */
     const struct field *fields;
 };
+
+/* A schema's members, written in place. */
+#define MEMBERS(...) .members = ((const struct member[]){__VA_ARGS__, {0}})
