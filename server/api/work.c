@@ -137,7 +137,7 @@ static bool next_part(void *state, struct bytes *piece, bool *ended, struct erro
 
 static bool get_work_dataset(struct service *service, struct request *request, struct error *error)
 {
-    struct claim claim;
+    struct claim claim = {0};
     struct download download = {.store = service->store, .place = {.kind = -1}};
     struct db *db = store_read(service->store);
     bool ok =
