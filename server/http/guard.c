@@ -44,7 +44,7 @@ bool guard_check_site(const struct guard *guard, struct request *request, struct
     if (invited) {
         reply_header(request, "Access-Control-Allow-Origin", "%s", origin);
         reply_header(request, "Access-Control-Expose-Headers",
-                     "Content-Disposition, ETag, Location, Retry-After");
+                     "Content-Disposition, Descentd-Warnings, ETag, Location, Retry-After");
     }
     if (guard->token)
         return true;

@@ -124,6 +124,7 @@ def test_hosts_and_origins_can_be_allowed(start_daemon):
     daemon = start_daemon("--allow-host", "a.example,b.example", "--allow-origin", PARTNER)
     reply = daemon.get("/v1/access", {"Host": "b.example:443", "Origin": PARTNER})
     assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (200, PARTNER)
+    assert "Descentd-Warnings" in reply.headers["Access-Control-Expose-Headers"].split(", ")
 
 
 def test_only_an_allowed_origin_passes_a_preflight(guarded):
