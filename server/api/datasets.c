@@ -3,11 +3,11 @@
 #include "core/base/numbers.h"
 #include "server/api/dataset_json.h"
 #include "server/api/routes.h"
-#include "server/formats/upload.h"
 #include "server/http/page.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"
 #include "server/json/emit.h"
+#include "server/service.h"
 #include "server/store/staging.h"
 
 #include <stdlib.h>
@@ -59,8 +59,8 @@ static bool publish(struct staging *staging, struct upload *upload, const char *
     return ok;
 }
 
-bool datasets_add(struct service *service, const char *name, struct span file,
-                  const struct csv_options *options, char id[ID_SIZE], struct error *error)
+static bool add_dataset(struct service *service, const char *name, struct span file,
+                        const struct csv_options *options, char id[ID_SIZE], struct error *error)
 {
     struct staging *staging = staging_new(service->store, &service->stopping, error);
     if (!staging)
@@ -89,7 +89,7 @@ static bool upload_dataset(struct service *service, struct request *request, str
     const struct body *body = request_body(request);
     struct span file = {body->data, body->size};
     char id[ID_SIZE];
-    if (!datasets_add(service, query->name, file, &query->csv, id, error))
+    if (!add_dataset(service, query->name, file, &query->csv, id, error))
         return false;
     reply_header(request, "Location", "/v1/datasets/%s", id);
     return reply_dataset(service, request, id, error);

@@ -14,10 +14,10 @@ struct page {
 extern const struct field page_fields[];
 
 /* What page_end writes, for the schema of a page. */
-#define PAGE_CURSOR_MEMBER                                                                         \
-    {                                                                                              \
-        "next_cursor", MEMBER_TEXT, .nullable = true, .help = "Null on the last page."             \
-    }
+/* clang-format off */
+#define PAGE_CURSOR_MEMBER \
+    {"next_cursor", MEMBER_TEXT, .nullable = true, .help = "Null on the last page."}
+/* clang-format on */
 
 /* A position is any plain struct without padding, up to this size: the last row's sort key. */
 enum { PAGE_MAX_POSITION = 32, PAGE_CURSOR_SIZE = 2 * PAGE_MAX_POSITION + 1 };
