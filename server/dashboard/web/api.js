@@ -18,12 +18,12 @@ export class Problem extends Error {
 }
 
 /** What the token allows. */
-export const access = { write: false, hasToken: false };
+export const access = { write: false, tokenRequired: false };
 
 export async function learnAccess() {
   const reply = await get("v1/access");
   access.write = reply.access === "write";
-  access.hasToken = reply.token_required;
+  access.tokenRequired = reply.token_required;
 }
 
 /** A tag for paths, which escapes what is put in. @param {TemplateStringsArray} parts @param {string[]} ids */

@@ -5,7 +5,7 @@ import { Chart, colorAt } from "./chart.js";
 import { CurveView, dotsOf, lossDots } from "./curves.js";
 import { h, patch } from "./dom.js";
 import { duration, figure, flatten, setting } from "./format.js";
-import { epochsOf, lossOf, metricOf } from "./job-facts.js";
+import { epochsOf, lossOf, scoreOf } from "./job-facts.js";
 import { hasEnded } from "./lifecycle.js";
 import { linkTo, nameOf } from "./links.js";
 import { poll } from "./poll.js";
@@ -103,7 +103,7 @@ function resultTable(jobs) {
         kind: "number",
         cell: (job) => figure(job.result?.validation_loss),
       },
-      { title: "Score", kind: "number", cell: metricOf },
+      { title: "Score", kind: "number", cell: scoreOf },
     ],
     jobs,
   );

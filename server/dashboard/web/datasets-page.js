@@ -2,7 +2,7 @@
 
 import { path, upload, withQuery } from "./api.js";
 import { fill, h } from "./dom.js";
-import { markFaults, objectInput } from "./form.js";
+import { fieldGrid, markFaults, objectInput } from "./form.js";
 import { count, percent } from "./format.js";
 import { linkTo } from "./links.js";
 import { pagedList } from "./pager.js";
@@ -63,12 +63,7 @@ function uploadCard(fields, signal) {
       chooser,
     ),
     status,
-    h(
-      "details",
-      {},
-      h("summary", {}, "Name and reading options"),
-      h("div", { class: "fields" }, options.element),
-    ),
+    h("details", {}, h("summary", {}, "Name and reading options"), fieldGrid(options.element)),
   );
 
   /** @param {File} file */

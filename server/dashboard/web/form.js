@@ -12,14 +12,10 @@ import { prose } from "./widgets.js";
 
 let lastId = 0;
 
-/** @param {Input} input @param {string} pointer @param {string} [help] @returns {Input} */
-export function labelled(
-  input,
-  pointer,
-  help = "",
-  label = words(pointer.split("/").at(-1) ?? ""),
-) {
+/** @param {Input} input @param {string} pointer @returns {Input & {help: HTMLElement}} */
+function labelled(input, pointer, description = "") {
   const id = `field-${++lastId}`;
+  const help = h("small", { id: `${id}-help` }, prose(description));
   input.element.id = id;
   input.element.dataset.pointer = pointer;
   input.element.setAttribute("aria-labelledby", `${id}-label`);
@@ -27,12 +23,12 @@ export function labelled(
   const element = h(
     "div",
     { class: "field" },
-    h("label", { id: `${id}-label`, for: id }, label),
+    h("label", { id: `${id}-label`, for: id }, words(pointer.slice(pointer.lastIndexOf("/") + 1))),
     input.element,
     h("small", { id: `${id}-fault`, class: "fault" }),
-    h("small", { id: `${id}-help` }, prose(help)),
+    help,
   );
-  return { ...input, element };
+  return { ...input, element, help };
 }
 
 /** Inputs for an object's fields. @param {Api.Fields} fields @param {Overrides} overrides */
@@ -75,6 +71,9 @@ function fieldInput(schema, overrides, pointer) {
   if (!schema.properties) return switchInput(schema, inner, pointer);
   return { ...inner, element: group(pointer, inner.element) };
 }
+
+/** @param {HTMLElement[]} content */
+export const fieldGrid = (...content) => h("div", { class: "fields" }, content);
 
 /** @param {string} pointer @param {HTMLElement[]} content */
 function group(pointer, ...content) {
@@ -131,7 +130,7 @@ function variantInput(schema, overrides, pointer) {
       pointer,
     );
     fill(holder, inner.element);
-    fill(menu.element.children[3], prose(form?.description ?? schema.description ?? ""));
+    fill(menu.help, prose(form?.description ?? schema.description ?? ""));
   }
 
   menu.element.addEventListener("change", () => show(menu.read()));

@@ -21,7 +21,7 @@ export function numberOrWord(text) {
 }
 
 /** @param {string} text */
-export function jsonOrWord(text) {
+function jsonOrWord(text) {
   try {
     return JSON.parse(text);
   } catch {
@@ -39,7 +39,7 @@ const numberList = (text) =>
         .map(numberOrWord);
 
 /** @param {(text: string) => unknown} parse @returns {Input} */
-export function textInput(parse) {
+function textInput(parse) {
   const element = h("input", { autocomplete: "off", spellcheck: "false" });
   return {
     element,

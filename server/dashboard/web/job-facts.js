@@ -1,16 +1,17 @@
 // Figures of a job that several pages show.
 
-import { ABSENT, count, duration, figure, percent } from "./format.js";
+import { count, duration, figure, percent } from "./format.js";
 import { progressBar } from "./widgets.js";
 
 /** @param {Api.Job} job */
 export const metricName = (job) => (job.spec.task === "regression" ? "R²" : "Accuracy");
 
 /** On the validation rows. @param {Api.Job} job */
-export function metricOf({ result }) {
-  if (result?.validation_accuracy != null) return percent(result.validation_accuracy);
-  return result?.validation_r2 == null ? ABSENT : `R² ${figure(result.validation_r2)}`;
-}
+export const metricOf = ({ spec, result }) =>
+  spec.task === "regression" ? figure(result?.validation_r2) : percent(result?.validation_accuracy);
+
+/** For a column that has both metrics. @param {Api.Job} job */
+export const scoreOf = (job) => `${job.result?.validation_r2 == null ? "" : "R² "}${metricOf(job)}`;
 
 /** @param {Api.Job} job */
 export const lossOf = (job) => figure(job.result?.loss ?? job.progress.loss);

@@ -5,7 +5,7 @@ import { Chart, colorAt } from "./chart.js";
 import { datasetChoices, recentDatasets } from "./datasets.js";
 import { isAbort, toast } from "./dialog.js";
 import { fill, h } from "./dom.js";
-import { markFaults, objectInput } from "./form.js";
+import { fieldGrid, markFaults, objectInput } from "./form.js";
 import { count } from "./format.js";
 import { checklistInput, choiceInput, menuInput } from "./inputs.js";
 import { bodyFields } from "./schema.js";
@@ -125,10 +125,8 @@ export class JobForm {
     const { parts } = this.#input;
     /** Plain fields come first, since a group takes whole rows. @param {string[]} names */
     const grid = (names) =>
-      h(
-        "div",
-        { class: "fields" },
-        names
+      fieldGrid(
+        ...names
           .flatMap((name) => parts.get(name)?.element ?? [])
           .sort((a, b) => Number(a.matches(".group")) - Number(b.matches(".group"))),
       );

@@ -107,7 +107,7 @@ function figures(job) {
       figure(result.validation_loss),
       result.best_epoch != null && `at epoch ${count(result.best_epoch)}`,
     ],
-    validated && [metricName(job), metricOf(job).replace("R² ", ""), "on the validation rows"],
+    validated && [metricName(job), metricOf(job), "on the validation rows"],
     ["Training time", duration(progress.seconds), timeLeft(job)],
     ["Rows a second", count(progress.samples_per_second), job.kernel],
   ]);

@@ -5,7 +5,7 @@ import { MAX_COMPARED } from "./compare-page.js";
 import { datasetChoices, datasetName, recentDatasets } from "./datasets.js";
 import { h } from "./dom.js";
 import { figure, plural, setting, words } from "./format.js";
-import { epochsOf, jobProgress, lossOf, metricOf, timeLeft } from "./job-facts.js";
+import { epochsOf, jobProgress, lossOf, scoreOf, timeLeft } from "./job-facts.js";
 import { hasEnded } from "./lifecycle.js";
 import { compareAddress, linkTo, nameOf } from "./links.js";
 import { pagedList } from "./pager.js";
@@ -52,7 +52,6 @@ export async function jobsPage(view) {
   /** @type {Sorter} */
   function sorter(title, ...orders) {
     const current = () => view.query.sort || String(listFields.sort.default);
-
     const next = () => orders[(orders.indexOf(current()) + 1) % orders.length];
     const direction = current().startsWith("-") ? "descending" : "ascending";
     return {
@@ -178,7 +177,7 @@ function columns(datasets, picker, sorter) {
       kind: "number",
       cell: (job) => figure(job.result?.validation_loss),
     },
-    { ...sorter("Score", "-validation_metric"), kind: "number", cell: metricOf },
+    { ...sorter("Score", "-validation_metric"), kind: "number", cell: scoreOf },
     {
       ...sorter("Created", "-created_at", "created_at"),
       kind: "number",

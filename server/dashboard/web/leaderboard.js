@@ -10,15 +10,17 @@ import { card, note, swatch, table } from "./widgets.js";
 
 const MAX_ROWS = 100;
 
-/** @param {Partial<Api.Estimate> | null} estimate @param {(value: number) => string} show */
-function withInterval(estimate, show = figure) {
-  if (estimate?.mean == null) return ABSENT;
-  const { mean, interval } = estimate;
+/** @param {Api.Estimate} estimate @param {(value: number) => string} show */
+function withInterval({ mean, interval }, show = figure) {
+  if (mean == null) return ABSENT;
   return [
     h("b", {}, show(mean)),
     interval && h("span", { class: "muted" }, ` ± ${show((interval[1] - interval[0]) / 2)}`),
   ];
 }
+
+/** The color of a row's curve, if it is among those drawn. @param {number} index @param {number} drawn */
+const curveSwatch = (index, drawn) => swatch(index < drawn ? colorAt(index) : "none");
 
 /** @param {{jobs: string[]}} row */
 function trialLink({ jobs }) {
@@ -42,7 +44,7 @@ export function leaderboardCard(sweep) {
   const columns = [
     {
       title: "Rank",
-      cell: (_, index) => [swatch(index < drawn ? colorAt(index) : "none"), index + 1],
+      cell: (_, index) => [curveSwatch(index, drawn), index + 1],
     },
     ...params.map((name) => ({
       title: name,
@@ -90,7 +92,7 @@ export function comparisonCard(sweep) {
       [
         {
           title: "Contender",
-          cell: ({ label }, index) => [swatch(index < drawn ? colorAt(index) : "none"), label],
+          cell: ({ label }, index) => [curveSwatch(index, drawn), label],
         },
         {
           title: "Rate",

@@ -29,7 +29,7 @@ const PAGES = {
 
 /** @param {HTMLElement} button */
 function offerSignOut(button) {
-  button.hidden = !access.hasToken;
+  button.hidden = !access.tokenRequired;
   button.textContent = access.write ? "Sign out" : "Read-only · Sign out";
   button.addEventListener("click", () => {
     forgetToken();

@@ -26,7 +26,6 @@ export async function newJobPage(view) {
     submissionForm("jobs", job, {
       verb: "Start training",
       read: () => job.read(),
-
       aside: [job.schedule.element, job.size],
     }),
   );

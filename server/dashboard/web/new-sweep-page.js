@@ -1,7 +1,7 @@
 // A new sweep: a comparison of optimizers, a search, or a learning-rate range test.
 
 import { fill, h } from "./dom.js";
-import { objectInput } from "./form.js";
+import { fieldGrid, objectInput } from "./form.js";
 import { checklistInput } from "./inputs.js";
 import { JobForm } from "./job-form.js";
 import { bodyFields, formsOf, namesOf } from "./schema.js";
@@ -58,9 +58,6 @@ const only = (fields, ...names) => Object.fromEntries(names.map((name) => [name,
 /** @param {Api.Schema} schema the fields of an object, or of a switch that is on */
 const innerFields = (schema) => formsOf(schema).find((form) => form.properties)?.properties ?? {};
 
-/** @param {HTMLElement[]} content */
-const grid = (...content) => h("div", { class: "fields" }, content);
-
 /** @param {Api.Fields} fields @param {Api.Fields} jobFields @returns {Kind} */
 function comparison(fields, jobFields) {
   const contenders = objectInput(
@@ -76,7 +73,7 @@ function comparison(fields, jobFields) {
   return {
     label: "Compare optimizers and schedules",
     help: "Each optimizer with each schedule has its rate tuned on an equal budget. The winners are run again on fresh seeds, and tested against each other.",
-    element: grid(contenders.element, common.element),
+    element: fieldGrid(contenders.element, common.element),
     read: () => ({ ...common.read(), compare: contenders.read() ?? {} }),
   };
 }
@@ -90,7 +87,7 @@ function search(fields, jobFields) {
   return {
     label: "Search over settings",
     help: "Every combination of the listed values is tried, with each random draw. Halving drops the worst points early.",
-    element: h("div", { class: "stack" }, space.element, grid(common.element)),
+    element: h("div", { class: "stack" }, space.element, fieldGrid(common.element)),
     read: () => ({ ...common.read(), ...space.read() }),
   };
 }
@@ -102,7 +99,7 @@ function rangeTest(fields) {
   return {
     label: "Find a learning rate",
     help: "One short run raises the rate step by step, and suggests one from how the loss responds. The optimizer is under More settings.",
-    element: grid(common.element, range.element),
+    element: fieldGrid(common.element, range.element),
     read: () => ({ ...common.read(), range_test: range.read() ?? true }),
   };
 }

@@ -18,8 +18,6 @@ export function pagedList(view, plural, render, filters = () => ({})) {
   /** The cursors that led to this page. @type {string[]} */
   let trail = [];
   let nextCursor = "";
-  /** @type {unknown[]} */
-  let items = [];
   const body = h("div");
   const previous = button("← Previous", () => move(trail.slice(0, -1)));
   const next = button("Next →", () => move([...trail, nextCursor]));
@@ -29,16 +27,15 @@ export function pagedList(view, plural, render, filters = () => ({})) {
     previous,
     next,
   );
-  const redraw = () => patch(body, render(items));
 
   const refresh = poll(view.signal, async () => {
     const query = { ...filters(), limit: PAGE_SIZE, cursor: trail.at(-1) };
     const page = await get(`v1/${plural}`, { query, signal: view.signal });
-    [items, nextCursor] = [page[plural], page.next_cursor];
+    nextCursor = page.next_cursor;
     previous.disabled = !trail.length;
     next.disabled = !nextCursor;
     buttons.hidden = previous.disabled && next.disabled;
-    redraw();
+    patch(body, render(page[plural]));
     return true;
   });
 
@@ -50,5 +47,5 @@ export function pagedList(view, plural, render, filters = () => ({})) {
     scrollTo(0, 0);
   }
 
-  return { element: h("div", { class: "stack" }, body, buttons), redraw, restart: () => move([]) };
+  return { element: h("div", { class: "stack" }, body, buttons), restart: () => move([]) };
 }

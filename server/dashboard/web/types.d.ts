@@ -147,8 +147,8 @@ declare namespace Api {
     rate_at_edge: boolean;
     diverged: number;
     jobs: string[];
-    steps_to_target: Estimate | null;
-    seconds_to_target: Estimate | null;
+    steps_to_target: Estimate;
+    seconds_to_target: Estimate;
   }
   interface Sweep extends Work {
     kind: "search" | "comparison" | "range_test";
@@ -161,7 +161,7 @@ declare namespace Api {
       summary: string;
       target_loss: Figure;
       contenders: Contender[];
-      pairs: { difference: Estimate | null; p_value: Figure; verdict: string }[];
+      pairs: { difference: Estimate; p_value: Figure; verdict: string }[];
     };
     range_test: null | {
       summary: string;
