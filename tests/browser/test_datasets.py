@@ -46,3 +46,10 @@ def test_deleting_asks_first(page):
     page.click("dialog .danger")
     page.sees("No data sets yet")
     page.daemon.get("/v1/datasets/arcs").expect(404)
+
+
+def test_a_range_keeps_every_whole_digit(page):
+    page.daemon.upload("code,share\n100000001,0.12345678\n100000003,2.5\n", name="codes")
+    page.open("/datasets/codes")
+    page.sees("Columns", "h2")
+    assert page.column("Columns", 4) == ["100000001 to 100000003", "0.123457 to 2.5"]

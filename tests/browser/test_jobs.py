@@ -118,3 +118,10 @@ def test_a_poll_updates_the_row_and_keeps_the_focus(page):
     page.daemon.post(f"/v1/jobs/{job['id']}/pause")
     page.sees("paused", "td")
     assert page.driver.switch_to.active_element.text == "busy"
+
+
+def test_a_deep_zoom_tells_its_ticks_apart(page):
+    job = page.daemon.train(**{**QUICK, "batch_size": 1, "epochs": 50})
+    page.open(f"/jobs/{job['id']}?zoom=11000_11010")
+    ticks = page.until(lambda: page.texts(".tall .dygraph-axis-label-x"))
+    assert "11.005K" in ticks and len(set(ticks)) == len(ticks)

@@ -1,7 +1,7 @@
 // A line chart with bands. Dygraphs draws it, and is never given a user's text: the legend is ours.
 
 import { h, patch } from "./dom.js";
-import { compact, figure } from "./format.js";
+import { compact, figure, rounded } from "./format.js";
 import { swatch } from "./widgets.js";
 
 /** @typedef {{x: number, y: number | null | undefined, low?: number | null, high?: number | null}} Dot */
@@ -81,7 +81,7 @@ function logTicks(low, high, pixels, option) {
     values.push(...digits.map((digit) => digit * 10 ** power).filter((v) => v >= low && v <= high));
   return (values.length > 1 ? values : [low, Math.sqrt(low * high), high]).map((v) => ({
     v,
-    label: compact(v),
+    label: compact(rounded(v, 4)),
   }));
 }
 

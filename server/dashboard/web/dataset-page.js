@@ -3,7 +3,7 @@
 import { get, path, withQuery } from "./api.js";
 import { firstRows } from "./datasets.js";
 import { h } from "./dom.js";
-import { count, plural, setting } from "./format.js";
+import { count, plural, rounded, setting } from "./format.js";
 import { deleteButton } from "./lifecycle.js";
 import { nameOf } from "./links.js";
 import { badge, card, linkButton, note, pageHead, table, timeAgo, warningList } from "./widgets.js";
@@ -77,7 +77,7 @@ function valuesOf({ min, max, distinct, levels }) {
   if (min == null)
     return distinct && [plural(distinct, "value"), levels && h("small", {}, levels.join(", "))];
   const ends = [min, max].map((end) =>
-    typeof end === "number" ? String(Number(end.toPrecision(6))) : end?.slice(0, 10),
+    typeof end === "number" ? rounded(end, 6) : end?.slice(0, 10),
   );
   return ends.join(" to ");
 }

@@ -2,23 +2,31 @@
 
 export const ABSENT = "–";
 
+/** To so many significant digits, except that no digit of the whole part is lost. @param {number} value @param {number} digits */
+export const rounded = (value, digits) =>
+  Math.abs(value) >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits));
+
 /** Four significant digits. @param {number | null | undefined} value */
 export function figure(value) {
   if (value == null) return ABSENT;
   const size = Math.abs(value);
   if (size !== 0 && (size < 1e-4 || size >= 1e9))
-    return value.toExponential(2).replace(/\.?0+e\+?/, "e");
-  return size >= 1000 ? count(value) : String(Number(value.toPrecision(4)));
+    return value.toExponential(3).replace(/\.?0*e\+?/, "e");
+  return size >= 1000 ? count(value) : String(rounded(value, 4));
 }
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
+const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 8 });
 
 /** @param {number | null | undefined} value */
 export const count = (value) => (value == null ? ABSENT : whole.format(value));
 
-/** For an axis: 12.5K. @param {number} value */
-export const compact = (value) => (Math.abs(value) >= 1e4 ? short.format(value) : figure(value));
+/** For an axis, whose ticks are round but may lie close together: 12.5K. @param {number} value */
+export function compact(value) {
+  const size = Math.abs(value);
+  if (size < 1e-4 || size >= 1e12) return figure(value);
+  return size >= 1e4 ? short.format(value) : String(rounded(value, 8));
+}
 
 /** @param {number | null | undefined} share */
 export const percent = (share) => (share == null ? ABSENT : `${(share * 100).toFixed(1)}%`);
@@ -29,8 +37,9 @@ export const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 
 /** @param {number | null | undefined} seconds */
 export function duration(seconds) {
   if (seconds == null) return ABSENT;
-  if (seconds < 1) return `${Number((seconds * 1000).toPrecision(2))} ms`;
-  if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  const milliseconds = Number((seconds * 1000).toPrecision(2));
+  if (milliseconds < 1000) return `${milliseconds} ms`;
+  if (seconds < 60) return `${seconds < 10 ? seconds.toFixed(1) : Math.floor(seconds)} s`;
   const minutes = Math.floor(seconds / 60);
   if (minutes < 60) return `${minutes} min ${Math.floor(seconds % 60)} s`;
   const hours = Math.floor(minutes / 60);

@@ -1,6 +1,6 @@
 // Figures of a sweep that several parts show.
 
-import { count, setting } from "./format.js";
+import { count, rounded, setting } from "./format.js";
 import { progressBar } from "./widgets.js";
 
 /** @param {Api.Sweep} sweep */
@@ -17,8 +17,7 @@ export const scoreName = (sweep) =>
 
 /** A swept value, to four digits if it was drawn at random. @param {unknown} value @returns {string} */
 export function paramText(value) {
-  if (typeof value === "number")
-    return String(Number.isInteger(value) ? value : Number(value.toPrecision(4)));
+  if (typeof value === "number") return String(rounded(value, 4));
   if (!value || typeof value !== "object" || Array.isArray(value)) return setting(value);
   return Object.entries(value)
     .map(([name, inner]) => (name === "name" ? inner : `${name} ${paramText(inner)}`))
