@@ -1,5 +1,6 @@
 """Uses the dashboard as a person would. Every look-up waits, since pages redraw as they poll."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -60,6 +61,28 @@ class Page:
 
     def run(self, script, *arguments):
         return self.driver.execute_script(script, *arguments)
+
+    @contextlib.contextmanager
+    def holding(self, url):
+        """Holds back the replies from URLs that start so. Gives a wait for the first request."""
+        self.run("""
+            const [url, plain] = [arguments[0], fetch];
+            const gate = Promise.withResolvers();
+            window.held = [];
+            window.fetch = (...request) => {
+                const reply = plain(...request);
+                if (!request[0].startsWith(url)) return reply;
+                held.push(reply.then(response => response.clone().blob()).catch(() => {}));
+                return gate.promise.then(() => reply);
+            };
+            window.release = async () => {
+                window.fetch = plain;
+                await Promise.all(held);
+                gate.resolve();
+                await new Promise(resolve => setTimeout(resolve, 200));
+            };""", url)
+        yield lambda: self.until(lambda: self.run("return held.length"))
+        self.run("return release()")
 
     def until(self, condition):
         try:

@@ -1,7 +1,7 @@
 import pytest
 
 from page import field
-from tables import QUICK
+from tables import QUICK, arcs
 
 
 def submit(page):
@@ -39,6 +39,30 @@ def test_a_bad_value_is_explained_at_its_input(page):
     page.sees("below 1", field("/model/dropout") + "[aria-invalid] + .fault")
     page.type(field("/model/dropout"), "0.5")
     page.until(lambda: not page.texts("[aria-invalid], .notice.danger"))
+
+
+def test_the_data_set_chosen_last_wins(page):
+    slow = page.daemon.upload(arcs(header=("a", "b", "c")), name="slow")["id"]
+    page.daemon.upload(arcs(header=("d", "e", "f")), name="newest")
+    page.open("/jobs/new")
+    page.sees("f", field("/target"))
+    with page.holding(f"v1/datasets/{slow}") as asked:
+        page.choose(field("/dataset"), "slow")
+        asked()
+        page.choose(field("/dataset"), "arcs")
+        page.sees("arm", field("/target"))
+    assert page.texts(field("/target"))[0].split()[-3:] == ["x", "y", "arm"]
+
+
+def test_a_late_reply_does_not_take_the_user_from_another_page(page):
+    page.open("/jobs/new?target=arm")
+    page.points("Learning rate")
+    with page.holding("v1/jobs") as asked:
+        page.press("Start training")
+        asked()
+        page.press("Sweeps")
+        page.sees("No sweeps yet")
+    assert page.address == "/sweeps"
 
 
 @pytest.mark.parametrize("settings", [

@@ -71,6 +71,7 @@ export async function comparePage(view) {
     const jobs = await fetchJobs();
     patch(results, resultTable(jobs));
     const { name, by } = MEASURES[menu.selectedIndex];
+    const axes = { ...curves.axes, empty: "None of these jobs has this measure" };
     const points = await curves.fetch(ids, by);
     /** Overlaid bands would hide each other. @param {Api.Point[]} curve */
     const dots = (curve) =>
@@ -80,7 +81,7 @@ export async function comparePage(view) {
       color: colorAt(index),
       dots: dots(points[index]),
     }));
-    chart.draw(lines, { ...curves.axes, empty: "None of these jobs has this measure" });
+    chart.draw(lines, axes);
     return !jobs.every(hasEnded);
   });
 }

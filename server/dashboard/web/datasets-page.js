@@ -6,7 +6,7 @@ import { fieldGrid, markFaults, objectInput } from "./form.js";
 import { count, percent } from "./format.js";
 import { linkTo } from "./links.js";
 import { pagedList } from "./pager.js";
-import { go } from "./router.js";
+import { goLater } from "./router.js";
 import { queryFields } from "./schema.js";
 import {
   button,
@@ -22,7 +22,7 @@ import {
 
 /** @param {import("./router.js").View} view */
 export async function datasetsPage(view) {
-  const uploader = uploadCard(await queryFields("post", "/v1/datasets"), view.signal);
+  const uploader = uploadCard(await queryFields("post", "/v1/datasets"));
   const list = pagedList(view, "datasets", datasetTable);
   view.show(
     "Data sets",
@@ -48,8 +48,8 @@ function datasetTable(datasets) {
   );
 }
 
-/** @param {Api.Fields} fields @param {AbortSignal} signal */
-function uploadCard(fields, signal) {
+/** @param {Api.Fields} fields */
+function uploadCard(fields) {
   const options = objectInput(fields);
   const chooser = h("input", { type: "file" });
   const status = h("div", { class: "stack tight", "aria-live": "polite" });
@@ -68,6 +68,7 @@ function uploadCard(fields, signal) {
 
   /** @param {File} file */
   async function send(file) {
+    const go = goLater();
     const query = {
       name: file.name.replace(/(\.(csv|tsv|txt|data|npz))?(\.gz)?$/i, ""),
       ...options.read(),
@@ -83,7 +84,7 @@ function uploadCard(fields, signal) {
     report(0);
     try {
       const dataset = await upload(withQuery("v1/datasets", query), file, report);
-      if (!signal.aborted) go(path`#/datasets/${dataset.id}`);
+      go(path`#/datasets/${dataset.id}`);
     } catch (error) {
       markFaults(element, error);
       element.querySelector("details")?.setAttribute("open", "");

@@ -35,6 +35,7 @@ export class JobForm {
   #input = objectInput({});
   #timer = 0;
   #checking = new AbortController();
+  #building = new AbortController();
   #datasets;
   #sections;
   #signal;
@@ -93,8 +94,11 @@ export class JobForm {
 
   /** Lays out the inputs for the columns of the spec's data set. @param {Record<string, any>} spec */
   async #build(spec) {
+    this.#building.abort();
+    this.#building = new AbortController();
+    const signal = AbortSignal.any([this.#signal, this.#building.signal]);
     /** @type {Api.Dataset} */
-    const dataset = await get(path`v1/datasets/${spec.dataset}`, { signal: this.#signal });
+    const dataset = await get(path`v1/datasets/${spec.dataset}`, { signal });
     const columns = dataset.columns.map(({ name }) => name);
     const datasetMenu = menuInput(datasetChoices(this.#datasets), null);
     datasetMenu.element.addEventListener("change", () => this.#changeDataset().catch(toast));

@@ -42,17 +42,14 @@ export async function jobPage(view) {
     h("div", { class: "columns" }, model, specCard(first)),
   );
 
+  let modelShown = "";
   const refresh = poll(signal, async () => {
     const job = await fetchJob();
     patch(summary, head(job, datasets, refresh), remarks(job), figures(job));
-    if (!access.write || !job.result) fill(model);
-    else if (!model.firstChild)
-      fill(
-        model,
-        evaluationCard(job, datasets, signal),
-        predictionCard(job, datasets, signal),
-        exportCard(job),
-      );
+    // A paused job may have trained on between two polls, and then has another model.
+    const version = access.write && job.result ? `${job.state} at ${job.progress.step}` : "";
+    if (version !== modelShown) fill(model, version && modelCards(job, datasets, signal));
+    modelShown = version;
     await charts.update(job);
     return !hasEnded(job);
   });
@@ -121,6 +118,13 @@ function specCard(job) {
     jsonDetails("As JSON", job.spec),
   );
 }
+
+/** @param {Api.Job} job @param {Api.Dataset[]} datasets @param {AbortSignal} signal */
+const modelCards = (job, datasets, signal) => [
+  evaluationCard(job, datasets, signal),
+  predictionCard(job, datasets, signal),
+  exportCard(job),
+];
 
 /** @param {Api.Job} job */
 function exportCard(job) {

@@ -3,7 +3,7 @@
 import { access, path, post, remove } from "./api.js";
 import { confirmed } from "./dialog.js";
 import { nameOf } from "./links.js";
-import { go } from "./router.js";
+import { goLater } from "./router.js";
 import { button } from "./widgets.js";
 
 /** @param {{state: string}} resource */
@@ -17,22 +17,14 @@ const LOSSES = {
 
 /** @param {keyof LOSSES} section @param {import("./links.js").Named} resource */
 export function deleteButton(section, resource) {
-  return button(
-    "Delete",
-    async () => {
-      if (
-        !(await confirmed(
-          `Delete ${nameOf(resource)}?`,
-          `${LOSSES[section]} This can't be undone.`,
-          "Delete",
-        ))
-      )
-        return;
-      await remove(path`v1/${section}/${resource.id}`);
-      go(`#/${section}`);
-    },
-    "danger",
-  );
+  async function destroy() {
+    const go = goLater();
+    const consequence = `${LOSSES[section]} This can't be undone.`;
+    if (!(await confirmed(`Delete ${nameOf(resource)}?`, consequence, "Delete"))) return;
+    await remove(path`v1/${section}/${resource.id}`);
+    go(`#/${section}`);
+  }
+  return button("Delete", destroy, "danger");
 }
 
 /**

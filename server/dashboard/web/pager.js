@@ -29,8 +29,10 @@ export function pagedList(view, plural, render, filters = () => ({})) {
   );
 
   const refresh = poll(view.signal, async () => {
-    const query = { ...filters(), limit: PAGE_SIZE, cursor: trail.at(-1) };
+    const asked = trail;
+    const query = { ...filters(), limit: PAGE_SIZE, cursor: asked.at(-1) };
     const page = await get(`v1/${plural}`, { query, signal: view.signal });
+    if (asked !== trail) return true;
     nextCursor = page.next_cursor;
     previous.disabled = !trail.length;
     next.disabled = !nextCursor;

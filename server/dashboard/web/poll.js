@@ -1,7 +1,7 @@
 // Keeping a page up to date.
 
 import { Problem } from "./api.js";
-import { isAbort, messageOf } from "./dialog.js";
+import { messageOf } from "./dialog.js";
 import { fixture } from "./dom.js";
 
 const INTERVAL_MS = 1000;
@@ -37,7 +37,7 @@ export function poll(signal, update) {
 
   /** @param {unknown} error */
   function failed(error) {
-    if (isAbort(error)) return false;
+    if (signal.aborted) return false;
     if (!(error instanceof Problem)) reportError(error);
     const again = !(error instanceof Problem && error.status >= 400 && error.status < 500);
     banner.textContent = `${messageOf(error)}.${again ? " Trying again…" : ""}`;

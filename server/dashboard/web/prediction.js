@@ -21,7 +21,7 @@ export function predictionCard(job, datasets, signal) {
       : names.map((name) => h("input", { name, placeholder: "missing" }));
   if (dataset && inputs.length)
     firstRows(dataset, 1, signal).then(
-      ([row]) => inputs.forEach((input) => (input.value = String(row?.[input.name] ?? ""))),
+      ([row]) => inputs.forEach((input) => (input.value ||= String(row?.[input.name] ?? ""))),
       toast,
     );
 

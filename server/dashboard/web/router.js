@@ -1,7 +1,7 @@
 // Pages by address. All that a page shows is in the fragment, so that any view can be shared.
 
 import { access, Problem, withQuery } from "./api.js";
-import { isAbort, messageOf } from "./dialog.js";
+import { messageOf } from "./dialog.js";
 import { fill, fixture, h } from "./dom.js";
 import { emptyState, linkButton } from "./widgets.js";
 
@@ -20,6 +20,12 @@ let leaving = new AbortController();
 /** @param {string} address such as "#/jobs" */
 export function go(address) {
   location.hash = address;
+}
+
+/** Like `go`, for after a wait: it does nothing once the present page has been left. */
+export function goLater() {
+  const { signal } = leaving;
+  return (/** @type {string} */ address) => signal.aborted || go(address);
 }
 
 /** @param {Page} page @returns {Page} */
@@ -54,7 +60,7 @@ async function open(pages) {
     if (!page) throw new Problem(404, { detail: "the dashboard has no page at this address" });
     await page(view);
   } catch (error) {
-    if (!isAbort(error)) showFailure(view.show, error);
+    if (!view.signal.aborted) showFailure(view.show, error);
   }
 }
 
@@ -66,6 +72,7 @@ function viewOf(url, id, signal) {
     query,
     signal,
     remember(changes) {
+      if (signal.aborted) return;
       history.replaceState(null, "", withQuery(`#${url.pathname}`, Object.assign(query, changes)));
     },
     show(title, ...content) {

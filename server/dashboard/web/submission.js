@@ -3,7 +3,7 @@
 import { path, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { markFaults } from "./form.js";
-import { go } from "./router.js";
+import { goLater } from "./router.js";
 import { failure, guarded } from "./widgets.js";
 
 /**
@@ -31,6 +31,7 @@ export function submissionForm(section, job, { verb, read, more, aside }) {
   for (const type of ["input", "change", "click"]) form.addEventListener(type, showRequest);
 
   async function submit() {
+    const go = goLater();
     job.stopChecking();
     try {
       const { id } = await post(`v1/${section}`, { body: read() });
