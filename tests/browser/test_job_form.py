@@ -67,6 +67,7 @@ def test_a_late_reply_does_not_take_the_user_from_another_page(page):
 
 @pytest.mark.parametrize("settings", [
     {"features": ["y", "x"], "class_weights": "balanced", "optimizer": "rmsprop"},
+    {"target": "y", "features": ["x"], "model": {"weights": [{"weight": [[1]], "bias": [0]}]}},
     {"target": ["y", "x"], "model": {"hidden": []}, "early_stopping": True, "validation": False}])
 def test_a_clone_has_the_same_spec(page, settings):
     original = page.daemon.train(**{**QUICK, **settings}, name="first", tags={"team": "a"})

@@ -38,16 +38,19 @@ const numberList = (text) =>
         .filter(Boolean)
         .map(numberOrWord);
 
-/** @param {(text: string) => unknown} parse @returns {Input} */
-function textInput(parse) {
+/** @param {(text: string) => unknown} parse @param {(value: unknown) => string} show its inverse @returns {Input} */
+function textInput(parse, show = setting) {
   const element = h("input", { autocomplete: "off", spellcheck: "false" });
   return {
     element,
     read: () => (element.value.trim() ? parse(element.value.trim()) : undefined),
-    write: (value) => (element.value = value == null ? "" : setting(value)),
-    suggest: (value) => (element.placeholder = value == null ? "" : setting(value)),
+    write: (value) => (element.value = value == null ? "" : show(value)),
+    suggest: (value) => (element.placeholder = value == null ? "" : show(value)),
   };
 }
+
+const jsonInput = () =>
+  textInput(jsonOrWord, (value) => (typeof value === "string" ? value : JSON.stringify(value)));
 
 /** @param {unknown} value */
 const labelOf = (value) => (typeof value === "boolean" ? (value ? "yes" : "no") : setting(value));
@@ -120,10 +123,10 @@ export const takesJson = (schema) =>
 export function inputFor(schema) {
   const forms = formsOf(schema);
   const takes = (/** @type {string} */ type) => forms.some((form) => form.type === type);
-  if (takesJson(schema)) return textInput(jsonOrWord);
+  if (takesJson(schema)) return jsonInput();
   if (takes("number") || takes("integer")) return textInput(numberOrWord);
   if (takes("boolean")) return choiceInput([true, false]);
   if (namesOf(schema).length) return choiceInput(namesOf(schema));
   if (schema.items?.type === "integer") return textInput(numberList);
-  return textInput(takes("string") ? String : jsonOrWord);
+  return takes("string") ? textInput(String) : jsonInput();
 }
