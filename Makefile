@@ -18,7 +18,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
     $(if $(CI),-Werror)
 
 # We read neither errno nor exception flags after arithmetic, and saying so lets loops vectorize.
-VECTORIZE := -fno-math-errno -fno-trapping-math -fopenmp-simd
+# That one does not, as when it is instrumented, is nothing for clang to warn of.
+VECTORIZE := -fno-math-errno -fno-trapping-math -fopenmp-simd -Wno-pass-failed
 
 # Other people's headers are system headers, so that only our own code can warn.
 includes_of = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))

@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 TYPES = {"string": "text", "integer": "whole number", "boolean": "`true` or `false`"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
-ACCESS = {0: "no token", 2: "the full token", 3: "either token"}
+ACCESS = {0: "no token", 1: "a worker's token", 2: "the full token", 3: "either token"}
 HEADER = ["name", "values", "default", "meaning"]
 
 
@@ -121,6 +121,8 @@ def reference(document: Json, usage: str) -> Iterator[str]:
         for method, operation in operations.items():
             yield from route(method, path, operation)
     yield "## Objects"
+    yield ("A job's defaults here are the `plain` preset's. Under `auto`, which is the default "
+           "preset, they are [fitted to the data](jobs.md).")
     for name, schema in sorted(document["components"]["schemas"].items()):
         yield f"### {name}"
         yield table(list(rows(schema)))

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { SHOWN_LEVELS = 20, SHOWN_LEVEL_BYTES = 200, PAGE_BYTES = 16 << 20, CELLS_AT_ONCE = 1 << 16 };
+enum { SHOWN_LEVELS = 20, SHOWN_LEVEL_BYTES = 200, CELLS_AT_ONCE = 1 << 16 };
 
 static const struct schema column_schema = {
     "Column",

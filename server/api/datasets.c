@@ -101,15 +101,15 @@ static bool get_dataset(struct service *service, struct request *request, struct
 }
 
 struct listing {
-    struct bytes out;
-    int64_t room, last_key;
+    struct page_draft page;
+    int64_t last_key;
 };
 
 static void list_one(const struct dataset_record *record, void *context)
 {
     struct listing *listing = context;
-    if (listing->room-- > 0) {
-        emit_dataset(record, &listing->out);
+    if (page_admits(&listing->page)) {
+        emit_dataset(record, &listing->page.out);
         listing->last_key = record->key;
     }
 }
@@ -117,14 +117,15 @@ static void list_one(const struct dataset_record *record, void *context)
 static bool list_datasets(struct service *service, struct request *request, struct error *error)
 {
     const struct page *page = request_query(request);
-    struct listing listing = {.room = page->limit, .last_key = INT64_MAX};
-    emit_object(&listing.out, NULL);
-    emit_array(&listing.out, "datasets");
+    struct listing listing = {.page.room = page->limit, .last_key = INT64_MAX};
+    emit_object(&listing.page.out, NULL);
+    emit_array(&listing.page.out, "datasets");
     bool ok = page_position(page, &listing.last_key, sizeof listing.last_key, error) &&
               store_list_datasets(service->store, listing.last_key, page->limit + 1, list_one,
                                   &listing, error);
-    page_end(&listing.out, listing.room < 0 ? &listing.last_key : NULL, sizeof listing.last_key);
-    return reply_json_if(ok, request, &listing.out, error);
+    page_end(&listing.page.out, listing.page.overflows ? &listing.last_key : NULL,
+             sizeof listing.last_key);
+    return reply_json_if(ok, request, &listing.page.out, error);
 }
 
 static bool list_rows(struct service *service, struct request *request, struct error *error)
@@ -165,8 +166,8 @@ const struct route dataset_routes[] = {
     {"GET", "/v1/datasets/{id}", "get_dataset", "Describe a data set", .pace = PACE_BLOCKING,
      .reply = &dataset_schema, .handle = get_dataset},
     {"GET", "/v1/datasets/{id}/rows", "list_rows", "Read a data set's rows as they were understood",
-     "A page of very large rows may have fewer than `limit`.", .pace = PACE_BLOCKING,
-     QUERY(page_fields, struct page), .reply = &row_page_schema, .handle = list_rows},
+     .pace = PACE_BLOCKING, QUERY(page_fields, struct page), .reply = &row_page_schema,
+     .handle = list_rows},
     {"DELETE", "/v1/datasets/{id}", "delete_dataset", "Delete a data set",
      "Refused while a job that has not ended uses it. The models of ended jobs go on working.",
      .pace = PACE_BLOCKING, .status = 204, .handle = delete_dataset},

@@ -45,17 +45,16 @@ static const struct field list_fields[] = {
 
 struct listing {
     struct jobs *jobs;
-    struct bytes out;
-    int64_t room;
+    struct page_draft page;
     struct job_position last;
 };
 
 static void list_one(struct job *job, struct job_position position, void *context)
 {
     struct listing *listing = context;
-    if (listing->room-- > 0) {
+    if (page_admits(&listing->page)) {
         jobs_add_live_progress(listing->jobs, job);
-        emit_job(&listing->out, job);
+        emit_job(&listing->page.out, job);
         listing->last = position;
     }
 }
@@ -76,15 +75,15 @@ static bool list_jobs(struct service *service, struct request *request, struct e
 {
     const struct list_query *query = request_query(request);
     const struct job_filter filter = filter_of(query);
-    struct listing listing = {.jobs = service->jobs, .room = query->page.limit};
+    struct listing listing = {.jobs = service->jobs, .page.room = query->page.limit};
     if (!page_position(&query->page, &listing.last, sizeof listing.last, error))
         return false;
-    emit_object(&listing.out, NULL);
-    emit_array(&listing.out, "jobs");
+    emit_object(&listing.page.out, NULL);
+    emit_array(&listing.page.out, "jobs");
     struct db *db = store_read(service->store);
     store_list_jobs(db, &filter, listing.last, query->page.limit + 1, list_one, &listing);
-    page_end(&listing.out, listing.room < 0 ? &listing.last : NULL, sizeof listing.last);
-    return reply_json_if(store_read_end(db, true, error), request, &listing.out, error);
+    page_end(&listing.page.out, listing.page.overflows ? &listing.last : NULL, sizeof listing.last);
+    return reply_json_if(store_read_end(db, true, error), request, &listing.page.out, error);
 }
 
 static const struct schema page_schema = {"JobPage",

@@ -109,7 +109,7 @@ static void emit_operation(struct schema_writer *writer, const struct route *rou
     emit_text(out, "summary", route->summary);
     if (route->description)
         emit_text(out, "description", route->description);
-    emit_raw(out, "security", security[route->access]);
+    emit_raw(out, "security", route->admits ? "[{\"work_token\":[]}]" : security[route->access]);
     emit_array(out, "parameters");
     emit_path_parameter(writer, route->path);
     emit_parameters(writer, route->query, "query");
@@ -162,6 +162,7 @@ static void emit_components(struct schema_writer *writer)
     emit_object(out, "securitySchemes");
     emit_bearer(out, "token", "The full token. A daemon on loopback may have none.");
     emit_bearer(out, "read_token", "Reaches jobs, histories and metrics, and changes nothing.");
+    emit_bearer(out, "work_token", "The daemon gives one to each worker that it starts.");
     emit_object_end(out);
 
     emit_object(out, "responses");

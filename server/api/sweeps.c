@@ -66,19 +66,19 @@ static bool list_sweeps(struct service *service, struct request *request, struct
     int64_t last_key = INT64_MAX;
     if (!page_position(page, &last_key, sizeof last_key, error))
         return false;
-    struct bytes out = {0};
+    struct page_draft draft = {.room = page->limit};
     struct sweep sweep = {0};
-    emit_object(&out, NULL);
-    emit_array(&out, "sweeps");
+    emit_object(&draft.out, NULL);
+    emit_array(&draft.out, "sweeps");
     struct db *db = store_read(service->store);
-    for (int64_t room = page->limit; store_older_sweep(db, last_key, &sweep) && room > 0; room--) {
-        emit_sweep_summary(&out, &sweep);
+    while (store_older_sweep(db, last_key, &sweep) && page_admits(&draft)) {
+        emit_sweep_summary(&draft.out, &sweep);
         last_key = sweep.key;
         sweep_clear(&sweep);
     }
-    page_end(&out, sweep.key ? &last_key : NULL, sizeof last_key);
+    page_end(&draft.out, draft.overflows ? &last_key : NULL, sizeof last_key);
     sweep_clear(&sweep);
-    return reply_json_if(store_read_end(db, true, error), request, &out, error);
+    return reply_json_if(store_read_end(db, true, error), request, &draft.out, error);
 }
 
 static bool act(struct service *service, struct request *request, enum job_action action,

@@ -36,10 +36,8 @@ static double largest_code(size_t width)
 static struct summary summarize(const double *cells, size_t count)
 {
     double min = INFINITY, max = -INFINITY, fractions = 0, missing = 0;
-#ifndef __clang__ /* which warns that it can't vectorize a minimum that passes over NaN */
 #pragma omp simd simdlen(8) reduction(min : min) reduction(max : max)                              \
     reduction(+ : fractions, missing)
-#endif
     for (size_t i = 0; i < count; i++) {
         double cell = cells[i];
         min = cell < min ? cell : min;

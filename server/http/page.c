@@ -12,7 +12,7 @@ const struct field page_fields[] = {
      .min = 1,
      .max = 10000,
      .fallback = 100,
-     .help = "The most items to return."},
+     .help = "The most items to return. A page also ends once it has 32 MiB."},
     {.name = "cursor",
      .type = FIELD_TEXT,
      .offset = offsetof(struct page, cursor),
@@ -37,6 +37,12 @@ bool page_position(const struct page *page, void *position, size_t size, struct 
         bytes[i] =
             g_ascii_xdigit_value(cursor[2 * i]) * 16 + g_ascii_xdigit_value(cursor[2 * i + 1]);
     return true;
+}
+
+bool page_admits(struct page_draft *draft)
+{
+    draft->overflows = draft->room-- <= 0 || draft->out.size >= PAGE_BYTES;
+    return !draft->overflows;
 }
 
 void page_end(struct bytes *out, const void *next, size_t size)

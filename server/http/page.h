@@ -22,6 +22,19 @@ extern const struct field page_fields[];
 /* A position is any plain struct without padding, up to this size: the last row's sort key. */
 enum { PAGE_MAX_POSITION = 32, PAGE_CURSOR_SIZE = 2 * PAGE_MAX_POSITION + 1 };
 
+/* A page ends with the item that takes it past this size. */
+enum { PAGE_BYTES = 32 << 20 };
+
+/* A page's JSON so far. */
+struct page_draft {
+    struct bytes out;
+    int64_t room; /* in items */
+    bool overflows;
+};
+
+/* Whether the next item goes on this page. If not, there is another page. */
+bool page_admits(struct page_draft *draft);
+
 /* Decodes the cursor into `position`, which stays as it is on the first page. */
 bool page_position(const struct page *page, void *position, size_t size, struct error *error);
 /* Ends the page's JSON list, and its object with the cursor of `next`, which is NULL on the last

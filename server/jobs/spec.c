@@ -30,7 +30,7 @@ static const struct field validation_fields[] = {
      offsetof(struct validation, fraction), .max = 1, .above_min = true, .below_max = true,
      .optional = true},
     {"seed", "Decides which rows are held out, whatever the job's own seed.", FIELD_INTEGER,
-     offsetof(struct validation, seed), .max = 0x1p53, .optional = true},
+     offsetof(struct validation, seed), .max = 0x1p53 - 1, .optional = true},
     {"dataset", "A data set to validate on, in place of held-out rows.", FIELD_TEXT,
      offsetof(struct validation, dataset), .max = MAX_NAME_BYTES, .optional = true},
     {0},

@@ -6,16 +6,14 @@
 
 static const struct schema target_schema = {
     "TargetMetrics",
-    .members = (const struct member[]){
-        {"name", MEMBER_TEXT, .help = "The target column."},
-        {"rmse", MEMBER_NUMBER, .help = "Root mean squared error, in its units."},
-        {"mae", MEMBER_NUMBER, .help = "Mean absolute error, in its units."},
-        {"r2", MEMBER_NUMBER, .help = "The share of its variance that is explained."},
-        {0}}};
+    MEMBERS({"name", MEMBER_TEXT, .help = "The target column."},
+            {"rmse", MEMBER_NUMBER, .help = "Root mean squared error, in its units."},
+            {"mae", MEMBER_NUMBER, .help = "Mean absolute error, in its units."},
+            {"r2", MEMBER_NUMBER, .help = "The share of its variance that is explained."})};
 
 const struct schema evaluation_schema = {
     "Evaluation",
-    .members = (const struct member[]){
+    MEMBERS(
         {"rows", MEMBER_INTEGER, .help = "The rows that were scored."},
         {"loss", MEMBER_NUMBER, .help = "As in training, with every row weighing the same."},
         {"accuracy", MEMBER_NUMBER, .optional = true, .help = "The share of right labels."},
@@ -32,8 +30,7 @@ const struct schema evaluation_schema = {
         {"r2", MEMBER_NUMBER, .optional = true, .help = "The mean over the targets."},
         {"targets", MEMBER_OBJECT, .schema = &target_schema, .lists = 1, .optional = true,
          .help = "Each target's own figures."},
-        {"warnings", MEMBER_TEXT, .lists = 1, .help = "Rows left out, and levels never seen."},
-        {0}}};
+        {"warnings", MEMBER_TEXT, .lists = 1, .help = "Rows left out, and levels never seen."})};
 
 static void emit_confusion(struct bytes *out, const size_t *counts, size_t classes)
 {

@@ -86,18 +86,14 @@ static char *summary_of(const struct rate_curve *curve, double suggested)
 }
 
 static const struct schema rate_point_schema = {
-    .members = (const struct member[]){
-        {"learning_rate", MEMBER_NUMBER, .help = "Of the last step that the point covers."},
-        {"loss", MEMBER_NUMBER, .help = "The smoothed training loss."},
-        {0}}};
+    MEMBERS({"learning_rate", MEMBER_NUMBER, .help = "Of the last step that the point covers."},
+            {"loss", MEMBER_NUMBER, .help = "The smoothed training loss."})};
 
 const struct schema range_test_schema = {
-    "RangeTest",
-    .members = (const struct member[]){
-        {"suggested_rate", MEMBER_NUMBER, .help = "Null if the loss never fell."},
-        {"summary", MEMBER_TEXT, .help = "The finding in words."},
-        {"points", MEMBER_OBJECT, .schema = &rate_point_schema, .lists = 1, .help = "By rate."},
-        {0}}};
+    "RangeTest", MEMBERS({"suggested_rate", MEMBER_NUMBER, .help = "Null if the loss never fell."},
+                         {"summary", MEMBER_TEXT, .help = "The finding in words."},
+                         {"points", MEMBER_OBJECT, .schema = &rate_point_schema, .lists = 1,
+                          .help = "By rate."})};
 
 void range_test_emit(struct bytes *out, struct db *db, const struct sweep *sweep)
 {

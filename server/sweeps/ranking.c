@@ -79,11 +79,9 @@ const char *ranking_best_job(const struct sweep *sweep, const struct standing *r
 }
 
 const struct schema estimate_schema = {
-    "Estimate", .members = (const struct member[]){
-                    {"mean", MEMBER_NUMBER, .help = "Over the seeds; null without a result."},
-                    {"interval", MEMBER_NUMBER, .lists = 1, .nullable = true,
-                     .help = "The mean's 95% interval; null with fewer than two results."},
-                    {0}}};
+    "Estimate", MEMBERS({"mean", MEMBER_NUMBER, .help = "Over the seeds; null without a result."},
+                        {"interval", MEMBER_NUMBER, .lists = 1, .nullable = true,
+                         .help = "The mean's 95% interval; null with fewer than two results."})};
 
 void emit_estimate(struct bytes *out, struct estimate estimate)
 {
@@ -98,19 +96,17 @@ void emit_estimate(struct bytes *out, struct estimate estimate)
     emit_array_end(out);
 }
 
-const struct schema standing_schema = {
-    .members = (const struct member[]){
-        {.type = MEMBER_GROUP, .schema = &estimate_schema},
-        {"loss", MEMBER_NUMBER, .help = "The mean of the trials' best validation losses."},
-        {"metric", MEMBER_NUMBER, .help = "The mean of their best accuracy or R²."},
-        {"last_loss", MEMBER_NUMBER, .help = "The mean of their last validation losses."},
-        {"epochs", MEMBER_INTEGER, .help = "The most that one of them has trained."},
-        {"pending", MEMBER_INTEGER, .help = "Trials that are still to report."},
-        {"diverged", MEMBER_INTEGER, .help = "Trials that blew up."},
-        {"lost", MEMBER_INTEGER, .help = "Trials that were cancelled, or failed in another way."},
-        {"jobs", MEMBER_TEXT, .lists = 1, .help = "The trials by seed, unless deleted."},
-        {"scores", MEMBER_NUMBER, .lists = 1, .help = "Each trial's best result, by seed."},
-        {0}}};
+const struct schema standing_schema = {MEMBERS(
+    {.type = MEMBER_GROUP, .schema = &estimate_schema},
+    {"loss", MEMBER_NUMBER, .help = "The mean of the trials' best validation losses."},
+    {"metric", MEMBER_NUMBER, .help = "The mean of their best accuracy or R²."},
+    {"last_loss", MEMBER_NUMBER, .help = "The mean of their last validation losses."},
+    {"epochs", MEMBER_INTEGER, .help = "The most that one of them has trained."},
+    {"pending", MEMBER_INTEGER, .help = "Trials that are still to report."},
+    {"diverged", MEMBER_INTEGER, .help = "Trials that blew up."},
+    {"lost", MEMBER_INTEGER, .help = "Trials that were cancelled, or failed in another way."},
+    {"jobs", MEMBER_TEXT, .lists = 1, .help = "The trials by seed, unless deleted."},
+    {"scores", MEMBER_NUMBER, .lists = 1, .help = "Each trial's best result, by seed."})};
 
 void emit_standing(struct bytes *out, const struct sweep *sweep, const struct standing *standing)
 {

@@ -181,17 +181,15 @@ static void emit_race(struct bytes *out, struct db *db, const struct sweep_point
 
 static const struct schema contender_schema = {
     "Contender",
-    .members = (const struct member[]){
-        {"label", MEMBER_TEXT, .help = "What the verdicts call it."},
-        {"optimizer", MEMBER_ANY, .help = "As it was listed; null for the job's own."},
-        {"schedule", MEMBER_ANY, .help = "As it was listed; null for the job's own."},
-        {"learning_rate", MEMBER_NUMBER, .help = "The best that its tuning found."},
-        {"rate_at_edge", MEMBER_FLAG, .help = "Whether that was the lowest or highest tried."},
-        {.type = MEMBER_GROUP, .schema = &standing_schema},
-        {"reached", MEMBER_INTEGER, .help = "Trials that reached the target loss."},
-        {"steps_to_target", MEMBER_OBJECT, .schema = &estimate_schema, .help = "Of those."},
-        {"seconds_to_target", MEMBER_OBJECT, .schema = &estimate_schema, .help = "Of those."},
-        {0}}};
+    MEMBERS({"label", MEMBER_TEXT, .help = "What the verdicts call it."},
+            {"optimizer", MEMBER_ANY, .help = "As it was listed; null for the job's own."},
+            {"schedule", MEMBER_ANY, .help = "As it was listed; null for the job's own."},
+            {"learning_rate", MEMBER_NUMBER, .help = "The best that its tuning found."},
+            {"rate_at_edge", MEMBER_FLAG, .help = "Whether that was the lowest or highest tried."},
+            {.type = MEMBER_GROUP, .schema = &standing_schema},
+            {"reached", MEMBER_INTEGER, .help = "Trials that reached the target loss."},
+            {"steps_to_target", MEMBER_OBJECT, .schema = &estimate_schema, .help = "Of those."},
+            {"seconds_to_target", MEMBER_OBJECT, .schema = &estimate_schema, .help = "Of those."})};
 
 static void emit_contender(struct bytes *out, struct db *db, const struct verdict *verdict,
                            size_t place)
@@ -211,15 +209,13 @@ static void emit_contender(struct bytes *out, struct db *db, const struct verdic
 
 static const struct schema pair_schema = {
     "ContenderPair",
-    .members = (const struct member[]){
-        {"first", MEMBER_INTEGER, .help = "The better placed contender, counted from 0."},
-        {"second", MEMBER_INTEGER, .help = "The other."},
-        {"difference", MEMBER_OBJECT, .schema = &estimate_schema,
-         .help = "The first's score less the second's, seed by seed."},
-        {"p_value", MEMBER_NUMBER, .help = "Of a paired t-test, with Holm's correction."},
-        {"different", MEMBER_FLAG, .help = "Whether that is below 0.05."},
-        {"verdict", MEMBER_TEXT, .help = "The same in words."},
-        {0}}};
+    MEMBERS({"first", MEMBER_INTEGER, .help = "The better placed contender, counted from 0."},
+            {"second", MEMBER_INTEGER, .help = "The other."},
+            {"difference", MEMBER_OBJECT, .schema = &estimate_schema,
+             .help = "The first's score less the second's, seed by seed."},
+            {"p_value", MEMBER_NUMBER, .help = "Of a paired t-test, with Holm's correction."},
+            {"different", MEMBER_FLAG, .help = "Whether that is below 0.05."},
+            {"verdict", MEMBER_TEXT, .help = "The same in words."})};
 
 static void emit_pair(struct bytes *out, const struct verdict *verdict, size_t number)
 {
@@ -239,13 +235,12 @@ static void emit_pair(struct bytes *out, const struct verdict *verdict, size_t n
 
 const struct schema verdict_schema = {
     "Comparison",
-    .members = (const struct member[]){
-        {"summary", MEMBER_TEXT, .help = "How the leader stands against the others."},
-        {"target_loss", MEMBER_NUMBER, .help = "What steps and seconds are counted to."},
-        {"contenders", MEMBER_OBJECT, .schema = &contender_schema, .lists = 1,
-         .help = "On their fresh seeds, best first."},
-        {"pairs", MEMBER_OBJECT, .schema = &pair_schema, .lists = 1, .help = "Every two of them."},
-        {0}}};
+    MEMBERS({"summary", MEMBER_TEXT, .help = "How the leader stands against the others."},
+            {"target_loss", MEMBER_NUMBER, .help = "What steps and seconds are counted to."},
+            {"contenders", MEMBER_OBJECT, .schema = &contender_schema, .lists = 1,
+             .help = "On their fresh seeds, best first."},
+            {"pairs", MEMBER_OBJECT, .schema = &pair_schema, .lists = 1,
+             .help = "Every two of them."})};
 
 void verdict_emit(struct bytes *out, struct db *db, const struct sweep_spec *spec,
                   const struct sweep *sweep)

@@ -131,3 +131,17 @@ def test_from_job_refuses_another_encoder_or_shape(daemon, data, parent, spec, p
     model = {"from_job": parent["id"], **spec.get("model", {})}
     job = {"dataset": data["id"], "target": "kind", **spec, "model": model}
     assert refusal(daemon, **job)["pointer"] == pointer
+
+
+def test_a_page_of_huge_specs_ends_early(start_daemon):
+    daemon = start_daemon()
+    dataset = daemon.upload("x,y\n" + "".join(f"{n},{n}\n" for n in range(9)))
+    weights = [{"weight": [[0.123456789]] * 700, "bias": [0] * 700},
+               {"weight": [[0.123456789] * 700] * 700, "bias": [0] * 700},
+               {"weight": [[0.123456789] * 700], "bias": [0]}]
+    jobs = [daemon.submit(dataset=dataset, target="y", task="regression", preset="plain", epochs=1,
+                          model={"weights": weights})["id"] for _ in range(8)]
+    first = daemon.get("/v1/jobs").expect(200)
+    second = daemon.get("/v1/jobs", cursor=first["next_cursor"]).expect(200)
+    assert 0 < len(first["jobs"]) < 8 and second["next_cursor"] is None
+    assert [job["id"] for job in first["jobs"] + second["jobs"]] == jobs[::-1]

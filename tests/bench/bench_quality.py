@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from harness import Daemon
 from report import print_table, ratio
 
-FOLDER = Path(os.environ.get("TABLES", Path(__file__).resolve().parents[3] / "shared/data"))
+FOLDER = Path(os.environ.get("TABLES", "tables"))
 SEEDS = (0, 1)
 # File, target, task, and how pandas has to read it.
 TABLES = [

@@ -3,8 +3,7 @@
 FUZZ_SECONDS ?= 600
 FUZZ_ALL := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_TARGETS ?= $(FUZZ_ALL)
-# Instrumented loops do not vectorize, and clang would warn of each.
-SANITIZE_fuzz := $(SANITIZE_asan) -fsanitize=fuzzer-no-link -Wno-pass-failed
+SANITIZE_fuzz := $(SANITIZE_asan) -fsanitize=fuzzer-no-link 
 
 .PHONY: fuzz
 fuzz:
