@@ -122,7 +122,7 @@ def reference(document: Json, usage: str) -> Iterator[str]:
             yield from route(method, path, operation)
     yield "## Objects"
     yield ("A job's defaults here are the `plain` preset's. Under `auto`, which is the default "
-           "preset, they are [fitted to the data](jobs.md).")
+           "preset, they are [fitted to the data](encoding.md#presets).")
     for name, schema in sorted(document["components"]["schemas"].items()):
         yield f"### {name}"
         yield table(list(rows(schema)))

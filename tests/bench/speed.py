@@ -54,11 +54,16 @@ def ours(daemon, workload, jobs=1, **overrides):
         for job in [daemon.submit(**spec, epochs=epochs) for _ in range(jobs)]:
             assert daemon.wait(job)["state"] == "succeeded", daemon.job(job)["error"]
 
+    def timer():
+        train(1)  # an idle daemon lets its encoded rows go, and the peers keep theirs
+        return jobs * epochs * workload.rows / seconds(lambda: train(epochs))
+
     epochs = 1
+    train(epochs)
     while (taken := seconds(lambda: train(epochs))) < SECONDS / 4:
         epochs *= 4
     epochs = max(2, round(epochs * SECONDS / taken))
-    return lambda: jobs * epochs * workload.rows / seconds(lambda: train(epochs))
+    return timer
 
 
 def start_peer(cores, *command, **env):
