@@ -45,25 +45,25 @@ static double hand_over(const struct gradient_sweep *sweep, size_t offset, bool 
                        &(struct gradient_block){offset, biases, &ONE, values, 1, count});
 }
 
-static struct matrix panel_deltas(const struct gradient_sweep *sweep, struct panel panel)
+static struct matrix panel_deltas(const struct gradient_sweep *sweep, const struct panel *panel)
 {
-    return matrix_columns(pass_deltas(sweep->pass, sweep->layer + 1), panel.first_output,
-                          panel.outputs);
+    return matrix_columns(pass_deltas(sweep->pass, sweep->layer + 1), panel->first_output,
+                          panel->outputs);
 }
 
-static double dense_block(const struct gradient_sweep *sweep, struct panel panel,
+static double dense_block(const struct gradient_sweep *sweep, const struct panel *panel,
                           struct part inputs, float *scratch)
 {
     const struct pass *pass = sweep->pass;
-    const size_t offset = panel_weight(panel, inputs.first, 0);
+    const size_t offset = panel_weight(*panel, inputs.first, 0);
     if (!sweep->multiply)
         return sweep->sink(sweep->context,
                            &(struct gradient_block){
                                offset, false, pass->values[sweep->layer].values + inputs.first,
-                               panel_deltas(sweep, panel).values, inputs.count, panel.width});
+                               panel_deltas(sweep, panel).values, inputs.count, panel->width});
 
-    const struct part outputs = {panel.first_output, panel.outputs};
-    const struct matrix block = {scratch, inputs.count, panel.outputs, panel.width};
+    const struct part outputs = {panel->first_output, panel->outputs};
+    const struct matrix block = {scratch, inputs.count, panel->outputs, panel->width};
     if (sweep->turned) {
         struct matrix turned = {matrix_row(block, block.rows), block.columns, block.rows,
                                 layout_pad(pass->plan.layout, block.rows)};
@@ -77,8 +77,8 @@ static double dense_block(const struct gradient_sweep *sweep, struct panel panel
     return hand_over(sweep, offset, false, scratch, block.rows * block.stride);
 }
 
-static void scatter_hot(const struct gradient_sweep *sweep, struct panel panel, struct matrix block,
-                        size_t first_input)
+static void scatter_hot(const struct gradient_sweep *sweep, const struct panel *panel,
+                        struct matrix block, size_t first_input)
 {
     const struct pass *pass = sweep->pass;
     pass->plan.layout->kernels->scatter_hot(
@@ -87,40 +87,50 @@ static void scatter_hot(const struct gradient_sweep *sweep, struct panel panel, 
         panel_deltas(sweep, panel));
 }
 
-static double hot_block(const struct gradient_sweep *sweep, struct panel panel, struct part inputs,
-                        float *scratch)
+static double hot_block(const struct gradient_sweep *sweep, const struct panel *panel,
+                        struct part inputs, float *scratch)
 {
-    const size_t size = inputs.count * panel.width;
+    const size_t size = inputs.count * panel->width;
     memset(scratch, 0, size * sizeof *scratch);
-    scatter_hot(sweep, panel, (struct matrix){scratch, inputs.count, panel.outputs, panel.width},
+    scatter_hot(sweep, panel, (struct matrix){scratch, inputs.count, panel->outputs, panel->width},
                 inputs.first);
-    return hand_over(sweep, panel_weight(panel, inputs.first, 0), false, scratch, size);
+    return hand_over(sweep, panel_weight(*panel, inputs.first, 0), false, scratch, size);
 }
 
 /* Here a vector runs along the inputs, so it may hold dense and one-hot ones together. */
-static double narrow_block(const struct gradient_sweep *sweep, struct panel panel,
+static double narrow_block(const struct gradient_sweep *sweep, const struct panel *panel,
                            struct part inputs, float *scratch)
 {
     const size_t all_dense = sweep->right.columns;
     const size_t dense =
         inputs.first < all_dense ? smaller(inputs.count, all_dense - inputs.first) : 0;
-    const struct matrix block = {scratch, panel.outputs, inputs.count,
+    const struct matrix block = {scratch, panel->outputs, inputs.count,
                                  layout_pad(sweep->pass->plan.layout, inputs.count)};
     if (dense > 0)
-        multiply(sweep, (struct part){0, panel.outputs}, (struct part){inputs.first, dense},
+        multiply(sweep, (struct part){0, panel->outputs}, (struct part){inputs.first, dense},
                  matrix_columns(block, 0, dense));
     for (size_t output = 0; output < block.rows && dense < block.stride; output++)
         memset(matrix_row(block, output) + dense, 0, (block.stride - dense) * sizeof *scratch);
     if (dense < inputs.count)
         scatter_hot(sweep, panel, block, inputs.first);
 
-    if (block.stride == panel.output_stride)
-        return hand_over(sweep, panel.weights, false, scratch, block.rows * block.stride);
+    if (block.stride == panel->output_stride)
+        return hand_over(sweep, panel->weights, false, scratch, block.rows * block.stride);
     double sum = 0;
     for (size_t output = 0; output < block.rows; output++)
-        sum += hand_over(sweep, panel_weight(panel, inputs.first, output), false,
+        sum += hand_over(sweep, panel_weight(*panel, inputs.first, output), false,
                          matrix_row(block, output), block.stride);
     return sum;
+}
+
+static double bias_block(const struct gradient_sweep *sweep, const struct panel *panel,
+                         float *scratch)
+{
+    const struct matrix deltas = panel_deltas(sweep, panel);
+    if (deltas.rows > 1)
+        sweep->pass->plan.layout->kernels->sum_rows(deltas, scratch);
+    return hand_over(sweep, panel->biases, true, deltas.rows > 1 ? scratch : deltas.values,
+                     panel->width);
 }
 
 static size_t blocks_in_panel(const struct gradient_sweep *sweep)
@@ -138,15 +148,14 @@ static double gradient_task(void *context, size_t task, size_t thread)
     size_t index = task % blocks_in_panel(sweep);
     if (index < sweep->dense_blocks.parts)
         return (layout->narrow[sweep->layer] ? narrow_block : dense_block)(
-            sweep, panel, cut_part(&sweep->dense_blocks, index), scratch);
+            sweep, &panel, cut_part(&sweep->dense_blocks, index), scratch);
     index -= sweep->dense_blocks.parts;
     if (index < sweep->hot_blocks.parts) {
         struct part inputs = cut_part(&sweep->hot_blocks, index);
         inputs.first += sweep->dense_blocks.length;
-        return hot_block(sweep, panel, inputs, scratch);
+        return hot_block(sweep, &panel, inputs, scratch);
     }
-    layout->kernels->sum_rows(panel_deltas(sweep, panel), scratch);
-    return hand_over(sweep, panel.biases, true, scratch, panel.width);
+    return bias_block(sweep, &panel, scratch);
 }
 
 /* Picks the cheapest of the product's forms, and arranges the operands for it. */

@@ -18,16 +18,19 @@ struct step {
     atomic_bool interrupted;
 };
 
+static float *tensor_at(const struct engine *engine, enum tensor tensor, size_t offset)
+{
+    return engine->tensors[tensor] ? engine->tensors[tensor] + offset : NULL;
+}
+
 static double apply_block(const struct engine *engine, const struct update *update,
                           const struct gradient_block *block)
 {
-    float *at[TENSOR_BEST];
-    for (enum tensor tensor = 0; tensor < TENSOR_BEST; tensor++)
-        at[tensor] = engine->tensors[tensor] ? engine->tensors[tensor] + block->offset : NULL;
     const struct update_span span = {
-        .weights = at[TENSOR_WEIGHTS],
-        .moments = {at[TENSOR_FIRST_MOMENT], at[TENSOR_SECOND_MOMENT]},
-        .average = at[TENSOR_AVERAGE],
+        .weights = tensor_at(engine, TENSOR_WEIGHTS, block->offset),
+        .moments = {tensor_at(engine, TENSOR_FIRST_MOMENT, block->offset),
+                    tensor_at(engine, TENSOR_SECOND_MOMENT, block->offset)},
+        .average = tensor_at(engine, TENSOR_AVERAGE, block->offset),
         .factors = block->factors,
         .factor_count = block->factor_count,
         .gradient = block->values,
