@@ -17,8 +17,9 @@ packages:
 
 installable: $(BUILD)/descentd $(BUILD)/$(SONAME) $(BUILD)/descentd.1
 
+# GCC does not hide a VECTORIZED function, so the linker hides all that comes from the archive.
 $(BUILD)/$(SONAME): $(BUILD)/core/public/descent.o $(BUILD)/libdescent.a
-	$(LINK) -shared -Wl,-soname,$(SONAME),--no-undefined -o $@ $^ $(CORE_LIBS)
+	$(LINK) -shared -Wl,-soname,$(SONAME),--no-undefined,--exclude-libs,ALL -o $@ $^ $(CORE_LIBS)
 
 $(BUILD)/descentd.1: $(BUILD)/descentd packaging/descentd.h2m
 	help2man --no-info --include packaging/descentd.h2m --output $@ $<
