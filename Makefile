@@ -18,7 +18,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
     $(if $(CI),-Werror)
 
 # We read neither errno nor exception flags after arithmetic, and saying so lets loops vectorize.
-# That one does not, as when it is instrumented, is nothing for clang to warn of.
+# Some loops stay scalar, above all when instrumented, and clang need not warn of each.
 VECTORIZE := -fno-math-errno -fno-trapping-math -fopenmp-simd -Wno-pass-failed
 
 # Other people's headers are system headers, so that only our own code can warn.
