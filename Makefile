@@ -27,7 +27,7 @@ SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -DDESCENT_VERSION='"$(VERSION)"' -I. -isys
     $(call includes_of,openblas $(SERVER_MODULES)) $(CPPFLAGS) $(VECTORIZE) $(WARNINGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) -pthread -MMD -MP $(SANITIZE_$(SANITIZE)) $(CFLAGS)
 LINK = $(CC) -pthread $(SANITIZE_$(SANITIZE)) $(CFLAGS) $(LDFLAGS)
-CORE_LIBS = $(shell $(PKG_CONFIG) --libs openblas) -lm
+CORE_LIBS = $(shell $(PKG_CONFIG) --libs openblas libxxhash) -lm
 SERVER_LIBS = $(shell $(PKG_CONFIG) --libs $(SERVER_MODULES)) -lcsv $(CORE_LIBS)
 
 # A part may add generated objects to SERVER_OBJECTS and generated headers to GENERATED.
@@ -40,7 +40,7 @@ GENERATED :=
 .SECONDARY:
 all: $(BUILD)/descentd
 
-include $(wildcard core/*.mk schema/*.mk server/*.mk server/*/*.mk)
+include $(wildcard core/*.mk schema/*.mk server/*.mk server/*/*.mk server/*/*/*.mk)
 
 $(BUILD)/descentd: $(BUILD)/server/main.o $(BUILD)/libserver.a $(BUILD)/libdescent.a
 	$(LINK) -o $@ $^ $(SERVER_LIBS)

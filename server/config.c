@@ -1,9 +1,9 @@
 #include "server/config.h"
 
 #include "core/base/nearest.h"
+#include "server/base/machine.h"
 #include "server/json/describe.h"
 #include "server/json/read.h"
-#include "server/machine.h"
 
 #include <glib.h>
 #include <stdlib.h>

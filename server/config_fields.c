@@ -1,8 +1,8 @@
 #include "server/config.h"
 
-#include "core/kernels/choice.h"
+#include "core/kernels/dispatch.h"
+#include "server/base/log.h"
 #include "server/json/read.h"
-#include "server/log.h"
 
 #define SETTING(member, kind)                                                                      \
     .name = #member, .type = (kind), .offset = offsetof(struct config, member)

@@ -1,7 +1,7 @@
 #include "server/demo.h"
 
 #include "core/base/random.h"
-#include "server/log.h"
+#include "server/base/log.h"
 #include "server/remote/client.h"
 
 #include <glib.h>

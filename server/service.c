@@ -1,11 +1,11 @@
 #include "server/service.h"
 
+#include "server/base/log.h"
+#include "server/base/wakeups.h"
 #include "server/jobs/jobs.h"
-#include "server/log.h"
 #include "server/models/cache.h"
 #include "server/store/datasets.h"
 #include "server/sweeps/sweeps.h"
-#include "server/wakeups.h"
 
 #include <glib.h>
 #include <sys/stat.h>

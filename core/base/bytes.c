@@ -4,6 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+void bytes_clear(struct bytes *bytes)
+{
+    free(bytes->data);
+    *bytes = (struct bytes){0};
+}
+
 void *bytes_extend(struct bytes *bytes, size_t size)
 {
     bytes->failed |= size > SIZE_MAX / 4 - bytes->size;
@@ -41,6 +47,14 @@ const void *cursor_take(struct cursor *cursor, size_t count, size_t item_size)
     cursor->next += size;
     cursor->left -= size;
     return taken;
+}
+
+const char *cursor_text(struct cursor *cursor)
+{
+    size_t size = 0;
+    while (size < cursor->left && cursor->next[size]) /* most are too short to repay a call */
+        size++;
+    return cursor_take(cursor, size + 1, 1);
 }
 
 void cursor_get(struct cursor *cursor, void *destination, size_t size)

@@ -24,7 +24,7 @@ static inline struct cut cut_evenly(size_t length, size_t most, size_t unit)
 
 static inline struct part cut_part(const struct cut *cut, size_t index)
 {
-    size_t first = (index * cut->units + smaller(index, cut->longer)) * cut->unit;
+    size_t first = (index * cut->units + min_size(index, cut->longer)) * cut->unit;
     size_t count = (cut->units + (index < cut->longer)) * cut->unit;
-    return (struct part){first, smaller(count, cut->length - first)};
+    return (struct part){first, min_size(count, cut->length - first)};
 }

@@ -21,11 +21,11 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
         for (size_t j = 0; j <= b_length; j++) {
             size_t least = i + j;
             if (i > 0 && j > 0)
-                least = smaller(smaller(edits[i - 1][j], edits[i][j - 1]) + 1,
-                                edits[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
+                least = min_size(min_size(edits[i - 1][j], edits[i][j - 1]) + 1,
+                                 edits[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
                 same_letter(a[i - 2], b[j - 1]))
-                least = smaller(least, edits[i - 2][j - 2] + 1U);
+                least = min_size(least, edits[i - 2][j - 2] + 1U);
             edits[i][j] = (unsigned char)least;
         }
     }
@@ -37,7 +37,7 @@ void nearest_offer(struct nearest *nearest, const char *name)
     size_t typed_length = strnlen(nearest->typed, MAX_LENGTH);
     size_t name_length = strnlen(name, MAX_LENGTH);
     size_t distance = edit_distance(nearest->typed, typed_length, name, name_length);
-    bool misspelt = distance <= divide_up(larger(typed_length, name_length), 3);
+    bool misspelt = distance <= divide_up(max_size(typed_length, name_length), 3);
     bool shortened = typed_length >= 3 && strcasestr(name, nearest->typed);
     bool lengthened = name_length >= 3 && strcasestr(nearest->typed, name);
     if ((misspelt || shortened || lengthened) && (!nearest->best || distance < nearest->distance)) {

@@ -6,12 +6,12 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-static inline size_t smaller(size_t a, size_t b)
+static inline size_t min_size(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
 
-static inline size_t larger(size_t a, size_t b)
+static inline size_t max_size(size_t a, size_t b)
 {
     return a > b ? a : b;
 }

@@ -154,7 +154,7 @@ void team_free(struct team *team)
 
 void team_use(struct team *team, size_t threads)
 {
-    threads = smaller(larger(threads, 1), team->size);
+    threads = min_size(max_size(threads, 1), team->size);
     while (team->started < threads) {
         struct member *member = &team->members[team->started];
         member->team = team;
@@ -197,7 +197,7 @@ double team_share(struct team *team, size_t count, team_task *task, void *contex
         return team_run(NULL, count, task, context);
     double sum = 0;
     for (size_t first = 0; first < count; first += ROUND_TASKS) {
-        size_t round_count = smaller(ROUND_TASKS, count - first);
+        size_t round_count = min_size(ROUND_TASKS, count - first);
         team->task = task;
         team->context = context;
         team->first = first;

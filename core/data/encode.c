@@ -226,7 +226,7 @@ bool binding_encode_targets(struct binding *binding, size_t first_row, size_t co
                 rows->labels[place] = label_of(bound, cell);
             else
                 rows->targets[place * encoder->target_count + t] =
-                    (float)((cell - target->center) / target->spread);
+                    (float)((cell - target->center) / target->stddev);
         }
     }
     return true;

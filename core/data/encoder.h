@@ -8,7 +8,7 @@
 #include "core/base/bytes.h"
 #include "core/data/table.h"
 #include "core/data/vocabulary.h"
-#include "core/net/network.h"
+#include "core/model/network.h"
 
 #define SOFT_CLIP_LIMIT 3.0
 /* Every z is clipped to this, so that an absurd cell gives no infinite or undefined input. */
@@ -46,10 +46,10 @@ struct input_column {
     size_t hot_slot;        /* its place in a row of `examples.hot` */
 };
 
-/* For regression, the value in the data's units is output * spread + center. */
+/* For regression, the value in the data's units is output * stddev + center. */
 struct target_column {
     char *name, *key;
-    double center, spread;
+    double center, stddev;
 };
 
 enum scaling { SCALING_AUTO, SCALING_STANDARD, SCALING_MINMAX, SCALING_NONE };

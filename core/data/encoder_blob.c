@@ -69,7 +69,7 @@ void encoder_save(const struct encoder *encoder, struct bytes *bytes)
         put_text(bytes, encoder->targets[i].name);
         put_text(bytes, encoder->targets[i].key);
         BYTES_PUT(bytes, encoder->targets[i].center);
-        BYTES_PUT(bytes, encoder->targets[i].spread);
+        BYTES_PUT(bytes, encoder->targets[i].stddev);
     }
     put_vocabulary(bytes, &encoder->classes);
 }
@@ -188,8 +188,8 @@ static void get_targets(struct reader *reader, struct encoder *encoder)
         encoder->targets[i].name = get_text(reader);
         encoder->targets[i].key = get_text(reader);
         encoder->targets[i].center = get_number(reader);
-        encoder->targets[i].spread = get_number(reader);
-        require(reader, encoder->targets[i].spread > 0);
+        encoder->targets[i].stddev = get_number(reader);
+        require(reader, encoder->targets[i].stddev > 0);
     }
     get_vocabulary(reader, &encoder->classes);
     require(reader, encoder_outputs(encoder) &&

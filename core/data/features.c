@@ -10,7 +10,7 @@ enum { SHARED_MIN_COLUMNS = 48, DAY_SECONDS = 86400 };
 #define RAMP_GAIN 0.2 /* a column's ramps rise together, so each has to be small */
 
 struct scale {
-    double center, spread;
+    double center, stddev;
 };
 
 static bool is_varying_number(const struct profile *profile, const struct table *table)
@@ -78,12 +78,12 @@ static struct feature scaled_value(const struct profile *profile, enum scaling s
     } else if (scaling == SCALING_MINMAX && profile->present) {
         scale = (struct scale){profile->min, profile->max - profile->min};
     } else if (scaling == SCALING_AUTO && shared_spread) {
-        scale.spread = scale.spread ? shared_spread : 0;
+        scale.stddev = scale.stddev ? shared_spread : 0;
     } else if (scaling == SCALING_AUTO) {
         scale = robust_scale(profile);
         curve = CURVE_SOFT_CLIP;
     }
-    return (struct feature){curve, scale.center, inverse(scale.spread), 1};
+    return (struct feature){curve, scale.center, inverse(scale.stddev), 1};
 }
 
 static void add_feature(struct bytes *features, struct feature feature)

@@ -142,8 +142,8 @@ static bool fit_inputs(struct fitting *fitting, double shared_spread)
     struct bytes features = {0};
     bool ok = true;
     /* Past the limit the job will be refused, so there is no use in going on. */
-    const size_t max_size = NETWORK_MAX_WIDTH * sizeof(struct feature);
-    for (size_t i = 0; ok && i < fitting->input_count && features.size <= max_size; i++) {
+    const size_t most_bytes = NETWORK_MAX_WIDTH * sizeof(struct feature);
+    for (size_t i = 0; ok && i < fitting->input_count && features.size <= most_bytes; i++) {
         struct profile *profile = &fitting->profiles[i];
         const struct column *column = &fitting->table->columns[profile->column];
         if (profile->flaw)
@@ -170,7 +170,7 @@ static void scale_targets(struct fitting *fitting)
         struct target_column *target = &fitting->encoder->targets[i - fitting->input_count];
         double deviation = profile_deviation(&fitting->profiles[i]);
         target->center = profile_mean(&fitting->profiles[i]);
-        target->spread = isnormal(deviation) ? deviation : 1;
+        target->stddev = isnormal(deviation) ? deviation : 1;
     }
 }
 

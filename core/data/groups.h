@@ -15,7 +15,7 @@ struct group {
 
 static inline struct group group_at(const struct table *table, size_t first_row)
 {
-    return (struct group){first_row, smaller(table->group_rows, table->rows - first_row)};
+    return (struct group){first_row, min_size(table->group_rows, table->rows - first_row)};
 }
 
 static inline struct group group_after(const struct table *table, struct group group)

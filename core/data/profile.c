@@ -141,12 +141,12 @@ bool profiles_take(struct profile *profiles, size_t count, const struct table *t
 {
     size_t rows = split ? split->training_rows : table->rows;
     /* By the table's width, so that leaving one column out does not change the others' sample. */
-    size_t sample_rows = larger(SAMPLE_CELLS / table->column_count, SAMPLE_MIN_ROWS);
+    size_t sample_rows = max_size(SAMPLE_CELLS / table->column_count, SAMPLE_MIN_ROWS);
     struct pass pass = {
         .cells = group_buffer(table, sizeof *pass.cells),
         .rows = group_buffer(table, sizeof *pass.rows),
         .sampled = group_buffer(table, sizeof *pass.sampled),
-        .sampler = {smaller(rows, smaller(sample_rows, SAMPLE_MAX_ROWS)), rows},
+        .sampler = {min_size(rows, min_size(sample_rows, SAMPLE_MAX_ROWS)), rows},
     };
     bool ok = pass.cells && pass.rows && pass.sampled;
     for (size_t i = 0; ok && i < count; i++)

@@ -64,7 +64,8 @@ static void set_quotas(struct split *split, struct picker *pickers, size_t count
         seen += rows;
         size_t due = share_of(seen, fraction) - split->validation_rows;
         size_t spare = fraction < 1 && rows ? rows - 1 : rows;
-        pickers[i] = (struct picker){smaller(due, smaller(spare, share_of(rows, fraction))), rows};
+        pickers[i] =
+            (struct picker){min_size(due, min_size(spare, share_of(rows, fraction))), rows};
         split->validation_rows += pickers[i].wanted;
     }
     split->training_rows = seen - split->validation_rows;

@@ -178,7 +178,7 @@ static bool weigh_classes(struct filling *filling, const struct training_data *d
         if (source->class_weights)
             filling->weights[i] *= (float)source->class_weights[labels[i]];
         if (source->balance_classes)
-            filling->weights[i] /= (float)larger(class_rows[labels[i]], 1);
+            filling->weights[i] /= (float)max_size(class_rows[labels[i]], 1);
     }
     free(class_rows);
     return true;

@@ -45,7 +45,7 @@ enum flaw column_flaw(const struct table *table, struct profile *profile, size_t
         return FLAW_CONSTANT;
     if (!profile->as_levels)
         return is_numeric_id(table, profile) ? FLAW_ID : FLAW_NONE;
-    bool all_rare = profile_rare_rows(profile, larger(min_level_rows, 2)) == profile->present;
+    bool all_rare = profile_rare_rows(profile, max_size(min_level_rows, 2)) == profile->present;
     return all_rare && !profile->missing ? FLAW_ID : FLAW_NONE;
 }
 

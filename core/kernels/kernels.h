@@ -2,8 +2,8 @@
  * kernel says otherwise, it works in whole vectors: rows must be padded to multiples of `lanes`. */
 #pragma once
 
-#include "core/kernels/choice.h"
-#include "core/net/network.h"
+#include "core/kernels/dispatch.h"
+#include "core/model/network.h"
 #include "core/optim/update.h"
 
 /* A block of a row-major matrix. */
@@ -129,7 +129,7 @@ struct kernels {
 };
 
 /* The kernels for a network trained in batches of `rows`: a fixed rule, so that runs repeat. */
-const struct kernels *kernels_choose(enum kernel_choice choice, const struct shape *shape,
+const struct kernels *kernels_choose(enum kernel_choice choice, const struct architecture *shape,
                                      size_t rows);
 /* Our own products whatever the choice, so that a row's answer never depends on the other rows. */
 const struct kernels *kernels_to_predict(enum kernel_choice choice);

@@ -12,7 +12,7 @@ bool differences_suit(const struct layout *layout)
 VECTORIZED void differences_of_inputs(const float *inputs, size_t count, float *differences)
 {
     for (size_t first = 0; first < count; first += DIFFERENCE_BLOCK) {
-        size_t last = smaller(first + DIFFERENCE_BLOCK, count) - 1;
+        size_t last = min_size(first + DIFFERENCE_BLOCK, count) - 1;
 #pragma omp simd
         for (size_t i = first; i < last; i++)
             differences[i] = inputs[i] - inputs[i + 1];

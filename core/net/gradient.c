@@ -103,7 +103,7 @@ static double narrow_block(const struct gradient_sweep *sweep, const struct pane
 {
     const size_t all_dense = sweep->right.columns;
     const size_t dense =
-        inputs.first < all_dense ? smaller(inputs.count, all_dense - inputs.first) : 0;
+        inputs.first < all_dense ? min_size(inputs.count, all_dense - inputs.first) : 0;
     const struct matrix block = {scratch, panel->outputs, inputs.count,
                                  layout_pad(sweep->pass->plan.layout, inputs.count)};
     if (dense > 0)

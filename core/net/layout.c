@@ -6,7 +6,8 @@ static bool is_narrow(size_t inputs, size_t outputs, size_t lanes)
     return outputs <= lanes / (inputs >= 6 * lanes ? 2 : 4);
 }
 
-void layout_init(struct layout *layout, const struct kernels *kernels, const struct shape *shape)
+void layout_init(struct layout *layout, const struct kernels *kernels,
+                 const struct architecture *shape)
 {
     *layout = (struct layout){.kernels = kernels, .shape = *shape};
     for (size_t l = 0; l < shape->layers; l++) {
@@ -34,7 +35,7 @@ static inline void copy_panel(enum direction direction, struct panel panel, size
     enum { STRIP = 16 }; /* a cache line, whichever side is being read across */
     for (size_t first = 0; first < inputs; first += STRIP)
         for (size_t output = 0; output < panel.outputs; output++)
-            for (size_t input = first; input < smaller(first + STRIP, inputs); input++)
+            for (size_t input = first; input < min_size(first + STRIP, inputs); input++)
                 copy(direction, weights + output * inputs + input,
                      parameters + panel_weight(panel, input, output));
     for (size_t output = 0; output < panel.outputs; output++)

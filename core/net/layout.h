@@ -12,7 +12,7 @@
 
 struct layout {
     const struct kernels *kernels;
-    struct shape shape;
+    struct architecture shape;
     struct cut panels[NETWORK_MAX_LAYERS]; /* of the outputs */
     bool narrow[NETWORK_MAX_LAYERS];
     size_t offset[NETWORK_MAX_LAYERS];
@@ -26,7 +26,8 @@ struct panel {
     size_t input_stride, output_stride;
 };
 
-void layout_init(struct layout *layout, const struct kernels *kernels, const struct shape *shape);
+void layout_init(struct layout *layout, const struct kernels *kernels,
+                 const struct architecture *shape);
 
 static inline size_t layout_pad(const struct layout *layout, size_t count)
 {

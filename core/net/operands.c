@@ -11,7 +11,7 @@ double operands_sparse_cost(const struct pass *pass, struct matrix left, size_t 
         return INFINITY;
     /* In multiply-adds. A term also loads its factor, and waits for the last term's sums. A sweep
      * loads and stores the sums, and finds its terms. */
-    double vectors = (double)divide_up(smaller(width, kernels->panel), kernels->lanes);
+    double vectors = (double)divide_up(min_size(width, kernels->panel), kernels->lanes);
     double term = fmax(vectors + 1.3, 6), sweep = 2 * vectors + 25;
     double sweeps_per_term = (double)divide_up(depth, SPARSE_DEPTH) / (double)depth;
     return (kernels->density(left) * term + sweeps_per_term * sweep) / vectors;
@@ -43,7 +43,7 @@ static double rearrange_some(void *context, size_t task, size_t thread)
 {
     (void)thread;
     const struct rearranging *job = context;
-    size_t first = task * TASK_LINES, count = smaller(TASK_LINES, lines_of(job) - first);
+    size_t first = task * TASK_LINES, count = min_size(TASK_LINES, lines_of(job) - first);
     job->kernel((job->by_columns ? matrix_columns : matrix_rows)(job->from, first, count),
                 matrix_row(job->to, first / job->lines_in_row), job->to.stride);
     return 0;

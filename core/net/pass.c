@@ -20,7 +20,7 @@ size_t pass_stride(const struct pass *pass, size_t width)
 
 void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *arena)
 {
-    const struct shape *shape = &plan->layout->shape;
+    const struct architecture *shape = &plan->layout->shape;
     const struct kernels *kernels = plan->layout->kernels;
     *pass = (struct pass){.plan = *plan};
     pass->rows = arena_take(arena, plan->capacity, sizeof *pass->rows);
@@ -38,7 +38,7 @@ void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *a
             pass->deltas[i] = arena_take(arena, size, sizeof(float));
         if (keeps_slopes && i > 0 && i < shape->layers)
             pass->slopes[i] = arena_take(arena, size, sizeof(float));
-        widest = larger(widest, stride);
+        widest = max_size(widest, stride);
     }
     if (!plan->learns)
         return;
@@ -50,9 +50,9 @@ void pass_carve(struct pass *pass, const struct pass_plan *plan, struct arena *a
         pass->right_operand = arena_take(arena, operand_size, sizeof(float));
 
     /* Scratch holds a panel of rearranged weights, or a block of the gradient and its transpose. */
-    size_t block = larger(2 * larger(DENSE_BLOCK, kernels->block_rows),
-                          smaller(HOT_BLOCK, shape->width[0] - plan->dense_width));
-    pass->scratch_size = kernels->panel * larger(widest, block);
+    size_t block = max_size(2 * max_size(DENSE_BLOCK, kernels->block_rows),
+                            min_size(HOT_BLOCK, shape->width[0] - plan->dense_width));
+    pass->scratch_size = kernels->panel * max_size(widest, block);
     pass->scratch = arena_take(arena, plan->threads * pass->scratch_size, sizeof(float));
 }
 
@@ -84,7 +84,7 @@ static double load_rows(void *context, size_t task, size_t thread)
     const struct examples *examples = batch.examples;
     struct pass *pass = loading->pass;
     const size_t width = examples->dense_width;
-    for (size_t i = task * TASK_ROWS; i < smaller((task + 1) * TASK_ROWS, batch.count); i++) {
+    for (size_t i = task * TASK_ROWS; i < min_size((task + 1) * TASK_ROWS, batch.count); i++) {
         size_t position = batch.first + i, row = batch.order ? batch.order[position] : position;
         if (batch.order && position + loading->lookahead < examples->rows)
             prefetch_row(examples, batch.order[position + loading->lookahead]);
@@ -110,7 +110,8 @@ void pass_load(struct pass *pass, struct batch batch, const struct dropout *drop
     pass->dropout = dropout ? *dropout : (struct dropout){0};
     /* Shuffled rows come from memory: ask for the next batch's, as far as the cache has room. */
     size_t width = batch.examples->dense_width;
-    struct loading loading = {pass, batch, 2 + smaller(batch.count, PREFETCH_FLOATS / (width + 1))};
+    struct loading loading = {pass, batch,
+                              2 + min_size(batch.count, PREFETCH_FLOATS / (width + 1))};
     team_run(pass_team(pass, 16 * batch.count * width), divide_up(batch.count, TASK_ROWS),
              load_rows, &loading);
 }

@@ -35,7 +35,7 @@ static struct cut cut_rows(const struct sweep *sweep, size_t threads, size_t pan
     /* Among eight tasks for each thread, one more hardly shows. */
     if (panels * blocks % threads != 0 && panels * blocks < 8 * threads)
         blocks *= 2;
-    return cut_evenly(rows, round_up(larger(least, divide_up(rows, blocks)), 2), 2);
+    return cut_evenly(rows, round_up(max_size(least, divide_up(rows, blocks)), 2), 2);
 }
 
 static void sweep_layer(struct sweep *sweep, const struct cut *panels, bool backward,

@@ -16,7 +16,7 @@ static double loss_task(void *context, size_t task, size_t thread)
     const struct layout *layout = pass->plan.layout;
     const size_t last = layout->shape.layers, first = task * LOSS_ROWS;
     struct scoring scoring = {
-        .outputs = matrix_rows(pass->values[last], first, smaller(LOSS_ROWS, pass->count - first)),
+        .outputs = matrix_rows(pass->values[last], first, min_size(LOSS_ROWS, pass->count - first)),
         .deltas = matrix_row(pass_deltas(pass, last), first),
         .rows = pass->rows + first,
         .labels = pass->examples->labels,

@@ -4,12 +4,12 @@
 
 #include <cblas.h>
 
-size_t muon_scratch_size(const struct shape *shape)
+size_t muon_scratch_size(const struct architecture *shape)
 {
     size_t size = 0;
     for (size_t l = 0; l + 1 < shape->layers; l++) {
-        size_t side = smaller(shape->width[l], shape->width[l + 1]);
-        size = larger(size, 2 * shape->width[l] * shape->width[l + 1] + 2 * side * side);
+        size_t side = min_size(shape->width[l], shape->width[l + 1]);
+        size = max_size(size, 2 * shape->width[l] * shape->width[l + 1] + 2 * side * side);
     }
     return size;
 }
@@ -62,7 +62,7 @@ void muon_direction(const struct layout *layout, size_t layer, const struct muon
 
     const float *direction = orthogonalize(step->scratch, (int)inputs, (int)outputs);
     /* To a root mean square of 0.2, which is typical of AdamW's direction. */
-    const float scale = 0.2F * sqrtf((float)larger(inputs, outputs));
+    const float scale = 0.2F * sqrtf((float)max_size(inputs, outputs));
     for (size_t p = 0; p < layout->panels[layer].parts; p++) {
         struct panel panel = layout_panel(layout, layer, p);
         for (size_t input = 0; input < inputs; input++)

@@ -14,7 +14,7 @@ struct muon_step {
 };
 
 /* In floats, for all the hidden layers in turn. */
-size_t muon_scratch_size(const struct shape *shape);
+size_t muon_scratch_size(const struct architecture *shape);
 
 /* Advances a layer's velocity, and replaces its weights' gradient with the direction to step in. */
 void muon_direction(const struct layout *layout, size_t layer, const struct muon_step *step);

@@ -144,7 +144,7 @@ static void fit_staircase(struct schedule *schedule, struct run_length length, d
 static void fit_plateau(struct schedule *schedule, struct run_length length, double units)
 {
     (void)units;
-    integer_default(&schedule->patience, (int64_t)larger(2, length.epochs / 12));
+    integer_default(&schedule->patience, (int64_t)max_size(2, length.epochs / 12));
 }
 
 static void fit_cosine_restarts(struct schedule *schedule, struct run_length length, double units)

@@ -1,9 +1,9 @@
 #include "core/public/descent.h"
 
 #include "core/base/numbers.h"
-#include "core/net/predictor.h"
+#include "core/model/predictor.h"
 #include "core/public/settings.h"
-#include "core/train.h"
+#include "core/train/run.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -50,7 +50,7 @@ void descent_model_free(struct descent_model *model)
     free(model);
 }
 
-static bool read_rows(const struct descent_rows *rows, const struct shape *shape,
+static bool read_rows(const struct descent_rows *rows, const struct architecture *shape,
                       struct examples *examples, struct error *error)
 {
     bool classifies = shape->task == TASK_CLASSIFICATION;
@@ -76,7 +76,7 @@ static bool read_rows(const struct descent_rows *rows, const struct shape *shape
 
 static bool read_job(const struct descent_job *job, struct run_plan *plan, struct error *error)
 {
-    *plan = (struct run_plan){.max_threads = smaller(job->threads, MAX_THREADS)};
+    *plan = (struct run_plan){.max_threads = min_size(job->threads, MAX_THREADS)};
     struct training *training = &plan->training;
     training_unset(training);
     size_t widths = 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/public/descent.h"
-#include "core/training.h"
+#include "core/train/training.h"
 
 bool settings_apply(struct training *training, const struct descent_setting *setting,
                     struct error *error);

@@ -1,18 +1,18 @@
 /* Looking at a network between steps. */
-#include "core/net/metrics.h"
+#include "core/model/metrics.h"
 #include "core/run/cpu.h"
 
 #include <string.h>
 
 static double count_misses(const struct pass *pass)
 {
-    const struct shape *shape = &pass->plan.layout->shape;
+    const struct architecture *shape = &pass->plan.layout->shape;
     const struct matrix outputs = pass->values[shape->layers];
     double misses = 0;
     for (size_t i = 0; i < pass->count; i++) {
         const float *answers = matrix_row(outputs, i);
         if (shape->task == TASK_CLASSIFICATION) {
-            misses += likeliest(answers, outputs.columns) != pass->examples->labels[pass->rows[i]];
+            misses += argmax(answers, outputs.columns) != pass->examples->labels[pass->rows[i]];
             continue;
         }
         for (size_t column = 0; column < outputs.columns; column++) {
@@ -29,7 +29,7 @@ static const struct pass *answer_some(struct engine *engine, enum tensor tensor,
                                       struct batch *batch)
 {
     struct batch some = *batch;
-    some.count = smaller(batch->count, engine->passes->plan.capacity);
+    some.count = min_size(batch->count, engine->passes->plan.capacity);
     pass_load(engine->passes, some, NULL);
     pass_forward(engine->passes, engine->tensors[tensor]);
     batch->first += some.count;
@@ -52,7 +52,7 @@ bool engine_assess(struct engine *engine, enum tensor tensor, struct batch batch
 
 double engine_dead_units(struct engine *engine, struct batch batch)
 {
-    const struct shape *shape = &engine->layout.shape;
+    const struct architecture *shape = &engine->layout.shape;
     const size_t units = shape_hidden_units(shape);
     memset(engine->alive, 0, units * sizeof *engine->alive);
 

@@ -28,16 +28,16 @@ static void cut_work(struct engine *engine, const struct run_plan *plan)
     engine->bf16 = plan->training.precision == PRECISION_BF16 && kernels_have_bf16(kernels);
 
     size_t size = engine->layout.size;
-    size_t most_rows = smaller(SLAB_ROWS, larger(kernels->block_rows, MAX_SLAB_WORK / size));
+    size_t most_rows = min_size(SLAB_ROWS, max_size(kernels->block_rows, MAX_SLAB_WORK / size));
     if (size <= SMALL_NETWORK && batch >= MIN_ROWS_FOR_LANES) {
         most_rows = LANE_ROWS;
-        engine->lanes = smaller(MAX_LANES, round_up(divide_up(batch, LANE_ROWS), 2));
+        engine->lanes = min_size(MAX_LANES, round_up(divide_up(batch, LANE_ROWS), 2));
     }
     size_t lane_rows = divide_up(batch, engine->lanes);
     engine->slab_rows = divide_up(lane_rows, divide_up(lane_rows, most_rows));
-    engine->threads = (batch + 8) * size >= MIN_SHARED_STEP ? larger(plan->max_threads, 1) : 1;
+    engine->threads = (batch + 8) * size >= MIN_SHARED_STEP ? max_size(plan->max_threads, 1) : 1;
     if (engine->lanes > 1)
-        engine->threads = smaller(engine->threads, engine->lanes);
+        engine->threads = min_size(engine->threads, engine->lanes);
 }
 
 bool engine_has(const struct engine *engine, enum tensor tensor)
@@ -75,7 +75,7 @@ static void carve(struct engine *engine)
     size_t passes = engine->lanes > 1 ? engine->threads : 1;
     const struct pass_plan pass_plan = {
         .layout = &engine->layout,
-        .capacity = larger(engine->slab_rows, MIN_PASS_ROWS),
+        .capacity = max_size(engine->slab_rows, MIN_PASS_ROWS),
         .dense_width = plan->train.dense_width,
         .hot_count = plan->train.hot_count,
         .threads = engine->threads / passes,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/net/pass.h"
-#include "core/train.h"
+#include "core/train/run.h"
 
 /* The arrays with a number for each parameter. The order is part of a checkpoint. */
 enum tensor {

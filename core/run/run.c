@@ -1,5 +1,5 @@
 /* Making a run, and reading what it has come to. */
-#include "core/base/spread.h"
+#include "core/base/variance.h"
 #include "core/run/state.h"
 
 #include <stdlib.h>
@@ -32,9 +32,9 @@ static double target_spread(const struct examples *examples, size_t outputs)
 {
     double squares = 0;
     for (size_t output = 0; output < outputs; output++) {
-        struct spread spread = {0};
+        struct running_variance spread = {0};
         for (size_t row = 0; row < examples->rows; row++)
-            spread_add(&spread, examples->targets[row * outputs + output], 1);
+            variance_add(&spread, examples->targets[row * outputs + output], 1);
         squares += spread.squares;
     }
     return squares > 0 ? squares : NAN;

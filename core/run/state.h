@@ -1,4 +1,4 @@
-/* A run's insides, for the files that implement core/train.h. */
+/* A run's insides, for the files that implement core/train/run.h. */
 #pragma once
 
 #include "core/optim/average.h"

@@ -115,7 +115,7 @@ static double learn_lane(void *context, size_t lane, size_t thread)
             break;
         }
         loss += learn_slab(step, &engine->passes[thread], first,
-                           smaller(engine->slab_rows, end - first), collect_sink, &collector)
+                           min_size(engine->slab_rows, end - first), collect_sink, &collector)
                     .loss;
         collector.adds = true;
     }
@@ -129,7 +129,7 @@ static double merge_lanes(void *context, size_t task, size_t thread)
     const struct step *step = context;
     const struct layout *layout = &step->engine->layout;
     float *sums = step->engine->gradients + task * SUM_BLOCK;
-    size_t count = smaller(SUM_BLOCK, layout->size - task * SUM_BLOCK);
+    size_t count = min_size(SUM_BLOCK, layout->size - task * SUM_BLOCK);
     for (size_t lane = 1; lane < step->lanes; lane++)
         layout->kernels->add(sums, sums, sums + lane * layout->size, count);
     return layout->kernels->sum_squares(sums, count);
@@ -161,7 +161,7 @@ static double update_panel(void *context, size_t index, size_t thread)
 static void update_layer(const struct step *step, size_t layer)
 {
     const struct engine *engine = step->engine;
-    const struct shape *shape = &engine->layout.shape;
+    const struct architecture *shape = &engine->layout.shape;
     struct layer_update update = {step, layer, step->weights, step->clip};
     if (engine->muon_scratch && layer + 1 < shape->layers) {
         muon_direction(&engine->layout, layer,
@@ -188,7 +188,7 @@ static void update_layer(const struct step *step, size_t layer)
 static struct slab_result collect_then_update(struct step *step)
 {
     const struct engine *engine = step->engine;
-    step->lanes = smaller(engine->lanes, divide_up(step->batch.count, engine->slab_rows));
+    step->lanes = min_size(engine->lanes, divide_up(step->batch.count, engine->slab_rows));
     struct slab_result result = {.loss = team_run(engine->team, step->lanes, learn_lane, step)};
     if (step->interrupted)
         return result;

@@ -18,6 +18,6 @@ const struct route backup_routes[] = {
     {"GET", "/v1/backup", "get_backup", "Download a consistent copy of all the data",
      "Jobs go on meanwhile. A daemon starts from the copy, saved as `descentd.db` in an empty data "
      "folder.",
-     .pace = PACE_UPLOAD, .reply_types = MEDIA_TYPES(MEDIA_SQLITE), .handle = get_backup},
+     .execution = EXECUTION_UPLOAD, .reply_types = MEDIA_TYPES(MEDIA_SQLITE), .handle = get_backup},
     {0},
 };

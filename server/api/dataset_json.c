@@ -88,7 +88,7 @@ static void emit_column(struct bytes *out, const struct column *column)
     }
     if (column->type == COLUMN_CATEGORY) {
         emit_array(out, "levels");
-        for (size_t i = 0; i < smaller(column->levels.count, SHOWN_LEVELS); i++)
+        for (size_t i = 0; i < min_size(column->levels.count, SHOWN_LEVELS); i++)
             emit_text_sized(out, NULL, column->levels.items[i],
                             strnlen(column->levels.items[i], SHOWN_LEVEL_BYTES));
         emit_array_end(out);
@@ -148,7 +148,7 @@ bool emit_dataset_rows(struct bytes *out, struct dataset *dataset, size_t *row, 
     bool ok = cells || error_no_memory(error);
     while (ok && *row < end && out->size < PAGE_BYTES) {
         size_t left_in_group = table->group_rows - *row % table->group_rows;
-        size_t count = smaller(smaller(stride, left_in_group), end - *row);
+        size_t count = min_size(min_size(stride, left_in_group), end - *row);
         for (size_t i = 0; ok && i < table->column_count; i++)
             ok = table->read(table, i, *row, count, cells + i * stride, error);
         for (size_t i = 0; ok && i < count && out->size < PAGE_BYTES; i++, ++*row)

@@ -143,7 +143,7 @@ static bool list_rows(struct service *service, struct request *request, struct e
     emit_object(&out, NULL);
     emit_array(&out, "rows");
     bool ok =
-        emit_dataset_rows(&out, dataset, &row, smaller(row + (size_t)page->limit, rows), error);
+        emit_dataset_rows(&out, dataset, &row, min_size(row + (size_t)page->limit, rows), error);
     page_end(&out, row < rows ? &row : NULL, sizeof row);
     dataset_free(dataset);
     return reply_json_if(ok, request, &out, error);
@@ -158,18 +158,19 @@ const struct route dataset_routes[] = {
     {"POST", "/v1/datasets", "upload_dataset", "Upload a data set",
      "The body is the file, or a multipart form with a part named `file`: CSV or TSV, gzipped or "
      "not, or an npz with arrays `x` and `y`. The same content again returns the same data set.",
-     .pace = PACE_UPLOAD, QUERY(upload_fields, struct upload_query), .body_kind = BODY_LARGE,
+     .execution = EXECUTION_UPLOAD, QUERY(upload_fields, struct upload_query),
+     .body_kind = BODY_LARGE,
      .body_types = MEDIA_TYPES("text/csv", MEDIA_BINARY, "multipart/form-data"), .status = 201,
      .reply = &dataset_schema, .handle = upload_dataset},
-    {"GET", "/v1/datasets", "list_datasets", "List the data sets", .pace = PACE_BLOCKING,
+    {"GET", "/v1/datasets", "list_datasets", "List the data sets", .execution = EXECUTION_BLOCKING,
      QUERY(page_fields, struct page), .reply = &dataset_page_schema, .handle = list_datasets},
-    {"GET", "/v1/datasets/{id}", "get_dataset", "Describe a data set", .pace = PACE_BLOCKING,
-     .reply = &dataset_schema, .handle = get_dataset},
+    {"GET", "/v1/datasets/{id}", "get_dataset", "Describe a data set",
+     .execution = EXECUTION_BLOCKING, .reply = &dataset_schema, .handle = get_dataset},
     {"GET", "/v1/datasets/{id}/rows", "list_rows", "Read a data set's rows as they were understood",
-     .pace = PACE_BLOCKING, QUERY(page_fields, struct page), .reply = &row_page_schema,
+     .execution = EXECUTION_BLOCKING, QUERY(page_fields, struct page), .reply = &row_page_schema,
      .handle = list_rows},
     {"DELETE", "/v1/datasets/{id}", "delete_dataset", "Delete a data set",
      "Refused while a job that has not ended uses it. The models of ended jobs go on working.",
-     .pace = PACE_BLOCKING, .status = 204, .handle = delete_dataset},
+     .execution = EXECUTION_BLOCKING, .status = 204, .handle = delete_dataset},
     {0},
 };

@@ -1,6 +1,6 @@
 #include "server/api/job_json.h"
 
-#include "core/diagnosis.h"
+#include "core/train/diagnosis.h"
 #include "server/json/emit.h"
 
 enum { RATE_SAMPLES = 200 };

@@ -92,7 +92,8 @@ static const struct schema page_schema = {"JobPage",
                                                   PAGE_CURSOR_MEMBER)};
 
 const struct route job_list_routes[] = {
-    {"GET", "/v1/jobs", "list_jobs", "List jobs", .access = ACCESS_READ, .pace = PACE_BLOCKING,
-     QUERY(list_fields, struct list_query), .reply = &page_schema, .handle = list_jobs},
+    {"GET", "/v1/jobs", "list_jobs", "List jobs", .access = ACCESS_READ,
+     .execution = EXECUTION_BLOCKING, QUERY(list_fields, struct list_query), .reply = &page_schema,
+     .handle = list_jobs},
     {0},
 };

@@ -1,8 +1,7 @@
 /* What can be asked of a job's model, apart from predictions. */
 #include "server/api/routes.h"
 
-#include "core/net/curvature.h"
-#include "server/export/export.h"
+#include "core/train/curvature.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"
 #include "server/jobs/jobs.h"
@@ -11,6 +10,7 @@
 #include "server/json/read.h"
 #include "server/models/cache.h"
 #include "server/models/evaluate.h"
+#include "server/models/export/export.h"
 #include "server/store/datasets.h"
 
 #include <stdlib.h>
@@ -18,13 +18,13 @@
 
 /* Writes the reply's body. */
 typedef bool model_action(struct service *service, struct request *request,
-                          const struct model *model, struct bytes *out, struct error *error);
+                          const struct served_model *model, struct bytes *out, struct error *error);
 
 static bool act_on_model(struct service *service, struct request *request, model_action *action,
                          const char *type, struct error *error)
 {
     struct bytes out = {0};
-    struct model *model = model_cache_get(service, request_id(request), error);
+    struct served_model *model = model_cache_get(service, request_id(request), error);
     bool ok = model && action(service, request, model, &out, error) &&
               reply_bytes(request, type, &out, error);
     free(out.data);
@@ -58,7 +58,8 @@ static struct dataset *open_named_dataset(struct store *store, struct request *r
 }
 
 static bool write_evaluation(struct service *service, struct request *request,
-                             const struct model *model, struct bytes *out, struct error *error)
+                             const struct served_model *model, struct bytes *out,
+                             struct error *error)
 {
     struct dataset *dataset = open_named_dataset(service->store, request, error);
     bool ok = dataset && model_evaluate(model, &dataset->table, &service->stopping, out, error);
@@ -84,8 +85,8 @@ static const struct field export_fields[] = {
      .fallback = FORMAT_ONNX},
     {0}};
 
-static bool write_file(struct service *service, struct request *request, const struct model *model,
-                       struct bytes *out, struct error *error)
+static bool write_file(struct service *service, struct request *request,
+                       const struct served_model *model, struct bytes *out, struct error *error)
 {
     (void)service;
     const struct export_query *query = request_query(request);
@@ -116,7 +117,8 @@ static const struct schema curvature_schema = {
         {"converged", MEMBER_FLAG, .help = "If not, the true extremes may lie further out."})};
 
 static bool write_curvature(struct service *service, struct request *request,
-                            const struct model *model, struct bytes *out, struct error *error)
+                            const struct served_model *model, struct bytes *out,
+                            struct error *error)
 {
     const json_t *document = request_json(request, error);
     if (!document || !fields_read((const struct field[]){{0}}, NULL, document, "", error))
@@ -153,16 +155,16 @@ static bool measure_curvature(struct service *service, struct request *request, 
 const struct route model_routes[] = {
     {"POST", "/v1/jobs/{id}/evaluate", "evaluate", "Score a job's model on a data set",
      "Metrics are in the original units. Rows without a known target are left out.",
-     .pace = PACE_HEAVY, .body_kind = BODY_SMALL,
+     .execution = EXECUTION_HEAVY, .body_kind = BODY_SMALL,
      .body = &(const struct schema){"EvaluationRequest", .fields = evaluate_fields},
      .reply = &evaluation_schema, .handle = evaluate},
     {"GET", "/v1/jobs/{id}/model", "export_model", "Download a job's model",
      "As ONNX, with the encoder inside the graph, or as safetensors for PyTorch.",
-     .pace = PACE_HEAVY, QUERY(export_fields, struct export_query),
+     .execution = EXECUTION_HEAVY, QUERY(export_fields, struct export_query),
      .reply_types = MEDIA_TYPES(MEDIA_BINARY), .handle = export_model},
     {"POST", "/v1/jobs/{id}/curvature", "measure_curvature",
      "Tell a saddle point from a minimum or a flat stretch",
      "The extreme eigenvalues of the loss's Hessian, for an ended or paused job.",
-     .pace = PACE_HEAVY, .body_kind = BODY_SMALL, .reply = &curvature_schema,
+     .execution = EXECUTION_HEAVY, .body_kind = BODY_SMALL, .reply = &curvature_schema,
      .handle = measure_curvature},
     {0}};

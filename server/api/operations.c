@@ -129,7 +129,7 @@ const struct route operation_routes[] = {
      .operation = "get_metrics",
      .summary = "Metrics for Prometheus",
      .access = ACCESS_READ,
-     .pace = PACE_BLOCKING,
+     .execution = EXECUTION_BLOCKING,
      .reply_types = MEDIA_TYPES(MEDIA_METRICS),
      .handle = get_metrics},
     {0},

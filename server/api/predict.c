@@ -68,7 +68,7 @@ static bool has_json(const struct request *request)
 }
 
 static struct dataset *read_rows(const struct config *config, struct request *request,
-                                 const struct model *model, struct texts *warnings,
+                                 const struct served_model *model, struct texts *warnings,
                                  struct error *error)
 {
     struct span body = body_of(request);
@@ -124,13 +124,13 @@ static bool send_answer(struct request *request, struct answer *answer, enum ans
     return ok;
 }
 
-static bool predict_with(const struct config *config, struct request *request, struct model *model,
-                         struct error *error)
+static bool predict_with(const struct config *config, struct request *request,
+                         struct served_model *model, struct error *error)
 {
     struct texts warnings = {0};
     struct dataset *rows = read_rows(config, request, model, &warnings, error);
     if (!rows || (rows->table.rows * shape_parameters(&model->network->shape) > INLINE_WORK &&
-                  request_defer(request, PACE_HEAVY))) {
+                  request_defer(request, EXECUTION_HEAVY))) {
         bool deferred = rows;
         dataset_free(rows);
         texts_clear(&warnings);
@@ -144,10 +144,10 @@ static bool predict_with(const struct config *config, struct request *request, s
 static bool predict(struct service *service, struct request *request, struct error *error)
 {
     /* A few bytes of CSV may be gzip, and hold any number of rows. */
-    if (!has_json(request) && request_defer(request, PACE_HEAVY))
+    if (!has_json(request) && request_defer(request, EXECUTION_HEAVY))
         return true;
-    struct model *model = model_cache_find(service, request_id(request));
-    if (!model && request_defer(request, PACE_BLOCKING))
+    struct served_model *model = model_cache_find(service, request_id(request));
+    if (!model && request_defer(request, EXECUTION_BLOCKING))
         return true;
     if (!model && !(model = model_cache_get(service, request_id(request), error)))
         return false;
@@ -159,7 +159,7 @@ static bool predict(struct service *service, struct request *request, struct err
 const struct route predict_routes[] = {
     {"POST", "/v1/jobs/{id}/predict", "predict", "Predict with a job's model",
      "Takes raw rows as JSON or CSV, and answers in the original labels and units.",
-     .pace = PACE_INLINE, QUERY(query_fields, struct predict_query), .body_kind = BODY_LARGE,
-     .body = &rows_schema, .body_types = MEDIA_TYPES("text/csv"), .reply = &predictions_schema,
-     .reply_types = MEDIA_TYPES("text/csv"), .handle = predict},
+     .execution = EXECUTION_INLINE, QUERY(query_fields, struct predict_query),
+     .body_kind = BODY_LARGE, .body = &rows_schema, .body_types = MEDIA_TYPES("text/csv"),
+     .reply = &predictions_schema, .reply_types = MEDIA_TYPES("text/csv"), .handle = predict},
     {0}};

@@ -88,7 +88,7 @@ void emit_sweep(struct bytes *out, const struct sweep *sweep, size_t top)
     emit_object(out, NULL);
     emit_summary_members(out, sweep, ranking_best_job(sweep, ranking));
     emit_array(out, "leaderboard");
-    for (size_t i = 0; i < smaller(top, sweep->point_count); i++) {
+    for (size_t i = 0; i < min_size(top, sweep->point_count); i++) {
         emit_object(out, NULL);
         emit_raw(out, "params", ranking[i].point->params);
         emit_integer(out, "stage", ranking[i].point->stage);

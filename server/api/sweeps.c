@@ -56,7 +56,7 @@ static bool get_sweep(struct service *service, struct request *request, struct e
     enum sweep_status status = store_sweep_status(db, id);
     return store_read_end(db, true, error) &&
            ((status != SWEEP_OVER && request_park(request, id, query->wait)) ||
-            request_defer(request, PACE_BLOCKING) ||
+            request_defer(request, EXECUTION_BLOCKING) ||
             reply_sweep(service, request, id, query->top, error));
 }
 
@@ -116,23 +116,23 @@ static const struct schema page_schema = {
 
 const struct route sweep_routes[] = {
     {"POST", "/v1/sweeps", "submit_sweep", "Start a search, a comparison or a range test",
-     "Checks every trial, and stores them all or none.", .pace = PACE_HEAVY,
+     "Checks every trial, and stores them all or none.", .execution = EXECUTION_HEAVY,
      .headers = idempotency_headers, .body_kind = BODY_SMALL, .body = &sweep_request_schema,
      .status = 202, .reply = &sweep_schema, .handle = submit_sweep},
     {"GET", "/v1/sweeps", "list_sweeps", "List sweeps", .access = ACCESS_READ,
-     .pace = PACE_BLOCKING, QUERY(page_fields, struct page), .reply = &page_schema,
+     .execution = EXECUTION_BLOCKING, QUERY(page_fields, struct page), .reply = &page_schema,
      .handle = list_sweeps},
     {"GET", "/v1/sweeps/{id}", "get_sweep", "Read a sweep and its leaderboard",
      .access = ACCESS_READ, QUERY(query_fields, struct sweep_query), .reply = &sweep_schema,
      .handle = get_sweep},
     {"POST", "/v1/sweeps/{id}/pause", "pause_sweep", "Pause a sweep and its trials",
-     .pace = PACE_BLOCKING, .reply = &sweep_schema, .handle = pause_sweep},
+     .execution = EXECUTION_BLOCKING, .reply = &sweep_schema, .handle = pause_sweep},
     {"POST", "/v1/sweeps/{id}/resume", "resume_sweep", "Resume a paused sweep",
-     .pace = PACE_BLOCKING, .reply = &sweep_schema, .handle = resume_sweep},
+     .execution = EXECUTION_BLOCKING, .reply = &sweep_schema, .handle = resume_sweep},
     {"POST", "/v1/sweeps/{id}/cancel", "cancel_sweep", "Cancel a sweep",
-     "The results so far stay on its leaderboard.", .pace = PACE_BLOCKING, .reply = &sweep_schema,
-     .handle = cancel_sweep},
+     "The results so far stay on its leaderboard.", .execution = EXECUTION_BLOCKING,
+     .reply = &sweep_schema, .handle = cancel_sweep},
     {"DELETE", "/v1/sweeps/{id}", "delete_sweep", "Delete a sweep", "With all of its trials.",
-     .pace = PACE_BLOCKING, .status = 204, .handle = delete_sweep},
+     .execution = EXECUTION_BLOCKING, .status = 204, .handle = delete_sweep},
     {0},
 };

@@ -195,13 +195,14 @@ static const struct schema receipt_schema = {
 
 const struct route work_routes[] = {
     {"POST", "/v1/work/claim", "claim_work", "Claim a bundle's next job", INTERNAL,
-     .admits = holds_ticket, .pace = PACE_BLOCKING, QUERY(claim_fields, struct claim_query),
-     .reply_types = MEDIA_TYPES(MEDIA_BINARY), .handle = claim_work},
+     .admits = holds_ticket, .execution = EXECUTION_BLOCKING,
+     QUERY(claim_fields, struct claim_query), .reply_types = MEDIA_TYPES(MEDIA_BINARY),
+     .handle = claim_work},
     {"GET", "/v1/work/datasets/{id}", "get_work_dataset", "Fetch a claimed job's data set",
-     INTERNAL, .admits = holds_credential, .pace = PACE_BLOCKING,
+     INTERNAL, .admits = holds_credential, .execution = EXECUTION_BLOCKING,
      .reply_types = MEDIA_TYPES(MEDIA_BINARY), .handle = get_work_dataset},
     {"POST", "/v1/work/report", "take_report", "Report on a claimed job", INTERNAL,
-     .admits = holds_credential, .pace = PACE_BLOCKING, .body_kind = BODY_LARGE,
+     .admits = holds_credential, .execution = EXECUTION_BLOCKING, .body_kind = BODY_LARGE,
      .body_types = MEDIA_TYPES(MEDIA_BINARY), .reply = &receipt_schema, .handle = take_report},
     {0},
 };

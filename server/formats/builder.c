@@ -20,7 +20,7 @@ bool builder_start(struct builder *builder, size_t columns, size_t expected_rows
     size_t rows = FEWEST_GROUP_ROWS;
     while (rows < MOST_GROUP_ROWS && rows * columns < GROUP_CELLS)
         rows *= 2;
-    rows = smaller(rows, larger(expected_rows, 1));
+    rows = min_size(rows, max_size(expected_rows, 1));
     /* With a power of two between columns, a row's cells would compete for one cache set. */
     size_t stride = rows + (rows < FEWEST_GROUP_ROWS ? 0 : CACHE_LINE_CELLS);
     *builder = (struct builder){
@@ -28,8 +28,8 @@ bool builder_start(struct builder *builder, size_t columns, size_t expected_rows
         .columns = columns,
         .group_rows = rows,
         .stride = stride,
-        .cells = reallocarray(NULL, larger(columns, 1), stride * sizeof(double)),
-        .summaries = reallocarray(NULL, larger(columns, 1), sizeof(struct summary)),
+        .cells = reallocarray(NULL, max_size(columns, 1), stride * sizeof(double)),
+        .summaries = reallocarray(NULL, max_size(columns, 1), sizeof(struct summary)),
     };
     if (!builder->cells || !builder->summaries)
         return error_no_memory(error);

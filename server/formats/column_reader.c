@@ -24,7 +24,7 @@ union meaning {
 static void set_example(struct example *example, struct span text, size_t line)
 {
     example->line = line;
-    memcpy(example->text, text.text, smaller(text.size, sizeof example->text - 1));
+    memcpy(example->text, text.text, min_size(text.size, sizeof example->text - 1));
 }
 
 static void count_kind(struct evidence *evidence, enum cell_kind kind, double value,
@@ -277,7 +277,7 @@ void reading_describe(const struct reading *reading, struct bytes *description)
     size_t kept = 0;
     for (size_t i = 0; i < reading->column_count; i++)
         kept += !is_left_out(reading, i);
-    struct table_facts facts = {builder->rows, smaller(builder->group_rows, builder->rows)};
+    struct table_facts facts = {builder->rows, min_size(builder->group_rows, builder->rows)};
     description_begin(description, facts, kept, &reading->spelling);
     for (size_t i = 0; i < reading->column_count; i++) {
         const struct column_plan *plan = &reading->columns[i].plan;

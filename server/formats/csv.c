@@ -13,7 +13,7 @@ enum { TEXT_BUDGET = 1 << 20, NUMBER_BUDGET = 1 << 18, FEWEST_TEXTS = 256, FEWES
 static size_t share(size_t budget, size_t column, size_t width, size_t least, size_t most)
 {
     bool at_an_end = column < 4 || width - column <= 4;
-    return at_an_end ? most : larger(smaller(budget / width, most), least);
+    return at_an_end ? most : max_size(min_size(budget / width, most), least);
 }
 
 static bool declare_type(struct reading *reading, const char *declaration, struct error *error)

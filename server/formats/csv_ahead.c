@@ -51,7 +51,7 @@ static enum flow bundle_row(void *context, const struct csv_row *row, struct err
         bundle = &relay->bundles[relay->filled % BUNDLES];
     }
     /* Rows point into their bundle, so only an empty one may grow. */
-    if (bundle->size == 0 && bytes_extend(bundle, larger(size, BUNDLE_BYTES)))
+    if (bundle->size == 0 && bytes_extend(bundle, max_size(size, BUNDLE_BYTES)))
         bundle->size = 0;
     void *room = bytes_extend(bundle, size);
     if (!room) {

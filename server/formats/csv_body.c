@@ -139,8 +139,8 @@ static bool run_pass(struct pass *pass, const struct part_sink *sink, struct err
 
 bool csv_body_survey(const struct csv_body *body, struct error *error)
 {
-    size_t rows = larger(SURVEY_CELLS / body->layout->width, FEWEST_SURVEY_ROWS);
-    struct pass pass = {body, .most_rows = smaller(rows, MOST_SURVEY_ROWS)};
+    size_t rows = max_size(SURVEY_CELLS / body->layout->width, FEWEST_SURVEY_ROWS);
+    struct pass pass = {body, .most_rows = min_size(rows, MOST_SURVEY_ROWS)};
     if (!run_pass(&pass, NULL, error))
         return false;
     guess_plans(body->reading);

@@ -35,7 +35,7 @@ static enum sort sort_in(const struct csv_row *row, size_t column)
 static enum sort sort_below(const struct csv_sample *sample, size_t row, size_t column)
 {
     size_t counts[SORT_VALUE + 1] = {0};
-    for (size_t i = row + 1; i < smaller(sample->count, row + 1 + COMPARED_ROWS); i++)
+    for (size_t i = row + 1; i < min_size(sample->count, row + 1 + COMPARED_ROWS); i++)
         if (!csv_row_is_remark(sample->rows[i], sample->width))
             counts[sort_in(sample->rows[i], column)]++;
     if (!counts[SORT_WORD] && !counts[SORT_VALUE])
@@ -71,9 +71,9 @@ static size_t find_full_header(const struct csv_sample *sample)
     size_t fullest = 0, found = sample->count;
     for (size_t i = 0; i < sample->count; i++)
         if (sample->rows[i]->count <= sample->width && !is_hashed(sample->rows[i]))
-            fullest = larger(fullest, sample->rows[i]->filled);
+            fullest = max_size(fullest, sample->rows[i]->filled);
     size_t most_above = 0;
-    for (size_t i = 0; i < smaller(sample->count, MOST_TITLE_ROWS); i++) {
+    for (size_t i = 0; i < min_size(sample->count, MOST_TITLE_ROWS); i++) {
         const struct csv_row *row = sample->rows[i];
         if (is_hashed(row) || csv_row_is_remark(row, sample->width))
             continue;
@@ -86,7 +86,7 @@ static size_t find_full_header(const struct csv_sample *sample)
         else if (found < sample->count ||
                  (row->filled > 2 && 2 * row->filled > fullest && !has_no_values(row)))
             break;
-        most_above = larger(most_above, row->filled);
+        most_above = max_size(most_above, row->filled);
     }
     return found;
 }
@@ -272,7 +272,7 @@ bool csv_layout_find(struct csv_layout *layout, const struct text_file *file,
                  sample->rows[next++]->line);
         next += options->units_row == 1;
     }
-    if (!require_utf8_above(sample, smaller(next, sample->count), error))
+    if (!require_utf8_above(sample, min_size(next, sample->count), error))
         return false;
     if (next >= sample->count)
         return error_set(error, ERROR_INVALID, "no_rows",

@@ -45,7 +45,7 @@ static enum flow take_glance(void *context, struct span piece, struct error *err
     while (line.size < piece.size && !strchr("\r\n", piece.text[line.size]))
         line.size++;
     /* UTF-16 has a NUL or a byte-order mark in its first two bytes. */
-    bool has_nul = line.size < smaller(piece.size, 2) && !piece.text[line.size];
+    bool has_nul = line.size < min_size(piece.size, 2) && !piece.text[line.size];
     if (has_nul || span_starts(piece, "\xff\xfe") || span_starts(piece, "\xfe\xff")) {
         span_require_utf8((struct span){piece.text, line.size + has_nul}, 1, error);
         return FLOW_FAILED;
@@ -102,7 +102,7 @@ static double measure(struct csv_sample *sample)
 
 static void find_known_row(struct csv_sample *sample, struct name_test names)
 {
-    for (size_t i = 0; names.knows && i < smaller(sample->count, HEADER_ROWS); i++) {
+    for (size_t i = 0; names.knows && i < min_size(sample->count, HEADER_ROWS); i++) {
         const struct csv_row *row = sample->rows[i];
         size_t known = 0;
         for (size_t j = 0; j < row->count; j++)
@@ -192,7 +192,7 @@ bool csv_sample_take(struct csv_sample *sample, const struct text_file *file,
         return false;
     if (glance.hint) {
         dialect->delimiter = glance.hint;
-        dialect->skipped_lines = larger(dialect->skipped_lines, 1);
+        dialect->skipped_lines = max_size(dialect->skipped_lines, 1);
     }
     if (!csv_options_characters(options, &dialect->delimiter, &dialect->quote, error))
         return false;

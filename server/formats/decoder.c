@@ -72,7 +72,7 @@ static enum flow inflate_members(struct decoder *decoder, z_stream *stream, stru
     stream->next_in = (const Bytef *)bytes.text;
     for (size_t total = 0;;) {
         char piece[PIECE_BYTES];
-        stream->avail_in = (uInt)smaller((size_t)(end - stream->next_in), UINT_MAX);
+        stream->avail_in = (uInt)min_size((size_t)(end - stream->next_in), UINT_MAX);
         stream->next_out = (Bytef *)piece;
         stream->avail_out = sizeof piece;
         int status = inflate(stream, Z_NO_FLUSH);
@@ -106,7 +106,7 @@ static enum flow unpack(struct decoder *decoder, struct error *error)
     }
     for (size_t at = 0; flow == FLOW_MORE && at < bytes.size; at += PIECE_BYTES)
         flow = convert(
-            decoder, (struct span){bytes.text + at, smaller(PIECE_BYTES, bytes.size - at)}, error);
+            decoder, (struct span){bytes.text + at, min_size(PIECE_BYTES, bytes.size - at)}, error);
     return flow;
 }
 

@@ -49,7 +49,7 @@ bool dictionary_find(const struct dictionary *dictionary, struct span key, uint6
 
 static bool grow(struct dictionary *dictionary)
 {
-    size_t old_count = dictionary->slot_count, count = larger(16, 2 * old_count);
+    size_t old_count = dictionary->slot_count, count = max_size(16, 2 * old_count);
     uint32_t *old = dictionary->slots, *slots = calloc(count, sizeof *slots);
     if (!slots)
         return false;

@@ -150,7 +150,7 @@ static bool load(struct npy *array, size_t rows, struct error *error)
 {
     array->items.size = 0;
     for (size_t left = rows * array->columns * array->item_size; left;) {
-        size_t size = smaller(left, READ_BYTES);
+        size_t size = min_size(left, READ_BYTES);
         void *room = bytes_extend(&array->items, size);
         if (!room)
             return error_no_memory(error);

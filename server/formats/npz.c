@@ -117,7 +117,7 @@ static bool take_rows(struct npz *npz, struct upload *upload, struct error *erro
     if (!(npz->targets = calloc(step * npz->y.columns, sizeof *npz->targets)))
         return error_no_memory(error);
     for (size_t row = 0; row < rows; row += step)
-        if (!take_group(npz, smaller(step, rows - row), error))
+        if (!take_group(npz, min_size(step, rows - row), error))
             return false;
     struct notes notes = {0};
     if (npz->infinities)

@@ -1,6 +1,6 @@
 #include "server/http/connections.h"
 
-#include "server/clock.h"
+#include "server/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  * longest, so that slow and stalled clients can't lock the others out. */
 #pragma once
 
-#include "server/wakeups.h"
+#include "server/base/wakeups.h"
 
 #include <microhttpd.h>
 #include <stddef.h>

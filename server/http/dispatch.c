@@ -2,11 +2,11 @@
  * each chunk of the body, once at its end, and again whenever the connection is resumed. */
 #include "server/http/exchange.h"
 
-#include "server/clock.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
 #include "server/http/connections.h"
 #include "server/http/problem.h"
 #include "server/http/traffic.h"
-#include "server/log.h"
 
 enum {
     MAX_BLOCKING_BODY = 1 << 20,
@@ -52,13 +52,13 @@ static void run_handler(void *context)
         intake_clear(request);
 }
 
-static enum pace pace_of(const struct request *request)
+static enum execution execution_of(const struct request *request)
 {
-    enum pace pace = request->match.route->pace;
+    enum execution execution = request->match.route->execution;
     size_t size = request_body(request)->size;
-    bool too_much = (pace == PACE_INLINE && size > MAX_INLINE_BODY) ||
-                    (pace == PACE_BLOCKING && size > MAX_BLOCKING_BODY);
-    return too_much ? PACE_HEAVY : pace;
+    bool too_much = (execution == EXECUTION_INLINE && size > MAX_INLINE_BODY) ||
+                    (execution == EXECUTION_BLOCKING && size > MAX_BLOCKING_BODY);
+    return too_much ? EXECUTION_HEAVY : execution;
 }
 
 /* Goes on until the reply is queued or the connection is suspended. */
@@ -73,9 +73,9 @@ static enum MHD_Result advance(struct request *request)
             request->step = STEP_HANDLE;
             if (suspend_until(request, fmin(request->waiter.deadline, now + HEARTBEAT_SECONDS)))
                 return MHD_YES;
-        } else if (request->pace == PACE_INLINE) {
+        } else if (request->execution == EXECUTION_INLINE) {
             run_handler(request);
-        } else if (suspend_for_task(request, request->pace, run_handler, request)) {
+        } else if (suspend_for_task(request, request->execution, run_handler, request)) {
             return MHD_YES;
         } else {
             (void)refuse(request, MHD_HTTP_SERVICE_UNAVAILABLE, &request->error, "stopping",
@@ -143,7 +143,7 @@ enum MHD_Result dispatch_request(void *server, struct MHD_Connection *connection
         return take_chunk(request, data, chunk);
     }
     if (request->step == STEP_RECEIVE && intake_finish(request, &request->error)) {
-        request->pace = pace_of(request);
+        request->execution = execution_of(request);
         request->step = STEP_HANDLE;
     } else if (request->step == STEP_RECEIVE || request->step == STEP_DISCARD) {
         request->step = STEP_REPLY;

@@ -1,6 +1,7 @@
 /* What the files of server/http/ share: the server, and a request on its way to a reply. */
 #pragma once
 
+#include "server/base/wakeups.h"
 #include "server/http/allowance.h"
 #include "server/http/guard.h"
 #include "server/http/pool.h"
@@ -9,14 +10,13 @@
 #include "server/http/router.h"
 #include "server/http/spool.h"
 #include "server/service.h"
-#include "server/wakeups.h"
 
 #include <glib.h>
 #include <inttypes.h>
 #include <microhttpd.h>
 #include <stdatomic.h>
 
-enum { PACE_COUNT = PACE_UPLOAD + 1, MAX_REPLY_HEADERS = 12, MAX_INLINE_BODY = 16 << 10 };
+enum { EXECUTION_COUNT = EXECUTION_UPLOAD + 1, MAX_REPLY_HEADERS = 12, MAX_INLINE_BODY = 16 << 10 };
 /* A suspended connection does not notice that its client has left, so we look this often. */
 enum { HEARTBEAT_SECONDS = 5 };
 
@@ -24,7 +24,7 @@ struct server {
     struct service *service;
     const struct route *const *tables;
     struct guard guard;
-    struct pool *pools[PACE_COUNT];
+    struct pool *pools[EXECUTION_COUNT];
     struct allowance parsing;
     struct connections *connections;
     struct traffic *traffic;
@@ -68,7 +68,7 @@ struct request {
     const char *method;
     double arrival;
     enum step step;
-    enum pace pace;
+    enum execution execution;
     struct match match;
     char *id;
     void *query;
@@ -99,7 +99,8 @@ void dispatch_completed(void *server, struct MHD_Connection *connection, void **
 bool admit_request(struct request *request, const char *path);
 
 /* suspend.c: each suspends the connection, and is false if the server is stopping. */
-bool suspend_for_task(struct request *request, enum pace pace, void (*run)(void *), void *context);
+bool suspend_for_task(struct request *request, enum execution execution, void (*run)(void *),
+                      void *context);
 bool suspend_until(struct request *request, double deadline);
 /* Readies the request to wait on a topic, or fails it if too many others are waiting. */
 bool suspend_reserve(struct request *request, const char *topic);

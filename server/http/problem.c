@@ -1,8 +1,8 @@
 #include "server/http/problem.h"
 
+#include "server/base/log.h"
 #include "server/http/exchange.h"
 #include "server/json/emit.h"
-#include "server/log.h"
 
 static const struct schema fault_schema = {MEMBERS(
     {"pointer", MEMBER_TEXT, .help = "A JSON pointer to the field, or /name of a parameter."},

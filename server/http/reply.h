@@ -43,8 +43,8 @@ struct stream {
     void *state;
 };
 
-/* Calls `next` on a PACE_HEAVY thread whenever the client has taken the piece before. Pieces of a
- * few hundred kilobytes suit it best. */
+/* Calls `next` on a EXECUTION_HEAVY thread whenever the client has taken the piece before. Pieces
+ * of a few hundred kilobytes suit it best. */
 bool reply_stream(struct request *request, const char *type, struct stream stream);
 
 /* Server-Sent Events. Calls `next` on a connection thread, so it must be quick: at once, whenever

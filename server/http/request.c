@@ -1,6 +1,6 @@
 #include "server/http/exchange.h"
 
-#include "server/clock.h"
+#include "server/base/clock.h"
 
 const char *request_id(const struct request *request)
 {
@@ -32,11 +32,11 @@ bool request_needs_token(const struct request *request)
     return request->server->guard.token != NULL;
 }
 
-bool request_defer(struct request *request, enum pace pace)
+bool request_defer(struct request *request, enum execution execution)
 {
-    if (request->pace != PACE_INLINE)
+    if (request->execution != EXECUTION_INLINE)
         return false;
-    request->pace = pace;
+    request->execution = execution;
     request->step = STEP_HANDLE;
     return true;
 }

@@ -30,11 +30,11 @@ json_t *request_json(struct request *request, struct error *error);
 bool request_reserve_json(struct request *request, int64_t depth, struct error *error);
 
 /* For an inline handler that finds it has slow work to do. If this is true, return true at once
- * without a reply: the handler is called again at that pace, and then this is false.
+ * without a reply: the handler is called again with that kind of execution, and then this is false.
  *
- *     if (!cached && request_defer(request, PACE_HEAVY))
+ *     if (!cached && request_defer(request, EXECUTION_HEAVY))
  *         return true; */
-bool request_defer(struct request *request, enum pace pace);
+bool request_defer(struct request *request, enum execution execution);
 
 /* For long polls. If this is true, return true at once without a reply: the handler is called again
  * when `topic` is announced (see wakeups.h) or `seconds` after the request came. False once that

@@ -21,13 +21,14 @@ enum body_kind {
     BODY_LARGE, /* up to max_upload_bytes; also as a multipart form with a part named `file` */
 };
 
-/* Where the handler runs. Each pace but the first has its own threads, so none holds up another. */
-enum pace {
-    PACE_INLINE,   /* on a connection thread: a millisecond at most, and no waiting. A request with
-                    * more than a few kilobytes of body runs as PACE_HEAVY instead. */
-    PACE_BLOCKING, /* waits for a commit, or reads a fair amount */
-    PACE_HEAVY,    /* computes for long */
-    PACE_UPLOAD,   /* takes in a whole file */
+/* Where the handler runs. Each kind but the first has its own threads, so none holds up another. */
+enum execution {
+    EXECUTION_INLINE,   /* on a connection thread: a millisecond at most, and no waiting. A request
+                         * with   more than a few kilobytes of body runs as EXECUTION_HEAVY instead.
+                         */
+    EXECUTION_BLOCKING, /* waits for a commit, or reads a fair amount */
+    EXECUTION_HEAVY,    /* computes for long */
+    EXECUTION_UPLOAD,   /* takes in a whole file */
 };
 
 struct route {
@@ -38,7 +39,7 @@ struct route {
     enum access access;
     /* Lets in a request with a token of the route's own kind. May be NULL. */
     bool (*admits)(struct service *service, const struct request *request);
-    enum pace pace;
+    enum execution execution;
 
     const struct field *query; /* read into a struct of `query_size` bytes; NULL takes none */
     size_t query_size;

@@ -1,11 +1,11 @@
 #include "server/http/server.h"
 
-#include "server/clock.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
 #include "server/http/address.h"
 #include "server/http/connections.h"
 #include "server/http/exchange.h"
 #include "server/http/traffic.h"
-#include "server/log.h"
 
 #include <gnutls/gnutls.h>
 #include <string.h>
@@ -35,9 +35,9 @@ static bool start_pools(struct server *server, struct error *error)
 {
     enum { BLOCKING_THREADS = 32, UPLOAD_THREADS = 4, BELOW_POLLS = 5 };
     size_t heavy_threads = server->service->config->workers + 3;
-    return ((server->pools[PACE_BLOCKING] = pool_new(BLOCKING_THREADS, 0)) &&
-            (server->pools[PACE_HEAVY] = pool_new(heavy_threads, BELOW_POLLS)) &&
-            (server->pools[PACE_UPLOAD] = pool_new(UPLOAD_THREADS, BELOW_POLLS))) ||
+    return ((server->pools[EXECUTION_BLOCKING] = pool_new(BLOCKING_THREADS, 0)) &&
+            (server->pools[EXECUTION_HEAVY] = pool_new(heavy_threads, BELOW_POLLS)) &&
+            (server->pools[EXECUTION_UPLOAD] = pool_new(UPLOAD_THREADS, BELOW_POLLS))) ||
            error_no_memory(error);
 }
 
@@ -117,7 +117,7 @@ static void server_free(struct server *server)
 {
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
-    for (size_t i = 0; i < PACE_COUNT; i++)
+    for (size_t i = 0; i < EXECUTION_COUNT; i++)
         pool_free(server->pools[i]);
     connections_free(server->connections);
     guard_clear(&server->guard);

@@ -1,9 +1,9 @@
 /* Replies that are made while they are sent: downloads and Server-Sent Events. */
 #include "server/http/exchange.h"
 
-#include "server/clock.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
 #include "server/http/connections.h"
-#include "server/log.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -72,7 +72,7 @@ static ssize_t read_outflow(void *context, uint64_t position G_GNUC_UNUSED, char
     if (flow->ended)
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (flow->interval == 0)
-        return suspend_for_task(flow->request, PACE_HEAVY, make_piece, flow)
+        return suspend_for_task(flow->request, EXECUTION_HEAVY, make_piece, flow)
                    ? 0
                    : MHD_CONTENT_READER_END_WITH_ERROR;
     flow->due = true;

@@ -25,12 +25,13 @@ static void resume(void *context)
     server->suspended--;
 }
 
-bool suspend_for_task(struct request *request, enum pace pace, void (*run)(void *), void *context)
+bool suspend_for_task(struct request *request, enum execution execution, void (*run)(void *),
+                      void *context)
 {
     if (!suspend(request))
         return false;
     request->task = (struct task){.run = run, .context = context, .done = resume, .owner = request};
-    pool_submit(request->server->pools[pace], &request->task);
+    pool_submit(request->server->pools[execution], &request->task);
     return true;
 }
 

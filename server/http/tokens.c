@@ -1,8 +1,8 @@
 /* Where the guard's tokens come from. */
 #include "server/http/guard.h"
 
-#include "server/log.h"
-#include "server/secret.h"
+#include "server/base/log.h"
+#include "server/base/secret.h"
 
 #include <glib.h>
 #include <sys/stat.h>

@@ -1,10 +1,10 @@
 /* Pausing, resuming, cancelling and deleting a job. */
-#include "server/clock.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/thread.h"
+#include "server/base/wakeups.h"
 #include "server/jobs/pool.h"
-#include "server/log.h"
 #include "server/store/datasets.h"
-#include "server/thread.h"
-#include "server/wakeups.h"
 
 #include <glib.h>
 

@@ -1,7 +1,7 @@
 #include "server/jobs/attempt.h"
 
 #include "core/base/numbers.h"
-#include "server/clock.h"
+#include "server/base/clock.h"
 #include "server/jobs/checkpoint.h"
 #include "server/json/emit.h"
 
@@ -122,7 +122,7 @@ static bool train_slice(struct attempt *attempt)
     struct parcel *parcel = &attempt->filling;
     size_t steps = attempt->slice_steps, epoch_steps = progress->run.steps / progress->run.epochs;
     if (attempt->terms.hold_epoch)
-        steps = smaller(steps, attempt->terms.hold_epoch * epoch_steps - progress->run.step);
+        steps = min_size(steps, attempt->terms.hold_epoch * epoch_steps - progress->run.step);
     struct run_slice slice = {
         .max_steps = steps,
         .max_epochs = steps / epoch_steps + 2,

@@ -1,7 +1,7 @@
 /* A job's checkpoint: its run's, then the trend of its epochs, then what computed it. */
 #pragma once
 
-#include "core/diagnosis.h"
+#include "core/train/diagnosis.h"
 
 void checkpoint_save(const struct run *run, const struct trend *trend, struct bytes *bytes);
 /* Warns if the rest of the run may round otherwise than an unbroken one would have. */

@@ -1,7 +1,7 @@
 #include "server/jobs/encoding.h"
 
 #include "core/data/groups.h"
-#include "core/recipe.h"
+#include "core/train/recipe.h"
 #include "server/jobs/columns.h"
 #include "server/jobs/source.h"
 

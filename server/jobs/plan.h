@@ -2,7 +2,7 @@
  * the store, so a worker on another machine takes the same path. */
 #pragma once
 
-#include "core/train.h"
+#include "core/train/run.h"
 #include "server/jobs/prepare.h"
 
 /* The encoded rows of running jobs, one copy for each features_key. The copy that was last in use

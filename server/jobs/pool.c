@@ -1,10 +1,10 @@
 /* Starting and stopping the pool, and offering it work. */
 #include "server/jobs/pool.h"
-#include "server/clock.h"
-#include "server/log.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/thread.h"
+#include "server/base/wakeups.h"
 #include "server/store/bundles.h"
-#include "server/thread.h"
-#include "server/wakeups.h"
 
 #include <glib.h>
 

@@ -1,7 +1,7 @@
 #include "server/jobs/prepare.h"
 
-#include "core/recipe.h"
-#include "core/train.h"
+#include "core/train/recipe.h"
+#include "core/train/run.h"
 #include "server/jobs/columns.h"
 #include "server/jobs/encoding.h"
 #include "server/jobs/source.h"

@@ -26,7 +26,7 @@ struct job_limits {
 struct prepared_job {
     struct job_blobs blobs;
     struct texts warnings;
-    struct shape shape;
+    struct architecture shape;
     size_t training_rows, validation_rows;
     struct run_length length; /* its steps are epochs x steps_per_epoch */
     /* The job needs run_bytes of its own, and feature_bytes that it shares with every running job

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/data/encoder.h"
-#include "core/training.h"
+#include "core/train/training.h"
 
 #include <jansson.h>
 

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool take_hidden(struct integers *hidden, const struct shape *shape, const char *origin,
-                        struct error *error)
+static bool take_hidden(struct integers *hidden, const struct architecture *shape,
+                        const char *origin, struct error *error)
 {
     struct integers found = {.count = (int64_t)shape->layers - 1};
     for (int64_t i = 0; i < found.count; i++)
@@ -25,7 +25,7 @@ static bool resolve_from_parent(struct model_settings *model, const struct bytes
         network_load(&(struct cursor){.next = blob->data, .left = blob->size}, error);
     if (!network)
         return false;
-    struct shape shape = network->shape;
+    struct architecture shape = network->shape;
     network_free(network);
     integer_default(&model->activation, shape.activation);
     if (model->activation != shape.activation)
@@ -38,7 +38,7 @@ static bool resolve_from_parent(struct model_settings *model, const struct bytes
 static bool resolve_from_weights(struct model_settings *model, const json_t *layers,
                                  struct error *error)
 {
-    struct shape shape = {.layers = json_array_size(layers)};
+    struct architecture shape = {.layers = json_array_size(layers)};
     bool ok = shape.layers && shape.layers <= NETWORK_MAX_LAYERS;
     for (size_t i = 0; ok && i < shape.layers; i++) {
         const json_t *layer = json_array_get(layers, i);
@@ -96,7 +96,7 @@ static bool read_layer(struct network *network, size_t index, const json_t *laye
                     outputs);
 }
 
-static bool save_weights(const json_t *layers, const struct shape *shape, struct bytes *blob,
+static bool save_weights(const json_t *layers, const struct architecture *shape, struct bytes *blob,
                          struct error *error)
 {
     struct network *network = network_new(shape, error);
@@ -110,7 +110,7 @@ static bool save_weights(const json_t *layers, const struct shape *shape, struct
 }
 
 bool start_save(const struct job_spec *spec, const struct job_blobs *parent,
-                const struct shape *shape, struct bytes *network, struct error *error)
+                const struct architecture *shape, struct bytes *network, struct error *error)
 {
     if (parent)
         bytes_put(network, parent->network.data, parent->network.size);

@@ -10,4 +10,4 @@ bool start_resolve_model(struct job_spec *spec, const struct job_blobs *parent,
 
 /* Appends the starting network, if there is one, as network_save does. */
 bool start_save(const struct job_spec *spec, const struct job_blobs *parent,
-                const struct shape *shape, struct bytes *network, struct error *error);
+                const struct architecture *shape, struct bytes *network, struct error *error);

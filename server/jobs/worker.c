@@ -1,11 +1,11 @@
 /* A worker thread: claims a job, trains it, and carries its reports to the store. */
-#include "server/clock.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/thread.h"
+#include "server/base/wakeups.h"
 #include "server/jobs/attempt.h"
 #include "server/jobs/pool.h"
 #include "server/jobs/submission.h"
-#include "server/log.h"
-#include "server/thread.h"
-#include "server/wakeups.h"
 
 #include <glib.h>
 #include <malloc.h>

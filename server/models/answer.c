@@ -1,6 +1,6 @@
 #include "server/models/answer.h"
 
-#include "core/net/metrics.h"
+#include "core/model/metrics.h"
 #include "server/json/csv_cell.h"
 #include "server/json/emit.h"
 #include "server/models/scan.h"
@@ -12,7 +12,7 @@
 enum { PIECE_BYTES = 512 << 10, SHORT_OUTPUTS = 1 << 12 };
 
 struct answer {
-    struct model *model;
+    struct served_model *model;
     struct dataset *rows;
     struct texts warnings;
     enum answer_format format;
@@ -39,7 +39,7 @@ static bool warn_ahead(struct answer *answer, struct error *error)
     return ok;
 }
 
-struct answer *answer_new(struct model *model, struct dataset *rows, struct texts *warnings,
+struct answer *answer_new(struct served_model *model, struct dataset *rows, struct texts *warnings,
                           enum answer_format format, struct error *error)
 {
     bool labels_later = format == ANSWER_JSON && model->encoder->task == TASK_CLASSIFICATION;
@@ -126,7 +126,7 @@ static bool write_class(struct answer *answer, size_t row, float *outputs, struc
 static void write_number(enum answer_format format, const struct target_column *target,
                          double value, struct bytes *out)
 {
-    bool brief = fabs(target->center) <= 16 * target->spread && fabs(value) <= FLT_MAX &&
+    bool brief = fabs(target->center) <= 16 * target->stddev && fabs(value) <= FLT_MAX &&
                  fabs(value) >= FLT_MIN;
     if (format == ANSWER_CSV && brief)
         csv_cell_float(out, (float)value);
@@ -146,7 +146,7 @@ static bool write_targets(const struct answer *answer, const float *outputs, str
         emit_array(out, NULL);
     for (size_t i = 0; i < encoder->target_count; i++) {
         const struct target_column *target = &encoder->targets[i];
-        double value = outputs[i] * target->spread + target->center;
+        double value = outputs[i] * target->stddev + target->center;
         finite = finite && isfinite(value);
         write_number(answer->format, target, value, out);
     }

@@ -7,7 +7,7 @@
 enum answer_format { ANSWER_JSON, ANSWER_CSV };
 
 /* Holds the model. Takes the rows (one or more) and the warnings so far, even when it fails. */
-struct answer *answer_new(struct model *model, struct dataset *rows, struct texts *warnings,
+struct answer *answer_new(struct served_model *model, struct dataset *rows, struct texts *warnings,
                           enum answer_format format, struct error *error);
 void answer_free(struct answer *answer);
 

@@ -9,7 +9,7 @@ struct model_cache {
     pthread_mutex_t lock;
     uint64_t era; /* jobs_model_era when the models were loaded */
     size_t count, bytes;
-    struct model *models[MODEL_CACHE_SLOTS]; /* the last used first */
+    struct served_model *models[MODEL_CACHE_SLOTS]; /* the last used first */
 };
 
 struct model_cache *model_cache_new(void)
@@ -21,7 +21,7 @@ struct model_cache *model_cache_new(void)
 
 static void drop_oldest(struct model_cache *cache)
 {
-    struct model *model = cache->models[--cache->count];
+    struct served_model *model = cache->models[--cache->count];
     cache->bytes -= model->bytes;
     model_release(model);
 }
@@ -48,13 +48,13 @@ static struct model_cache *enter(struct service *service)
     return cache;
 }
 
-static void put_first(struct model_cache *cache, struct model *model, size_t from)
+static void put_first(struct model_cache *cache, struct served_model *model, size_t from)
 {
     memmove(cache->models + 1, cache->models, from * sizeof *cache->models);
     cache->models[0] = model;
 }
 
-static struct model *use(struct model_cache *cache, const char *job_id)
+static struct served_model *use(struct model_cache *cache, const char *job_id)
 {
     for (size_t i = 0; i < cache->count; i++) {
         if (strcmp(cache->models[i]->job_id, job_id) == 0) {
@@ -65,10 +65,10 @@ static struct model *use(struct model_cache *cache, const char *job_id)
     return NULL;
 }
 
-struct model *model_cache_find(struct service *service, const char *job_id)
+struct served_model *model_cache_find(struct service *service, const char *job_id)
 {
     struct model_cache *cache = enter(service);
-    struct model *model = use(cache, job_id);
+    struct served_model *model = use(cache, job_id);
     if (model)
         model_hold(model);
     pthread_mutex_unlock(&cache->lock);
@@ -76,7 +76,7 @@ struct model *model_cache_find(struct service *service, const char *job_id)
 }
 
 /* A model above the whole budget is kept too, alone: it is the one that costs most to load. */
-static void add(struct model_cache *cache, struct model *model)
+static void add(struct model_cache *cache, struct served_model *model)
 {
     cache->bytes += model->bytes;
     while (cache->count == MODEL_CACHE_SLOTS || (cache->count && cache->bytes > MODEL_CACHE_BYTES))
@@ -84,11 +84,12 @@ static void add(struct model_cache *cache, struct model *model)
     put_first(cache, model_hold(model), cache->count++);
 }
 
-struct model *model_cache_get(struct service *service, const char *job_id, struct error *error)
+struct served_model *model_cache_get(struct service *service, const char *job_id,
+                                     struct error *error)
 {
     uint64_t era = jobs_model_era(service->jobs);
-    struct model *model = model_cache_find(service, job_id);
-    if (model || !(model = model_load(service, job_id, error)))
+    struct served_model *model = model_cache_find(service, job_id);
+    if (model || !(model = served_model_load(service, job_id, error)))
         return model;
     struct model_cache *cache = enter(service);
     if (cache->era == era && !use(cache, job_id))

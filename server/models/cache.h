@@ -9,6 +9,7 @@ struct model_cache *model_cache_new(void);
 void model_cache_free(struct model_cache *cache);
 
 /* NULL unless it is loaded and current. Never touches the store. */
-struct model *model_cache_find(struct service *service, const char *job_id);
+struct served_model *model_cache_find(struct service *service, const char *job_id);
 /* Loads it if need be. */
-struct model *model_cache_get(struct service *service, const char *job_id, struct error *error);
+struct served_model *model_cache_get(struct service *service, const char *job_id,
+                                     struct error *error);

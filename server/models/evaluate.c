@@ -1,6 +1,6 @@
 #include "server/models/evaluate.h"
 
-#include "core/net/metrics.h"
+#include "core/model/metrics.h"
 #include "server/json/emit.h"
 #include "server/models/scan.h"
 
@@ -75,7 +75,7 @@ static void emit_targets(struct bytes *out, const struct encoder *encoder,
     double count = (double)encoder->target_count;
     struct target_metrics all = {0};
     for (size_t i = 0; i < encoder->target_count; i++) {
-        struct target_metrics one = metrics_of_target(metrics, i, encoder->targets[i].spread);
+        struct target_metrics one = metrics_of_target(metrics, i, encoder->targets[i].stddev);
         all.rmse = hypot(all.rmse, one.rmse / sqrt(count));
         all.mae += one.mae / count;
         all.r2 += one.r2 / count;
@@ -85,7 +85,7 @@ static void emit_targets(struct bytes *out, const struct encoder *encoder,
     for (size_t i = 0; i < encoder->target_count; i++) {
         emit_object(out, NULL);
         emit_text(out, "name", encoder->targets[i].name);
-        emit_errors(out, metrics_of_target(metrics, i, encoder->targets[i].spread));
+        emit_errors(out, metrics_of_target(metrics, i, encoder->targets[i].stddev));
         emit_object_end(out);
     }
     emit_array_end(out);
@@ -120,8 +120,8 @@ static bool report(const struct scan *scan, struct metrics *metrics, struct byte
     return true;
 }
 
-bool model_evaluate(const struct model *model, const struct table *table, const atomic_bool *stop,
-                    struct bytes *out, struct error *error)
+bool model_evaluate(const struct served_model *model, const struct table *table,
+                    const atomic_bool *stop, struct bytes *out, struct error *error)
 {
     struct metrics *metrics = metrics_new(&model->network->shape, table->rows, error);
     if (!metrics)

@@ -7,5 +7,5 @@
 extern const struct schema evaluation_schema;
 
 /* Writes the metrics as a JSON object. Fails soon after `stop` is set. */
-bool model_evaluate(const struct model *model, const struct table *table, const atomic_bool *stop,
-                    struct bytes *out, struct error *error);
+bool model_evaluate(const struct served_model *model, const struct table *table,
+                    const atomic_bool *stop, struct bytes *out, struct error *error);

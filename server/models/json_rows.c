@@ -67,7 +67,7 @@ static bool read_cell(struct reader *reader, struct span name, const json_t *val
                                (struct span){json_string_value(value), json_string_length(value)},
                                error);
     return error_at(error, "", "\"%.*s\" must be a number, a text, true, false or null",
-                    (int)smaller(name.size, SHOWN_NAME_BYTES), name.text);
+                    (int)min_size(name.size, SHOWN_NAME_BYTES), name.text);
 }
 
 static bool read_cells(struct reader *reader, json_t *row, struct error *error)
@@ -88,7 +88,7 @@ static bool read_cells(struct reader *reader, json_t *row, struct error *error)
 static bool read_row(struct reader *reader, struct error *error)
 {
     json_error_t fault;
-    size_t size = smaller(reader->rest.size, reader->max_row_bytes);
+    size_t size = min_size(reader->rest.size, reader->max_row_bytes);
     json_t *row = json_loadb(reader->rest.text, size, ROW_FLAGS, &fault);
     if (!row && size < reader->rest.size && (size_t)fault.position >= size)
         return error_set(error, ERROR_TOO_LARGE, "too_large",
@@ -136,7 +136,7 @@ static size_t guess_rows(struct span body)
     size_t braces = 0;
     for (size_t i = 0; i < body.size; i++)
         braces += body.text[i] == '}';
-    return larger(braces, 2) - 1;
+    return max_size(braces, 2) - 1;
 }
 
 struct dataset *json_rows_read(const struct input_form *form, struct span body,

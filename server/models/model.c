@@ -1,6 +1,6 @@
 #include "server/models/model.h"
 
-#include "core/net/predictor.h"
+#include "core/model/predictor.h"
 #include "server/formats/input.h"
 #include "server/jobs/jobs.h"
 #include "server/json/read.h"
@@ -11,7 +11,7 @@
 
 enum { LEVEL_BYTES = 96, COLUMN_BYTES = 512 }; /* guesses at what each takes, with its indexes */
 
-static bool open_training(struct service *service, struct model *model, struct error *error)
+static bool open_training(struct service *service, struct served_model *model, struct error *error)
 {
     struct job job = {0};
     json_t *spec = NULL;
@@ -25,7 +25,7 @@ static bool open_training(struct service *service, struct model *model, struct e
     return model->training;
 }
 
-static bool make_form(struct model *model, struct error *error)
+static bool make_form(struct served_model *model, struct error *error)
 {
     const struct table *table = &model->training->table;
     for (size_t i = 0; i < table->column_count; i++)
@@ -35,7 +35,7 @@ static bool make_form(struct model *model, struct error *error)
 }
 
 /* The weights may have come from a worker on another machine. */
-static bool require_fit(const struct encoder *encoder, const struct shape *shape,
+static bool require_fit(const struct encoder *encoder, const struct architecture *shape,
                         struct error *error)
 {
     return (shape->task == encoder->task && shape->width[0] == encoder->inputs &&
@@ -44,7 +44,7 @@ static bool require_fit(const struct encoder *encoder, const struct shape *shape
                      "the job's stored weights don't fit its columns; train it again");
 }
 
-static bool load_parts(struct service *service, struct model *model, const char *job_id,
+static bool load_parts(struct service *service, struct served_model *model, const char *job_id,
                        struct error *error)
 {
     struct job_model saved = {0};
@@ -63,9 +63,10 @@ static bool load_parts(struct service *service, struct model *model, const char 
     return model->predictor && open_training(service, model, error) && make_form(model, error);
 }
 
-struct model *model_load(struct service *service, const char *job_id, struct error *error)
+struct served_model *served_model_load(struct service *service, const char *job_id,
+                                       struct error *error)
 {
-    struct model *model = g_new0(struct model, 1);
+    struct served_model *model = g_new0(struct served_model, 1);
     atomic_init(&model->holders, 1);
     if (load_parts(service, model, job_id, error))
         return model;
@@ -73,13 +74,13 @@ struct model *model_load(struct service *service, const char *job_id, struct err
     return NULL;
 }
 
-struct model *model_hold(struct model *model)
+struct served_model *model_hold(struct served_model *model)
 {
     model->holders++;
     return model;
 }
 
-void model_release(struct model *model)
+void model_release(struct served_model *model)
 {
     if (!model || --model->holders)
         return;

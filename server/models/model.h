@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-struct model {
+struct served_model {
     char job_id[ID_SIZE];
     struct encoder *encoder;
     struct network *network;
@@ -19,7 +19,8 @@ struct model {
 };
 
 /* Reads it from the store, with one holder. */
-struct model *model_load(struct service *service, const char *job_id, struct error *error);
-struct model *model_hold(struct model *model);
+struct served_model *served_model_load(struct service *service, const char *job_id,
+                                       struct error *error);
+struct served_model *model_hold(struct served_model *model);
 /* The last holder frees it. Takes NULL. */
-void model_release(struct model *model);
+void model_release(struct served_model *model);

@@ -1,20 +1,20 @@
 #include "server/models/scan.h"
 
 #include "core/base/numbers.h"
-#include "core/net/predictor.h"
+#include "core/model/predictor.h"
 
 #include <stdlib.h>
 
 enum { BLOCK_VALUES = 1 << 17, MAX_BLOCK_ROWS = 1024 };
 
-bool scan_open(struct scan *scan, const struct model *model, const struct table *table,
+bool scan_open(struct scan *scan, const struct served_model *model, const struct table *table,
                bool with_targets, struct error *error)
 {
     const struct encoder *encoder = model->encoder;
     size_t outputs = encoder_outputs(encoder);
     size_t row_values = outputs + encoder->dense_width + encoder->hot_count + encoder->target_count;
-    size_t rows = smaller(smaller(BLOCK_VALUES / row_values, MAX_BLOCK_ROWS), table->rows);
-    rows = larger(rows, 1);
+    size_t rows = min_size(min_size(BLOCK_VALUES / row_values, MAX_BLOCK_ROWS), table->rows);
+    rows = max_size(rows, 1);
     *scan = (struct scan){.model = model, .table = table, .block_rows = rows};
     if (!(scan->binding = binding_new(encoder, table, with_targets, error)))
         return false;
@@ -44,8 +44,8 @@ void scan_close(struct scan *scan)
 bool scan_encode(struct scan *scan, struct error *error)
 {
     size_t first = scan->rows_done, group = scan->table->group_rows;
-    size_t left = smaller(scan->table->rows - first, group - first % group);
-    scan->block.rows = smaller(left, scan->block_rows);
+    size_t left = min_size(scan->table->rows - first, group - first % group);
+    scan->block.rows = min_size(left, scan->block_rows);
     scan->rows_done += scan->block.rows;
     return binding_encode(scan->binding, first, scan->block.rows, &scan->room, error);
 }

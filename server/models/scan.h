@@ -5,7 +5,7 @@
 #include "server/models/model.h"
 
 struct scan {
-    const struct model *model;
+    const struct served_model *model;
     const struct table *table;
     struct binding *binding;
     size_t block_rows, rows_done;
@@ -15,7 +15,7 @@ struct scan {
 };
 
 /* Borrows the model and the table. Close the scan whatever the outcome. */
-bool scan_open(struct scan *scan, const struct model *model, const struct table *table,
+bool scan_open(struct scan *scan, const struct served_model *model, const struct table *table,
                bool with_targets, struct error *error);
 void scan_close(struct scan *scan);
 

@@ -2,8 +2,8 @@
  * a claim checks, so structs go as they lie in memory. */
 #pragma once
 
+#include "server/base/secret.h"
 #include "server/jobs/assignment.h"
-#include "server/secret.h"
 #include "server/store/bundles.h"
 #include "server/store/datasets.h"
 

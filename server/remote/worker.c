@@ -1,8 +1,8 @@
 #include "server/remote/worker.h"
 
-#include "server/clock.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
 #include "server/jobs/attempt.h"
-#include "server/log.h"
 #include "server/remote/cache.h"
 #include "server/remote/wire.h"
 

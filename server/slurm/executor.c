@@ -1,11 +1,11 @@
 #include "server/slurm/executor.h"
 
-#include "server/clock.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/secret.h"
+#include "server/base/thread.h"
 #include "server/jobs/jobs.h"
-#include "server/log.h"
-#include "server/secret.h"
 #include "server/slurm/commands.h"
-#include "server/thread.h"
 
 static const double LOOK_SECONDS = 2;
 

@@ -23,7 +23,7 @@ struct curve_reader curve_open(struct db *db, int64_t job, const struct curve_op
     curve.end = options->by == SERIES_STEPS ? curve.history.steps : curve.history.epochs;
     if (options->until != UNSET && options->until < curve.end)
         curve.end = options->until;
-    curve.origin = curve.position = (int64_t)smaller(options->after, curve.end);
+    curve.origin = curve.position = (int64_t)min_size(options->after, curve.end);
     if (options->max_points != UNSET && curve.position < curve.end)
         choose_buckets(&curve, options->max_points);
     curve.has_more = options->limit != UNSET && curve_points_left(&curve) > options->limit;
@@ -94,7 +94,7 @@ static bool next_point(struct curve_reader *curve, struct series *series, struct
 {
     int64_t from = curve->position;
     int64_t to = from + curve->width - (from - curve->origin) % curve->width;
-    curve->position = to = (int64_t)smaller(to, curve->end);
+    curve->position = to = (int64_t)min_size(to, curve->end);
 
     struct summary summary = series_summary(series, from, to);
     *point = (struct point){.step = to,

@@ -204,7 +204,7 @@ bool db_put_chunks(struct db *db, const char *insert, int64_t owner, const void 
 {
     for (size_t at = 0; at < size; at += CHUNK_BYTES)
         db_run(db, insert, db_integer(owner), db_integer(at / CHUNK_BYTES),
-               db_blob((const char *)data + at, smaller(CHUNK_BYTES, size - at)));
+               db_blob((const char *)data + at, min_size(CHUNK_BYTES, size - at)));
     return db_ok(db);
 }
 

@@ -1,7 +1,7 @@
 /* Storing what a run records: every step's figures in packed blocks, and epochs as rows. */
 #pragma once
 
-#include "core/train.h"
+#include "core/train/run.h"
 #include "server/store/store.h"
 
 /* What a run has recorded since it was last stored. */

@@ -1,7 +1,7 @@
 /* Jobs as they are stored. */
 #pragma once
 
-#include "core/train.h"
+#include "core/train/run.h"
 #include "server/store/stamp.h"
 #include "server/store/store.h"
 

@@ -32,7 +32,7 @@ static struct series_block *load(struct series *series, int level, int64_t index
                                  db_integer(series->job), db_integer(series->unit),
                                  db_integer(spans[level]), db_integer(number));
     struct cursor stored = db_next(series->db, row) ? db_column_blob(row, 0) : (struct cursor){0};
-    size_t size = smaller(stored.left, SERIES_BLOCK_BYTES);
+    size_t size = min_size(stored.left, SERIES_BLOCK_BYTES);
     block->first = number * block_entries(level);
     block->count = (int64_t)(size / entry_size(level));
     cursor_get(&stored, block->records, size);
@@ -48,7 +48,7 @@ const struct step_record *series_records(struct series *series, int64_t from, in
                                          int64_t *count)
 {
     const struct series_block *block = load(series, 0, from);
-    *count = (int64_t)smaller(to, block->first + block->count) - from;
+    *count = (int64_t)min_size(to, block->first + block->count) - from;
     return block->records + (from - block->first);
 }
 
@@ -79,7 +79,7 @@ static void tally_entries(struct series *series, int level, int64_t from, int64_
     struct tally tally = *result; /* a local copy stays in registers */
     while (from < to) {
         const struct series_block *block = load(series, level, from);
-        int64_t end = (int64_t)smaller(to - block->first, block->count);
+        int64_t end = (int64_t)min_size(to - block->first, block->count);
         for (int64_t i = from - block->first; i < end; i++)
             tally_add(&tally, level ? block->summaries[i] : summary_of(block->records[i]),
                       spans[level]);

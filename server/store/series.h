@@ -2,7 +2,7 @@
  * range is summed up exactly from a few entries of each level, however long it is. */
 #pragma once
 
-#include "core/train.h"
+#include "core/train/run.h"
 #include "server/store/store.h"
 
 /* The values are stored. */

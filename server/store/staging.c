@@ -211,7 +211,7 @@ bool staging_publish(struct staging *staging, const struct bytes *description,
 {
     for (size_t at = 0; at < description->size; at += BATCH_BYTES) {
         struct bytes piece = {0};
-        bytes_put(&piece, description->data + at, smaller(BATCH_BYTES, description->size - at));
+        bytes_put(&piece, description->data + at, min_size(BATCH_BYTES, description->size - at));
         bool put = put_part(staging, PART_DESCRIPTION, at, &piece, error);
         free(piece.data);
         if (!put)

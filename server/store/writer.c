@@ -1,8 +1,8 @@
 #include "server/store/writer.h"
 
+#include "server/base/thread.h"
 #include "server/store/connection.h"
 #include "server/store/space.h"
-#include "server/thread.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -20,7 +20,7 @@ static double badness(const struct sweep *sweep, double score)
 static struct standing standing_of(const struct sweep *sweep, const struct sweep_point *point)
 {
     struct standing standing = {.point = point};
-    struct spread score = {0}, loss = {0}, metric = {0}, last_loss = {0};
+    struct running_variance score = {0}, loss = {0}, metric = {0}, last_loss = {0};
     for (size_t i = 0; i < point->trial_count; i++) {
         const struct trial *trial = &point->trials[i];
         sample_add(&score, trial_score(sweep, trial));

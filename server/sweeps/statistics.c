@@ -37,22 +37,22 @@ double student_critical(double chance, int64_t degrees)
     return tan(high) * sqrt((double)degrees);
 }
 
-void sample_add(struct spread *sample, double value)
+void sample_add(struct running_variance *sample, double value)
 {
-    spread_add(sample, value, !isnan(value));
+    variance_add(sample, value, !isnan(value));
 }
 
-double sample_mean(const struct spread *sample)
+double sample_mean(const struct running_variance *sample)
 {
     return sample->weight > 0 ? sample->mean : NAN;
 }
 
-static double standard_error(const struct spread *sample)
+static double standard_error(const struct running_variance *sample)
 {
     return sqrt(sample->squares / (sample->weight - 1) / sample->weight);
 }
 
-struct estimate sample_estimate(const struct spread *sample)
+struct estimate sample_estimate(const struct running_variance *sample)
 {
     double mean = sample_mean(sample), reach = NAN;
     if (sample->weight >= 2)
@@ -61,7 +61,7 @@ struct estimate sample_estimate(const struct spread *sample)
     return (struct estimate){mean, mean - reach, mean + reach};
 }
 
-double sample_p_value(const struct spread *sample)
+double sample_p_value(const struct running_variance *sample)
 {
     if (sample->weight < 2)
         return NAN;

@@ -1,7 +1,7 @@
 #include "server/sweeps/steer.h"
 
+#include "server/base/wakeups.h"
 #include "server/jobs/jobs.h"
-#include "server/wakeups.h"
 
 static bool applies(const struct trial *trial, enum job_action action)
 {

@@ -1,13 +1,13 @@
 #include "server/sweeps/sweeps.h"
 
-#include "server/clock.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/thread.h"
+#include "server/base/wakeups.h"
 #include "server/jobs/jobs.h"
-#include "server/log.h"
 #include "server/store/sweeps.h"
 #include "server/sweeps/advance.h"
 #include "server/sweeps/begin.h"
-#include "server/thread.h"
-#include "server/wakeups.h"
 
 #include <glib.h>
 #include <pthread.h>

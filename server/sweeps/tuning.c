@@ -1,7 +1,7 @@
 #include "server/sweeps/tuning.h"
 
 #include "core/base/numbers.h"
-#include "core/training.h"
+#include "core/train/training.h"
 #include "server/json/read.h"
 
 enum { REFINEMENTS = 2, RATE_DIGITS = 3 };
@@ -9,7 +9,7 @@ static const double RUNG_DECADES = 0.5;
 
 static size_t choices(const json_t *list)
 {
-    return larger(1, json_array_size(list));
+    return max_size(1, json_array_size(list));
 }
 
 size_t tuning_contenders(const struct comparison *compare)

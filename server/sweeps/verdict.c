@@ -10,7 +10,7 @@ enum { MAX_PAIRS = SWEEP_MAX_CONTENDERS * (SWEEP_MAX_CONTENDERS - 1) / 2 };
 
 struct pair {
     size_t first, second;
-    struct spread differences; /* over the seeds on which both have a score */
+    struct running_variance differences; /* over the seeds on which both have a score */
 };
 
 struct verdict {
@@ -156,7 +156,7 @@ static void emit_summary(struct bytes *out, const struct verdict *verdict)
     emit_text(out, "summary", text->str);
 }
 
-static void emit_sample(struct bytes *out, const char *key, const struct spread *sample)
+static void emit_sample(struct bytes *out, const char *key, const struct running_variance *sample)
 {
     emit_object(out, key);
     emit_estimate(out, sample_estimate(sample));
@@ -166,7 +166,7 @@ static void emit_sample(struct bytes *out, const char *key, const struct spread 
 static void emit_race(struct bytes *out, struct db *db, const struct sweep_point *point,
                       double target)
 {
-    struct spread steps = {0}, seconds = {0};
+    struct running_variance steps = {0}, seconds = {0};
     for (size_t seed = 0; seed < point->trial_count; seed++) {
         if (!(point->trials[seed].loss <= target))
             continue;

@@ -18,7 +18,7 @@ test-aarch64:
 	@scripts/need-packages pkg-config mmdebstrap qemu-user gcc-aarch64-linux-gnu \
 	    libc6-dev-arm64-cross
 	@test -d $(ARM_ROOT)/usr || { mkdir -p build && mmdebstrap --quiet --variant=extract \
-	    --architectures=arm64 --include=libopenblas-pthread-dev,libcmocka-dev \
+	    --architectures=arm64 --include=libopenblas-pthread-dev,libxxhash-dev,libcmocka-dev \
 	    '' $(ARM_ROOT) $(APT_SOURCES); }
 	@PKG_CONFIG_SYSROOT_DIR=$(ARM_ROOT) PKG_CONFIG_LIBDIR=$(lastword $(ARM_LIBRARIES))/pkgconfig \
 	    $(MAKE) --silent $(JOBS) BUILD=build/aarch64 CC=aarch64-linux-gnu-gcc SERVER_MODULES= \

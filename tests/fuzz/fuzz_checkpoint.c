@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct bytes checkpoint = {0};
     run_save(run, &checkpoint);
-    for (size_t i = 1; i < smaller(size, checkpoint.size + 1); i++)
+    for (size_t i = 1; i < min_size(size, checkpoint.size + 1); i++)
         checkpoint.data[i - 1] ^= data[i];
     size_t kept = size > 0 && data[0] < 128 ? checkpoint.size * data[0] / 128 : checkpoint.size;
 

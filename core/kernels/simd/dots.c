@@ -8,12 +8,12 @@ INLINE vector dots_of_group(struct matrix rows, size_t count, size_t size, const
     vector sums[LANES] = {0};
     UNROLL
     for (size_t r = 0; r < size; r++)
-        sums[r] = vector_load(matrix_row(rows, smaller(r, count - 1))) * vector_load(with);
+        sums[r] = vector_load(matrix_row(rows, min_size(r, count - 1))) * vector_load(with);
     for (size_t column = LANES; column < rows.columns; column += LANES) {
         vector factor = vector_load(with + column);
         UNROLL
         for (size_t r = 0; r < size; r++)
-            sums[r] += vector_load(matrix_row(rows, smaller(r, count - 1)) + column) * factor;
+            sums[r] += vector_load(matrix_row(rows, min_size(r, count - 1)) + column) * factor;
     }
     return vector_fold(sums, FOLD_SUM);
 }
@@ -40,7 +40,7 @@ void SIMD(add_dots)(struct matrix rows, const float *with, float *out, size_t ou
             add_lanes(dots, LANES, out + first * out_stride, out_stride);
     }
     for (; first < rows.rows; first += SMALL_GROUP) {
-        size_t count = smaller(SMALL_GROUP, rows.rows - first);
+        size_t count = min_size(SMALL_GROUP, rows.rows - first);
         add_lanes(dots_of_group(matrix_rows(rows, first, count), count, SMALL_GROUP, with), count,
                   out + first * out_stride, out_stride);
     }

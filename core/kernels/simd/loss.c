@@ -75,7 +75,7 @@ double SIMD(cross_entropy)(const struct scoring *scoring)
         if (last == 0 && rows - first >= LANES) /* the common case, without its loops */
             loss += cross_entropy_of_group(scoring, first, LANES, 0);
         else
-            loss += cross_entropy_of_group(scoring, first, smaller(LANES, rows - first), last);
+            loss += cross_entropy_of_group(scoring, first, min_size(LANES, rows - first), last);
     }
     return loss;
 }

@@ -40,7 +40,7 @@ INLINE size_t tiles_multiply(const struct product *product, struct tile tile, bo
 
 INLINE void strip_multiply(const struct product *product, size_t column, int vectors, bool pairs)
 {
-    int tallest = (int)smaller(TILE_MAX_ROWS, TILE_SUMS / vectors);
+    int tallest = (int)min_size(TILE_MAX_ROWS, TILE_SUMS / vectors);
     size_t row = tiles_multiply(product, (struct tile){0, column, tallest, vectors}, pairs);
     row = tiles_multiply(product, (struct tile){row, column, 4, vectors}, pairs);
     row = tiles_multiply(product, (struct tile){row, column, 2, vectors}, pairs);
@@ -53,7 +53,7 @@ INLINE void sweep(const struct product *product, bool pairs)
     for (size_t column = 0; left > 0;) {
         /* A strip of one vector is slow, so leave two rather than one. */
         size_t vectors =
-            smaller(left, STRIP_VECTORS - (STRIP_VECTORS > 2 && left == STRIP_VECTORS + 1));
+            min_size(left, STRIP_VECTORS - (STRIP_VECTORS > 2 && left == STRIP_VECTORS + 1));
         /* One copy of the loop for each width. */
         UNROLL
         for (int each = 1; each <= STRIP_VECTORS; each++) {

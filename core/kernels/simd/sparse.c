@@ -21,7 +21,7 @@ double SIMD(density)(struct matrix matrix)
     size_t seen = 0, found = 0;
     for (size_t i = 0; i < SAMPLES; i++) {
         size_t column = i * divide_up(matrix.columns, SPARSE_DEPTH) / SAMPLES * SPARSE_DEPTH;
-        size_t count = smaller(SPARSE_DEPTH, matrix.columns - column);
+        size_t count = min_size(SPARSE_DEPTH, matrix.columns - column);
         found += __builtin_popcountll(
             nonzeros(matrix_row(matrix, i * matrix.rows / SAMPLES) + column, count));
         seen += count;

@@ -2,7 +2,7 @@
  * to finite differences. */
 #include "core/base/numbers.h"
 #include "core/kernels/kernels.h"
-#include "core/net/predictor.h"
+#include "core/model/predictor.h"
 #include "tests/unit/core/trial.h"
 
 #include <stdlib.h>
@@ -81,7 +81,7 @@ static double score(struct reference *reference, size_t row)
 
 static void backward(struct reference *reference)
 {
-    const struct shape *shape = &reference->trial->plan.shape;
+    const struct architecture *shape = &reference->trial->plan.shape;
     for (size_t l = shape->layers; l-- > 0;) {
         size_t in = shape->width[l], out = shape->width[l + 1], at = offset_of(reference, l);
         memset(reference->deltas[l], 0, in * sizeof(double));
@@ -396,7 +396,7 @@ static void test_dropout_drops_its_share_alike_on_every_kernel(void **state)
     (void)state;
     enum { SIDE = 256, UNITS = SIDE * SIDE };
     static float first[UNITS], values[UNITS];
-    const struct shape shape = {.layers = 1, .width = {1, 1}};
+    const struct architecture shape = {.layers = 1, .width = {1, 1}};
     for (enum kernel_choice kernel = KERNEL_BASELINE;
          kernel >= KERNEL_AVX512 && kernels_available(kernel); kernel--) {
         for (size_t i = 0; i < UNITS; i++)

@@ -1,4 +1,4 @@
-#include "core/net/metrics.h"
+#include "core/model/metrics.h"
 
 #include "core/base/random.h"
 
@@ -14,7 +14,7 @@ static struct metrics *metrics_for(enum task task, size_t outputs, size_t rows)
 {
     struct error error;
     struct metrics *metrics = metrics_new(
-        &(struct shape){.task = task, .layers = 1, .width = {1, outputs}}, rows, &error);
+        &(struct architecture){.task = task, .layers = 1, .width = {1, outputs}}, rows, &error);
     assert_non_null(metrics);
     return metrics;
 }

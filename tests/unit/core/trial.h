@@ -1,7 +1,7 @@
 /* Small runs on generated rows, for the tests of the trainer. */
 #pragma once
 
-#include "core/train.h"
+#include "core/train/run.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

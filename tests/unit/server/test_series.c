@@ -79,8 +79,8 @@ static void buckets_are_exact_after_appends_and_cuts(void **state)
     size_t steps = 0;
     for (uint64_t round = 0; steps < STEPS; round++) {
         if (round % 4 == 3)
-            steps -= random_bits(1, round) % smaller(steps + 1, 9000);
-        size_t count = smaller(STEPS - steps, random_bits(2, round) % (1U << round % 17));
+            steps -= random_bits(1, round) % min_size(steps + 1, 9000);
+        size_t count = min_size(STEPS - steps, random_bits(2, round) % (1U << round % 17));
         draw_records(round, steps, count);
         assert_true(append(*state, (int64_t)steps, count));
         steps += count;

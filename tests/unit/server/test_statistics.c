@@ -33,9 +33,9 @@ static void test_student(void **state)
     assert_close(student_tails(6, 20), 7.243699930416565e-06);
 }
 
-static struct spread sample_of(const double *values, size_t count)
+static struct running_variance sample_of(const double *values, size_t count)
 {
-    struct spread sample = {0};
+    struct running_variance sample = {0};
     for (size_t i = 0; i < count; i++)
         sample_add(&sample, values[i]);
     return sample;
@@ -45,7 +45,7 @@ static void test_sample(void **state)
 {
     (void)state;
     const double values[] = {0.7, NAN, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0, 2};
-    struct spread sample = sample_of(values, COUNT_OF(values));
+    struct running_variance sample = sample_of(values, COUNT_OF(values));
     assert_close(sample_estimate(&sample).low, -0.5297804135262321);
     assert_close(sample_estimate(&sample).high, 2.029780413526232);
     assert_close(sample_p_value(&sample), 0.21759778006844888);

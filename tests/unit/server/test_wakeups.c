@@ -1,5 +1,5 @@
-#include "server/clock.h"
-#include "server/wakeups.h"
+#include "server/base/clock.h"
+#include "server/base/wakeups.h"
 
 #include <glib.h>
 #include <math.h>

@@ -1,0 +1,241 @@
+#include "core/train/diagnosis.h"
+
+#include "core/model/metrics.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+const char *const fault_names[] = {"rate_too_high", "dead_units", "plateau", "overfitting", NULL};
+
+enum { MIN_EPOCHS = 8 }; /* fewer show no trend */
+
+static const double DEAD_SHARE = 0.5, LARGE_RATE = 0.02;
+
+bool trend_start(struct trend *trend, const struct run_plan *plan, struct error *error)
+{
+    *trend =
+        (struct trend){.early_stopping = plan->training.early_stopping.enabled, .span_epochs = 1};
+    return metrics_blind_loss(&plan->shape, &plan->train, &trend->blind_loss, error);
+}
+
+static struct epoch_span span_join(struct epoch_span a, struct epoch_span b)
+{
+    return (struct epoch_span){.epochs = a.epochs + b.epochs,
+                               .loss = a.loss + b.loss,
+                               .validation_loss = a.validation_loss + b.validation_loss,
+                               .learning_rate = a.learning_rate + b.learning_rate,
+                               .grad_norm = a.grad_norm + b.grad_norm,
+                               .rise = a.rise + b.rise};
+}
+
+static struct epoch_span *open_span(struct trend *trend)
+{
+    if (trend->span_count && trend->spans[trend->span_count - 1].epochs < trend->span_epochs)
+        return &trend->spans[trend->span_count - 1];
+    if (trend->span_count == TREND_SPANS) {
+        trend->span_count /= 2;
+        trend->span_epochs *= 2;
+        for (int64_t i = 0; i < trend->span_count; i++)
+            trend->spans[i] = span_join(trend->spans[2 * i], trend->spans[2 * i + 1]);
+    }
+    trend->spans[trend->span_count] = (struct epoch_span){0};
+    return &trend->spans[trend->span_count++];
+}
+
+void trend_add(struct trend *trend, const struct epoch_record *epoch)
+{
+    if (!trend->span_count)
+        trend->first = trend->last = *epoch;
+    struct epoch_span *span = open_span(trend);
+    *span = span_join(*span, (struct epoch_span){.epochs = 1,
+                                                 .loss = epoch->loss,
+                                                 .validation_loss = epoch->validation_loss,
+                                                 .learning_rate = epoch->learning_rate,
+                                                 .grad_norm = epoch->grad_norm,
+                                                 .rise = fmax(epoch->loss - trend->last.loss, 0)});
+    trend->last = *epoch;
+    trend->peak_rate = fmax(trend->peak_rate, epoch->learning_rate);
+    if (isnan(epoch->dead_units))
+        return;
+    trend->dead_units = epoch->dead_units;
+    if (epoch->dead_units < DEAD_SHARE)
+        trend->dead_since = 0;
+    else if (!trend->dead_since)
+        trend->dead_since = epoch->epoch;
+}
+
+/* The means over the spans from `first` up to `end`. */
+static struct epoch_span mean_over(const struct trend *trend, int64_t first, int64_t end)
+{
+    struct epoch_span sum = {0};
+    for (int64_t i = first; i < end; i++)
+        sum = span_join(sum, trend->spans[i]);
+    double count = (double)sum.epochs;
+    return (struct epoch_span){.epochs = sum.epochs,
+                               .loss = sum.loss / count,
+                               .validation_loss = sum.validation_loss / count,
+                               .learning_rate = sum.learning_rate / count,
+                               .grad_norm = sum.grad_norm / count,
+                               .rise = sum.rise / count};
+}
+
+/* The second half of the run, whole and in its two quarters. */
+struct recent {
+    int64_t first_epoch;
+    struct epoch_span whole, earlier, later;
+};
+
+static struct recent recent_epochs(const struct trend *trend)
+{
+    int64_t end = trend->span_count, half = end / 2, quarter = (half + end) / 2;
+    return (struct recent){.first_epoch = half * trend->span_epochs + 1,
+                           .whole = mean_over(trend, half, end),
+                           .earlier = mean_over(trend, half, quarter),
+                           .later = mean_over(trend, quarter, end)};
+}
+
+#define WRITE(text, ...) snprintf(text, sizeof(text), __VA_ARGS__)
+
+static bool advise_lower_rate(const struct trend *trend, struct finding *finding)
+{
+    if (trend->span_count)
+        WRITE(finding->advice, "Set optimizer.learning_rate to %.2g, a tenth of this run's.",
+              trend->peak_rate / 10);
+    else
+        WRITE(finding->advice, "Divide optimizer.learning_rate by 100.");
+    return true;
+}
+
+static bool find_high_rate(const struct trend *trend, enum run_status status,
+                           struct finding *finding)
+{
+    if (status == RUN_DIVERGED) {
+        finding->since_epoch = trend->last.epoch + 1;
+        WRITE(finding->evidence, "The loss blew up in epoch %" PRId64 ".", finding->since_epoch);
+        return advise_lower_rate(trend, finding);
+    }
+    if (trend->dead_since && trend->first.learning_rate > LARGE_RATE &&
+        trend->first.loss > 2 * trend->blind_loss) {
+        finding->since_epoch = 1;
+        WRITE(finding->evidence,
+              "The first epoch's loss was %.4g, where ignoring the inputs would score %.4g, and "
+              "%.0f%% of the units have died.",
+              trend->first.loss, trend->blind_loss, 100 * trend->dead_units);
+        return advise_lower_rate(trend, finding);
+    }
+    if (trend->last.epoch < MIN_EPOCHS)
+        return false;
+    struct recent recent = recent_epochs(trend);
+    finding->since_epoch = recent.first_epoch;
+    if (recent.whole.loss > 2 * fmax(trend->first.loss, trend->blind_loss)) {
+        WRITE(finding->evidence,
+              "The loss has grown from %.4g in the first epoch to a mean of %.4g since epoch "
+              "%" PRId64 ".",
+              trend->first.loss, recent.whole.loss, recent.first_epoch);
+        return advise_lower_rate(trend, finding);
+    }
+    /* Dropout and small batches shake any loss a little. That counts only where a large rate has
+     * left the network worse than no network. */
+    bool wrecked =
+        recent.whole.loss > 1.02 * trend->blind_loss && recent.whole.learning_rate > LARGE_RATE;
+    double calm = wrecked ? 0.005 * recent.whole.loss
+                          : fmax(0.1 * recent.whole.loss, 0.02 * trend->blind_loss);
+    if (recent.whole.rise <= calm)
+        return false;
+    WRITE(finding->evidence,
+          "Since epoch %" PRId64 " the loss has swung around %.4g, climbing back by %.2g an epoch "
+          "on average. Ignoring the inputs would score %.4g.",
+          recent.first_epoch, recent.whole.loss, recent.whole.rise, trend->blind_loss);
+    return advise_lower_rate(trend, finding);
+}
+
+static bool find_dead_units(const struct trend *trend, enum run_status status,
+                            struct finding *finding)
+{
+    if (!trend->dead_since || status == RUN_DIVERGED)
+        return false;
+    finding->since_epoch = trend->dead_since;
+    WRITE(finding->evidence,
+          "%.0f%% of the ReLU units give 0 for every row of a sample, so they no longer learn.",
+          100 * trend->dead_units);
+    WRITE(finding->advice, "Set model.activation to leaky_relu, whose units can recover.");
+    return true;
+}
+
+static bool find_plateau(const struct trend *trend, enum run_status status, struct finding *finding)
+{
+    if (trend->last.epoch < MIN_EPOCHS || status == RUN_DIVERGED)
+        return false;
+    struct recent recent = recent_epochs(trend);
+    double change = fabs(recent.later.loss / recent.earlier.loss - 1);
+    bool blind = recent.later.loss > METRICS_BLIND_SHARE * trend->blind_loss;
+    bool starved = recent.whole.learning_rate < 0.01 * trend->peak_rate;
+    bool still = change < 0.001 && recent.whole.rise < 0.001 * recent.whole.loss &&
+                 recent.whole.epochs >= 2 * MIN_EPOCHS;
+    bool warming = recent.later.learning_rate > 1.01 * recent.earlier.learning_rate;
+    if (warming || recent.later.loss <= METRICS_SOLVED_SHARE * trend->blind_loss ||
+        change >= 0.01 || !(blind || starved || still))
+        return false;
+    finding->since_epoch = recent.first_epoch;
+    WRITE(finding->evidence,
+          "Since epoch %" PRId64 " the loss has stayed near %.4g (a change of %.2f%%), with a "
+          "gradient norm of %.2g and a rate of %.2g. Ignoring the inputs would score %.4g.",
+          recent.first_epoch, recent.whole.loss, 100 * change, recent.whole.grad_norm,
+          recent.whole.learning_rate, trend->blind_loss);
+    if (starved)
+        WRITE(finding->advice, "Set schedule to cosine: this one left under 1%% of the rate.");
+    else if (blind && recent.whole.learning_rate < 1e-3)
+        WRITE(finding->advice, "Set optimizer.learning_rate to %.2g.",
+              fmax(10 * trend->peak_rate, 1e-3));
+    else
+        WRITE(finding->advice,
+              "Ask for the job's curvature: at a saddle or on a flat stretch adam "
+              "gets further, while a minimum needs a larger model or better columns.");
+    return true;
+}
+
+static bool find_overfitting(const struct trend *trend, enum run_status status,
+                             struct finding *finding)
+{
+    /* Early stopping serves the best epoch's weights, whatever came after. */
+    if (trend->last.epoch < MIN_EPOCHS || status == RUN_DIVERGED || trend->early_stopping ||
+        isnan(trend->last.validation_loss))
+        return false;
+    int64_t best = 0;
+    for (int64_t i = 1; i < trend->span_count; i++)
+        if (mean_over(trend, i, i + 1).validation_loss <
+            mean_over(trend, best, best + 1).validation_loss)
+            best = i;
+    struct epoch_span then = mean_over(trend, best, best + 1), now = recent_epochs(trend).later;
+    double harm = now.validation_loss - then.validation_loss;
+    if (harm < fmax(0.25 * then.validation_loss, 0.05 * trend->blind_loss) ||
+        now.loss > 0.9 * then.loss || now.loss > now.validation_loss)
+        return false;
+    finding->since_epoch = best * trend->span_epochs + then.epochs;
+    WRITE(finding->evidence,
+          "Since epoch %" PRId64 " the validation loss has risen from %.4g to %.4g, while the "
+          "training loss fell from %.4g to %.4g.",
+          finding->since_epoch, then.validation_loss, now.validation_loss, then.loss, now.loss);
+    WRITE(finding->advice, "Turn on early_stopping, which serves the best epoch's weights.");
+    return true;
+}
+
+size_t trend_diagnose(const struct trend *trend, enum run_status status,
+                      struct finding findings[FAULT_COUNT])
+{
+    static bool (*const finders[FAULT_COUNT])(const struct trend *, enum run_status,
+                                              struct finding *) = {
+        [FAULT_RATE_TOO_HIGH] = find_high_rate,
+        [FAULT_DEAD_UNITS] = find_dead_units,
+        [FAULT_PLATEAU] = find_plateau,
+        [FAULT_OVERFITTING] = find_overfitting};
+    size_t count = 0;
+    for (enum fault fault = 0; fault < FAULT_COUNT; fault++) {
+        /* A loss that swings in place has already been explained. */
+        if (fault == FAULT_PLATEAU && count && findings[0].fault == FAULT_RATE_TOO_HIGH)
+            continue;
+        findings[count] = (struct finding){.fault = fault};
+        count += finders[fault](trend, status, &findings[count]);
+    }
+    return count;
+}

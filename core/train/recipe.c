@@ -1,0 +1,162 @@
+#include "core/train/recipe.h"
+
+#include "core/base/numbers.h"
+
+enum {
+    MIN_ROWS_TO_VALIDATE = 50,
+    /* A loss over few validation rows is a noisy guide, worth following only for want of decay. */
+    MIN_ROWS_TO_STOP_BY = 100,
+    MIN_ROWS_TO_CHOOSE_BY = 20,
+    SMALL_ROWS = 2000,
+    MIN_BINS = 4,
+    MAX_RECIPE_BINS = 48,
+    MAX_RAMPS = 400,          /* of one row */
+    MAX_RAMP_CELLS = 1 << 26, /* of the whole table, which is 256 MB */
+};
+
+/* The multiplications in all of a run's forward passes: a few seconds of training on one core. */
+#define WORK_BUDGET 1.7e11
+
+static double clamp(double value, double low, double high)
+{
+    return fmin(fmax(value, low), high);
+}
+
+static double rounded(double value)
+{
+    return significant(value, 2);
+}
+
+double recipe_validation_fraction(size_t rows)
+{
+    if (rows < MIN_ROWS_TO_VALIDATE)
+        return 0;
+    return rows <= 500 ? 0.1 : 0.05;
+}
+
+static int64_t bins_for(size_t rows, size_t number_columns)
+{
+    size_t ramps = min_size(MAX_RAMPS, MAX_RAMP_CELLS / rows);
+    size_t bins = min_size((size_t)clamp(sqrt((double)rows) / 3, 0, MAX_RECIPE_BINS),
+                           ramps / max_size(number_columns, 1));
+    return bins < MIN_BINS ? 0 : (int64_t)bins;
+}
+
+void recipe_encoding(struct encoding *encoding, size_t rows, size_t number_columns)
+{
+    integer_default(&encoding->scaling, SCALING_AUTO);
+    integer_default(&encoding->scale_targets, true);
+    integer_default(&encoding->bins,
+                    encoding->scaling == SCALING_AUTO ? bins_for(rows, number_columns) : 0);
+    integer_default(&encoding->min_level_rows, (int64_t)max_size(2, rows / 2000));
+}
+
+/* How much regularization the network can bear, from 0 to 1. A narrow layer has no units to spare,
+ * and a linear model needs none. */
+static double slack(const struct integers *hidden)
+{
+    double narrowest = hidden->count ? 128 : 0;
+    for (int64_t i = 0; i < hidden->count; i++)
+        narrowest = fmin(narrowest, (double)hidden->items[i]);
+    return narrowest < 32 ? 0 : narrowest / 128;
+}
+
+/* The same for the whole run: a few epochs are too few to overfit in. */
+static double restraint(const struct training *training)
+{
+    return slack(&training->model.hidden) * clamp((double)(training->epochs - 10) / 20, 0, 1);
+}
+
+static int64_t epochs_for(const struct training *training, const struct workload *workload)
+{
+    const struct encoder *encoder = workload->encoder;
+    size_t rows = workload->training_rows, batch_rows = training_batch_rows(training, rows);
+    if (batch_rows == rows)
+        return slack(&training->model.hidden) ? 200 : 500;
+    struct architecture shape =
+        training_shape(training, encoder->task, encoder->dense_width + encoder->hot_count,
+                       encoder_outputs(encoder));
+    double affordable = WORK_BUDGET / ((double)rows * (double)shape_parameters(&shape));
+    /* Updating the weights costs about as much as 16 more rows in the batch. */
+    return (int64_t)fmax(5, clamp(affordable, 20, 180) / (1 + 16.0 / (double)batch_rows));
+}
+
+/* A job that names its epochs runs them all, and still serves the best. */
+static void choose_stopping(struct training *training, bool epochs_named, size_t validation_rows)
+{
+    struct early_stopping *stopping = &training->early_stopping;
+    if (stopping->enabled != UNSET)
+        return;
+    bool decays = training->optimizer.kind == OPTIMIZER_ADAMW;
+    bool may_stop = !epochs_named && validation_rows >= MIN_ROWS_TO_STOP_BY;
+    stopping->enabled = validation_rows >= (decays ? MIN_ROWS_TO_STOP_BY : MIN_ROWS_TO_CHOOSE_BY);
+    if (stopping->enabled)
+        stopping->patience = may_stop ? (training->epochs + 1) / 2 : training->epochs;
+}
+
+/* A named schedule starts at its full rate, except inverse_sqrt, whose first rates are too high. */
+static void choose_schedule(struct schedule *schedule, struct run_length length)
+{
+    bool warm_up = schedule->kind == UNSET || schedule->kind == SCHEDULE_INVERSE_SQRT;
+    integer_default(&schedule->kind, SCHEDULE_COSINE);
+    schedule_fit(schedule, length);
+    if (warm_up)
+        integer_default(&schedule->warmup,
+                        (int64_t)min_size((size_t)schedule_units(schedule, length) / 20, 100));
+}
+
+static void choose_rate(struct training *training, const struct workload *workload, bool full_batch)
+{
+    struct optimizer *optimizer = &training->optimizer;
+    double batch_rows = (double)training_batch_rows(training, workload->training_rows);
+    /* Small batches are noisy. Full ones are not, and have few steps in which to get anywhere. */
+    double boost = full_batch ? 2.5 : fmin(1, pow(batch_rows / 64, 0.25));
+    if (optimizer->kind == OPTIMIZER_SGD || optimizer->kind == OPTIMIZER_MOMENTUM) {
+        /* Their steps grow with the gradient, so a rate that is fast enough needs a limit. */
+        boost *= 3;
+        number_default(&optimizer->clip_norm, 1);
+    } else if (full_batch && !slack(&training->model.hidden)) {
+        boost *= 5;
+    } else if (optimizer->kind == OPTIMIZER_ADAMW) {
+        boost *= full_batch ? 2 : 1.5;
+    }
+    if (workload->fine_tuning)
+        boost /= 4;
+    optimizer->learning_rate = rounded(optimizer_default_rate(optimizer) * boost);
+}
+
+/* What counts is how far decay shrinks the weights over the whole run. Fewer rows need more, down
+ * to a handful, which people bring in order to see them fitted. */
+static double decay_for(const struct training *training, size_t rows, double steps, bool full_batch)
+{
+    double shrinking = fmax(1.3, (full_batch ? 320 : 80) / sqrt((double)rows));
+    shrinking = fmin(shrinking, pow((double)rows, 2) / 200);
+    double rate = training->optimizer.learning_rate;
+    return rounded(restraint(training) * shrinking / fmax(2, rate * fmax(steps, 200)));
+}
+
+void recipe_training(struct training *training, const struct workload *workload)
+{
+    size_t rows = workload->training_rows;
+    if (training->model.hidden.count == UNSET)
+        training->model.hidden = (struct integers){2, {rows <= SMALL_ROWS ? 256 : 512, 128}};
+    integer_default(&training->optimizer.kind, OPTIMIZER_ADAMW);
+    bool epochs_named = training->epochs != UNSET;
+    integer_default(&training->epochs, epochs_for(training, workload));
+    choose_stopping(training, epochs_named, workload->validation_rows);
+    double dropout = 0.2 * restraint(training) * fmin(1, (double)rows / 100);
+    number_default(&training->model.dropout, rounded(dropout));
+
+    struct run_length length = training_length(training, rows);
+    double steps = (double)length.epochs * (double)length.steps_per_epoch;
+    bool full_batch = length.steps_per_epoch == 1;
+    choose_schedule(&training->schedule, length);
+    double averaged_steps = clamp(steps / 8, 1, 1e4);
+    number_default(&training->averaging, round(1e5 * (1 - rounded(1 / averaged_steps))) / 1e5);
+
+    if (isnan(training->optimizer.learning_rate))
+        choose_rate(training, workload, full_batch);
+    if (training->optimizer.kind == OPTIMIZER_ADAMW && !workload->fine_tuning)
+        number_default(&training->optimizer.weight_decay,
+                       decay_for(training, rows, steps, full_batch));
+}

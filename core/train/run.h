@@ -1,0 +1,79 @@
+/* A training run: a pure function of its settings and data, advanced in slices. However it is
+ * sliced, threaded, saved and restored, it gives the same bits with the same kernels and build. */
+#pragma once
+
+#include "core/data/examples.h"
+#include "core/kernels/dispatch.h"
+#include "core/train/training.h"
+
+#include <stdatomic.h>
+
+struct run_plan {
+    struct training training; /* completed */
+    struct architecture shape;
+    /* The arrays are borrowed for the life of the run. Validation may have no rows. */
+    struct examples train, validation;
+    const struct network *start; /* copied by run_new; NULL draws fresh weights */
+    enum kernel_choice kernel;
+    size_t max_threads;
+};
+
+struct step_record {
+    float loss, learning_rate, grad_norm;
+};
+
+struct epoch_record {
+    int64_t epoch, step; /* the epoch's last step */
+    double loss;
+    double learning_rate;                      /* of the last step */
+    double grad_norm;                          /* the mean over the steps */
+    double validation_loss, validation_metric; /* accuracy or R²; both NaN without validation */
+    /* The share of ReLU units that gave 0 for every row of a sample; NaN when not measured. */
+    double dead_units;
+};
+
+/* One call's allowance, and the records that it made. */
+struct run_slice {
+    size_t max_steps;
+    size_t threads;            /* that it may use now, the caller's included */
+    const atomic_bool *stop;   /* may be NULL; once set, the call returns within milliseconds */
+    struct step_record *steps; /* room for max_steps */
+    struct epoch_record *epochs;
+    size_t max_epochs; /* the room in `epochs`; the call returns when it is full */
+    size_t step_count, epoch_count;
+};
+
+enum run_status { RUN_GOING, RUN_FINISHED, RUN_STOPPED_EARLY, RUN_DIVERGED };
+
+struct run_progress {
+    enum run_status status;
+    int64_t step, steps, epoch, epochs; /* done and planned; a diverged run's last step blew up */
+    int64_t samples;
+    double recent_loss; /* a weighted average of the last steps' */
+    /* The epoch whose weights would be served, 0 before the first has ended: the best by the
+     * watched loss under early stopping, and else the last. */
+    struct epoch_record served;
+};
+
+/* The bytes that run_new would take. Reads only the counts of the examples, not their arrays. */
+size_t run_bytes(const struct run_plan *plan);
+
+struct run *run_new(const struct run_plan *plan, struct error *error);
+void run_free(struct run *run);
+
+enum run_status run_advance(struct run *run, struct run_slice *slice);
+struct run_progress run_progress(const struct run *run);
+
+/* The kernels in use, such as "avx512". */
+const char *run_kernel(const struct run *run);
+/* The precision in use, which is fp32 if the kernels have no bf16. */
+enum precision run_precision(const struct run *run);
+
+/* A copy of the weights that would be served now. Fails if the run has diverged. */
+struct network *run_network(const struct run *run, struct error *error);
+
+/* A checkpoint, between any two slices. It restores on any CPU, into a new run of the same plan. */
+void run_save(const struct run *run, struct bytes *bytes);
+bool run_restore(struct run *run, struct cursor *cursor, struct error *error);
+/* What run_network would have given when the checkpoint was saved. */
+struct network *run_saved_network(struct cursor *cursor, struct error *error);

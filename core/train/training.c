@@ -1,0 +1,117 @@
+#include "core/train/training.h"
+
+#include "core/base/numbers.h"
+
+#define MODEL(member, kind)                                                                        \
+    .name = #member, .type = (kind), .offset = offsetof(struct model_settings, member)
+#define TRAINING(member, kind)                                                                     \
+    .name = #member, .type = (kind), .offset = offsetof(struct training, member)
+
+const struct field model_fields[] = {
+    {MODEL(hidden, FIELD_INTEGERS), .min = 1, .max = NETWORK_MAX_WIDTH, .optional = true,
+     .help = "The width of each hidden layer. An empty list is a linear model."},
+    {MODEL(activation, FIELD_CHOICE), .choices = activation_names,
+     .help = "The hidden layers' activation."},
+    {MODEL(dropout, FIELD_NUMBER), .max = 1, .below_max = true,
+     .help = "The share of hidden activations that each training step drops."},
+    {0},
+};
+
+static const struct field early_stopping_fields[] = {
+    {.name = "patience",
+     .type = FIELD_INTEGER,
+     .offset = offsetof(struct early_stopping, patience),
+     .min = 1,
+     .max = 1e9,
+     .fallback = 10,
+     .help = "Epochs without a new lowest watched loss before the run stops."},
+    {0},
+};
+
+const struct field training_fields[] = {
+    {TRAINING(optimizer, FIELD_VARIANT), .variant = optimizer_variant, .fields = optimizer_fields,
+     .fallback = OPTIMIZER_ADAM, .help = "How the gradient moves the weights."},
+    {TRAINING(schedule, FIELD_VARIANT), .variant = schedule_variant, .fields = schedule_fields,
+     .fallback = SCHEDULE_CONSTANT, .help = "How the learning rate changes over the run."},
+    {TRAINING(batch_size, FIELD_INTEGER), .min = 1, .max = 1e12, .optional = true,
+     .words = (const struct field_word[]){{"auto", UNSET}, {"full", BATCH_FULL}, {0}},
+     .help =
+         "Rows in each step. By default all of them up to 2,000 rows, and 64 to 512 above that."},
+    {TRAINING(epochs, FIELD_INTEGER), .min = 1, .max = 1e9, .fallback = 100,
+     .help = "Passes over the training rows."},
+    {TRAINING(shuffle, FIELD_FLAG), .fallback = 1,
+     .help = "Whether each epoch draws a new order of rows."},
+    {TRAINING(seed, FIELD_INTEGER), .max = 0x1p53 - 1,
+     .help = "Decides the first weights, the order of rows and dropout."},
+    {TRAINING(precision, FIELD_CHOICE), .choices = precision_names,
+     .help = "The precision of the matrix products' operands."},
+    {TRAINING(early_stopping, FIELD_SWITCH), .fields = early_stopping_fields,
+     .help = "Stops when the watched loss no longer falls, and serves the best epoch's weights."},
+    {TRAINING(averaging, FIELD_NUMBER), .max = 1, .below_max = true,
+     .help = "Serves an exponentially weighted average of the weights, with this beta for each "
+             "step. 0 serves the weights themselves."},
+    {0},
+};
+
+const char *const precision_names[] = {"fp32", "bf16", NULL};
+
+void training_unset(struct training *training)
+{
+    fields_unset(model_fields, &training->model);
+    fields_unset(training_fields, training);
+}
+
+static int64_t automatic_batch_size(size_t rows)
+{
+    if (rows <= 2000)
+        return BATCH_FULL;
+    if (rows <= 10000)
+        return 64;
+    if (rows <= 100000)
+        return 128;
+    return rows <= 500000 ? 256 : 512;
+}
+
+size_t training_batch_rows(const struct training *training, size_t rows)
+{
+    int64_t size =
+        training->batch_size == UNSET ? automatic_batch_size(rows) : training->batch_size;
+    return size == BATCH_FULL ? rows : min_size(size, rows);
+}
+
+struct run_length training_length(const struct training *training, size_t rows)
+{
+    return (struct run_length){training->epochs,
+                               (int64_t)divide_up(rows, training_batch_rows(training, rows))};
+}
+
+bool training_complete(struct training *training, size_t rows, struct texts *warnings,
+                       struct error *error)
+{
+    if (rows == 0)
+        return error_set(error, ERROR_INVALID, "no_rows", "there are no rows to train on");
+    if (training->model.hidden.count == UNSET)
+        training->model.hidden = (struct integers){2, {64, 64}};
+    integer_default(&training->batch_size, automatic_batch_size(rows));
+    integer_default(&training->optimizer.kind, OPTIMIZER_ADAM);
+    number_default(&training->optimizer.learning_rate,
+                   optimizer_default_rate(&training->optimizer));
+    if (!fields_default(model_fields, &training->model) ||
+        !fields_default(training_fields, training))
+        return error_no_memory(error);
+    return schedule_check(&training->schedule, training_length(training, rows), warnings, error);
+}
+
+struct architecture training_shape(const struct training *training, enum task task, size_t inputs,
+                                   size_t outputs)
+{
+    const struct integers *hidden = &training->model.hidden;
+    struct architecture shape = {.task = task,
+                                 .activation = training->model.activation,
+                                 .layers = hidden->count + 1,
+                                 .width = {inputs}};
+    for (int64_t i = 0; i < hidden->count; i++)
+        shape.width[i + 1] = hidden->items[i];
+    shape.width[shape.layers] = outputs;
+    return shape;
+}

@@ -1,0 +1,49 @@
+/* Everything that decides a run, apart from its data. */
+#pragma once
+
+#include "core/model/network.h"
+#include "core/optim/optimizer.h"
+#include "core/optim/schedule.h"
+
+enum { BATCH_FULL = 0 };
+enum precision { PRECISION_FP32, PRECISION_BF16 };
+extern const char *const precision_names[];
+
+struct model_settings {
+    struct integers hidden;
+    int64_t activation;
+    double dropout;
+};
+
+struct early_stopping {
+    int64_t enabled;
+    int64_t patience;
+};
+
+struct training {
+    struct model_settings model;
+    struct optimizer optimizer;
+    struct schedule schedule;
+    int64_t batch_size; /* rows, or BATCH_FULL; "auto" leaves it unset */
+    int64_t epochs, shuffle, seed, precision;
+    struct early_stopping early_stopping;
+    double averaging; /* beta of the served average of the weights; 0 serves the last ones */
+};
+
+/* model_fields describes struct model_settings, and training_fields all of struct training but
+ * `model`, so that a caller can add fields of its own to either. */
+extern const struct field model_fields[], training_fields[];
+
+void training_unset(struct training *training);
+
+/* The rows of a batch, by the automatic rule if the size is unset. */
+size_t training_batch_rows(const struct training *training, size_t rows);
+/* Needs `epochs` set. */
+struct run_length training_length(const struct training *training, size_t rows);
+
+/* Gives whatever is unset its plain default, and checks the whole against `rows` training rows. */
+bool training_complete(struct training *training, size_t rows, struct texts *warnings,
+                       struct error *error);
+
+struct architecture training_shape(const struct training *training, enum task task, size_t inputs,
+                                   size_t outputs);

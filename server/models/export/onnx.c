@@ -1,0 +1,310 @@
+/* The encoder and the network, step for step, as ONNX operators. A function that returns a value's
+ * name returns NULL if memory ran out; the graph remembers that, and is then never written. */
+#include "server/models/export/export.h"
+
+#include "core/data/examples.h"
+#include "server/json/emit.h"
+#include "server/models/export/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The number and date columns side by side, as rows x columns. */
+struct numbers {
+    const char *filled, *missing;
+    int64_t *sources; /* for each feature, the column that it reads */
+};
+
+/* The features of one curve, which are computed together. */
+struct family {
+    size_t count;
+    int64_t *sources;
+    double *centers, *scales, *gains;
+};
+
+static const char *gather(struct graph *graph, const char *value, const char *indices, int axis)
+{
+    const char *result = GRAPH_NODE(graph, "Gather", value, indices);
+    graph_set_integer(graph, "axis", axis);
+    return result;
+}
+
+static const char *side_by_side(struct graph *graph, const char *const *values, size_t count)
+{
+    const char *result = graph_node(graph, "Concat", values, count);
+    graph_set_integer(graph, "axis", 1);
+    return result;
+}
+
+static const char *first_largest(struct graph *graph, const char *value)
+{
+    const char *result = GRAPH_NODE(graph, "ArgMax", value);
+    graph_set_integer(graph, "axis", 1);
+    graph_set_integer(graph, "keepdims", 0);
+    return result;
+}
+
+/* IsNaN takes no doubles in older runtimes. */
+static const char *is_missing(struct graph *graph, const char *value)
+{
+    const char *present = GRAPH_NODE(graph, "Equal", value, value);
+    return GRAPH_NODE(graph, "Not", present);
+}
+
+static bool read_numbers(struct graph *graph, const struct encoder *encoder,
+                         struct numbers *numbers)
+{
+    const char **names = graph_room(graph, encoder->column_count, sizeof *names);
+    double *fills = graph_room(graph, encoder->column_count, sizeof *fills);
+    numbers->sources = graph_room(graph, encoder->dense_width, sizeof *numbers->sources);
+    if (!names || !fills || !numbers->sources)
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; i < encoder->column_count; i++) {
+        const struct input_column *column = &encoder->columns[i];
+        if (column->type == COLUMN_CATEGORY)
+            continue;
+        for (size_t j = 0; j < column->feature_count; j++)
+            numbers->sources[column->first_feature + j] = count;
+        names[count] = column->name;
+        fills[count++] = column->fill;
+    }
+    const char *cells = side_by_side(graph, names, count);
+    numbers->missing = is_missing(graph, cells);
+    numbers->filled = GRAPH_NODE(graph, "Where", numbers->missing,
+                                 graph_vector(graph, ELEMENT_DOUBLE, fills, count), cells);
+    return true;
+}
+
+static const char *bend(struct graph *graph, enum curve curve, const char *z)
+{
+    double limit = curve == CURVE_RAMP ? 1 : FEATURE_MAX;
+    z = GRAPH_NODE(graph, "Clip", z, graph_number(graph, -limit), graph_number(graph, limit));
+    if (curve == CURVE_SINE)
+        return GRAPH_NODE(graph, "Sin", z);
+    if (curve != CURVE_SOFT_CLIP)
+        return z;
+    const char *value = GRAPH_NODE(graph, "Div", z, graph_number(graph, SOFT_CLIP_LIMIT));
+    value = GRAPH_NODE(graph, "Mul", value, value);
+    value = GRAPH_NODE(graph, "Add", value, graph_number(graph, 1));
+    value = GRAPH_NODE(graph, "Sqrt", value);
+    return GRAPH_NODE(graph, "Div", z, value);
+}
+
+static const char *apply_vector(struct graph *graph, const char *operation, const char *value,
+                                const double *items, size_t count)
+{
+    return GRAPH_NODE(graph, operation, value, graph_vector(graph, ELEMENT_DOUBLE, items, count));
+}
+
+static const char *apply_family(struct graph *graph, const struct numbers *numbers,
+                                enum curve curve, const struct family *family)
+{
+    const char *sources = graph_vector(graph, ELEMENT_INTEGER, family->sources, family->count);
+    const char *value;
+    if (curve == CURVE_MISSING) {
+        value = graph_cast(graph, gather(graph, numbers->missing, sources, 1), ELEMENT_DOUBLE);
+    } else {
+        value = gather(graph, numbers->filled, sources, 1);
+        value = apply_vector(graph, "Sub", value, family->centers, family->count);
+        value = apply_vector(graph, "Mul", value, family->scales, family->count);
+        value = bend(graph, curve, value);
+    }
+    value = apply_vector(graph, "Mul", value, family->gains, family->count);
+    return graph_cast(graph, value, ELEMENT_FLOAT);
+}
+
+/* The features, sorted by curve. `order` gets the network's input for each. */
+static const char *encode_numbers(struct graph *graph, const struct encoder *encoder, size_t *order)
+{
+    size_t width = encoder->dense_width, placed = 0, part_count = 0;
+    struct numbers numbers;
+    int64_t *sources = graph_room(graph, width, sizeof *sources);
+    double *terms = graph_room(graph, 3 * width, sizeof *terms);
+    if (!sources || !terms || !read_numbers(graph, encoder, &numbers))
+        return NULL;
+    const char *parts[CURVE_COUNT];
+    for (enum curve curve = 0; curve < CURVE_COUNT; curve++) {
+        struct family family = {.sources = sources + placed,
+                                .centers = terms + placed,
+                                .scales = terms + width + placed,
+                                .gains = terms + 2 * width + placed};
+        for (size_t i = 0; i < width; i++) {
+            const struct feature *feature = &encoder->features[i];
+            if (feature->curve != curve)
+                continue;
+            family.sources[family.count] = numbers.sources[i];
+            family.centers[family.count] = feature->center;
+            family.scales[family.count] = feature->scale;
+            family.gains[family.count++] = feature->gain;
+            order[placed++] = i;
+        }
+        if (family.count)
+            parts[part_count++] = apply_family(graph, &numbers, curve, &family);
+    }
+    return side_by_side(graph, parts, part_count);
+}
+
+/* These two give each row's level; after the levels come "missing" and then "not listed". */
+static const char *find_name(struct graph *graph, const struct input_column *column)
+{
+    size_t count = column->levels.names.count;
+    char **keys = graph_room(graph, count + 1, sizeof *keys);
+    for (size_t i = 0; keys && i <= count; i++)
+        keys[i] = i < count ? column->levels.names.items[i] : "";
+    if (!keys)
+        return NULL;
+    const char *levels = graph_find(graph, column->name, keys, count + 1);
+    return gather(graph, levels, graph_integer(graph, 0), 1);
+}
+
+static const char *find_value(struct graph *graph, const struct input_column *column)
+{
+    const char *tests[3];
+    tests[0] = apply_vector(graph, "Equal", column->name, column->levels.values,
+                            column->levels.names.count);
+    tests[1] = is_missing(graph, column->name);
+    tests[2] = GRAPH_NODE(graph, "Not", tests[1]);
+    return first_largest(graph, graph_cast(graph, side_by_side(graph, tests, 3), ELEMENT_FLOAT));
+}
+
+/* A one-hot input times the first layer's weights is one column of them, so it is looked up. */
+static const char *weigh_category(struct graph *graph, const struct input_column *column,
+                                  const struct network *network)
+{
+    size_t levels = column->levels.names.count;
+    size_t inputs = network->shape.width[0], outputs = network->shape.width[1];
+    float *table = graph_room(graph, (levels + 2) * outputs, sizeof *table);
+    const float *weights = network_weights(network, 0);
+    for (size_t level = 0; table && level < levels + 2; level++) {
+        uint32_t input = level == levels
+                             ? column->missing_input
+                             : encoder_level_input(column, level < levels ? level : NOT_LISTED);
+        for (size_t i = 0; input != NO_HOT_INPUT && i < outputs; i++)
+            table[level * outputs + i] = weights[i * inputs + input];
+    }
+    const char *found = (column->levels.values ? find_value : find_name)(graph, column);
+    return gather(graph, graph_matrix(graph, table, levels + 2, outputs), found, 0);
+}
+
+static const char *apply_weights(struct graph *graph, const char *value, const char *weights,
+                                 const char *biases)
+{
+    const char *result = GRAPH_NODE(graph, "Gemm", value, weights, biases);
+    graph_set_integer(graph, "transB", 1);
+    return result;
+}
+
+static const char *weigh_numbers(struct graph *graph, const struct encoder *encoder,
+                                 const struct network *network, const char *biases)
+{
+    size_t width = encoder->dense_width, outputs = network->shape.width[1];
+    size_t *order = graph_room(graph, width, sizeof *order);
+    float *sorted = graph_room(graph, outputs * width, sizeof *sorted);
+    if (!order || !sorted)
+        return NULL;
+    const char *features = encode_numbers(graph, encoder, order);
+    const float *weights = network_weights(network, 0);
+    for (size_t output = 0; output < outputs; output++)
+        for (size_t i = 0; i < width; i++)
+            sorted[output * width + i] = weights[output * encoder->inputs + order[i]];
+    return apply_weights(graph, features, graph_matrix(graph, sorted, outputs, width), biases);
+}
+
+static const char *biases_of(struct graph *graph, const struct network *network, size_t layer)
+{
+    return graph_vector(graph, ELEMENT_FLOAT, network_biases(network, layer),
+                        network->shape.width[layer + 1]);
+}
+
+static const char *first_layer(struct graph *graph, const struct encoder *encoder,
+                               const struct network *network)
+{
+    const char *sum = biases_of(graph, network, 0);
+    if (encoder->dense_width)
+        sum = weigh_numbers(graph, encoder, network, sum);
+    for (size_t i = 0; i < encoder->column_count; i++)
+        if (encoder->columns[i].type == COLUMN_CATEGORY)
+            sum =
+                GRAPH_NODE(graph, "Add", sum, weigh_category(graph, &encoder->columns[i], network));
+    return sum;
+}
+
+static const char *activate(struct graph *graph, enum activation activation, const char *z)
+{
+    static const char *const operations[] = {[ACTIVATION_RELU] = "Relu",
+                                             [ACTIVATION_LEAKY_RELU] = "LeakyRelu",
+                                             [ACTIVATION_TANH] = "Tanh",
+                                             [ACTIVATION_SIGMOID] = "Sigmoid",
+                                             [ACTIVATION_SILU] = "Sigmoid"};
+    const char *value = GRAPH_NODE(graph, operations[activation], z);
+    if (activation == ACTIVATION_LEAKY_RELU)
+        graph_set_float(graph, "alpha", LEAKY_RELU_SLOPE);
+    return activation == ACTIVATION_SILU ? GRAPH_NODE(graph, "Mul", z, value) : value;
+}
+
+static void output_classes(struct graph *graph, const struct texts *classes, const char *logits)
+{
+    const char *names = graph_vector(graph, ELEMENT_TEXT, classes->items, classes->count);
+    const char *labels = gather(graph, names, first_largest(graph, logits), 0);
+    graph_output(graph, "predictions", labels, ELEMENT_TEXT, 0);
+    graph_output(graph, "probabilities", GRAPH_NODE(graph, "Softmax", logits), ELEMENT_FLOAT,
+                 classes->count);
+}
+
+static void output_targets(struct graph *graph, const struct encoder *encoder, const char *outputs)
+{
+    size_t count = encoder->target_count;
+    double *spreads = graph_room(graph, count, sizeof *spreads);
+    double *centers = graph_room(graph, count, sizeof *centers);
+    for (size_t i = 0; spreads && centers && i < count; i++) {
+        spreads[i] = encoder->targets[i].stddev;
+        centers[i] = encoder->targets[i].center;
+    }
+    const char *value = graph_cast(graph, outputs, ELEMENT_DOUBLE);
+    value = apply_vector(graph, "Mul", value, spreads, count);
+    value = apply_vector(graph, "Add", value, centers, count);
+    graph_output(graph, "predictions", value, ELEMENT_DOUBLE, count);
+}
+
+/* What the outputs' columns stand for, as a JSON list to free. */
+static char *output_names(const struct encoder *encoder)
+{
+    struct bytes list = {0};
+    emit_array(&list, NULL);
+    for (size_t i = 0; i < encoder_outputs(encoder); i++)
+        emit_text(&list, NULL,
+                  encoder->task == TASK_REGRESSION ? encoder->targets[i].name
+                                                   : encoder->classes.names.items[i]);
+    emit_array_end(&list);
+    return emit_finish(&list);
+}
+
+bool export_onnx(const struct encoder *encoder, const struct network *network, struct bytes *out,
+                 struct error *error)
+{
+    const struct architecture *shape = &network->shape;
+    struct graph *graph = graph_new();
+    for (size_t i = 0; i < encoder->column_count; i++) {
+        const struct input_column *column = &encoder->columns[i];
+        bool text = column->type == COLUMN_CATEGORY && !column->levels.values;
+        graph_input(graph, column->name, text ? ELEMENT_TEXT : ELEMENT_DOUBLE);
+    }
+    const char *value = first_layer(graph, encoder, network);
+    for (size_t l = 1; l < shape->layers; l++) {
+        value = activate(graph, shape->activation, value);
+        const char *weights =
+            graph_matrix(graph, network_weights(network, l), shape->width[l + 1], shape->width[l]);
+        value = apply_weights(graph, value, weights, biases_of(graph, network, l));
+    }
+    if (shape->task == TASK_CLASSIFICATION)
+        output_classes(graph, &encoder->classes.names, value);
+    else
+        output_targets(graph, encoder, value);
+    char *names = output_names(encoder);
+    graph_describe(graph, shape->task == TASK_CLASSIFICATION ? "classes" : "targets", names);
+    bool ok = names ? graph_write(graph, out, error) : error_no_memory(error);
+    free(names);
+    graph_free(graph);
+    return ok;
+}

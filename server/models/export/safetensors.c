@@ -1,0 +1,144 @@
+#include "server/models/export/export.h"
+
+#include "core/data/examples.h"
+#include "server/json/emit.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const curve_names[CURVE_COUNT] = {[CURVE_LINEAR] = "linear",
+                                                     [CURVE_SOFT_CLIP] = "soft_clip",
+                                                     [CURVE_RAMP] = "ramp",
+                                                     [CURVE_SINE] = "sine",
+                                                     [CURVE_MISSING] = "missing"};
+
+static void describe_input(struct bytes *out, const char *key, uint32_t input)
+{
+    emit_integer(out, key, input == NO_HOT_INPUT ? UNSET : input);
+}
+
+static void describe_category(struct bytes *out, const struct input_column *column)
+{
+    emit_text(out, "type", "category");
+    emit_texts(out, "levels", &column->levels.names);
+    if (column->levels.values) {
+        emit_array(out, "values");
+        for (size_t i = 0; i < column->levels.names.count; i++)
+            emit_number(out, NULL, column->levels.values[i]);
+        emit_array_end(out);
+    }
+    describe_input(out, "first_input", column->first_input);
+    describe_input(out, "other_input", column->other_input);
+    describe_input(out, "missing_input", column->missing_input);
+}
+
+static void describe_number(struct bytes *out, const struct encoder *encoder,
+                            const struct input_column *column)
+{
+    emit_text(out, "type", column->type == COLUMN_DATE ? "date" : "number");
+    emit_number(out, "fill", column->fill);
+    describe_input(out, "first_input", column->first_feature);
+    emit_array(out, "features");
+    for (size_t i = 0; i < column->feature_count; i++) {
+        const struct feature *feature = &encoder->features[column->first_feature + i];
+        emit_object(out, NULL);
+        emit_text(out, "curve", curve_names[feature->curve]);
+        emit_number(out, "center", feature->center);
+        emit_number(out, "scale", feature->scale);
+        emit_number(out, "gain", feature->gain);
+        emit_object_end(out);
+    }
+    emit_array_end(out);
+}
+
+static void describe_encoder(struct bytes *out, const struct encoder *encoder)
+{
+    emit_object(out, NULL);
+    emit_array(out, "columns");
+    for (size_t i = 0; i < encoder->column_count; i++) {
+        const struct input_column *column = &encoder->columns[i];
+        emit_object(out, NULL);
+        emit_text(out, "name", column->name);
+        if (column->type == COLUMN_CATEGORY)
+            describe_category(out, column);
+        else
+            describe_number(out, encoder, column);
+        emit_object_end(out);
+    }
+    emit_array_end(out);
+    emit_array(out, "targets");
+    for (size_t i = 0; i < encoder->target_count; i++) {
+        emit_object(out, NULL);
+        emit_text(out, "name", encoder->targets[i].name);
+        if (encoder->task == TASK_REGRESSION) {
+            emit_number(out, "center", encoder->targets[i].center);
+            emit_number(out, "spread", encoder->targets[i].stddev);
+        } else {
+            emit_texts(out, "classes", &encoder->classes.names);
+        }
+        emit_object_end(out);
+    }
+    emit_array_end(out);
+    emit_object_end(out);
+}
+
+/* The format allows only texts here, so the encoder's JSON goes inside one. */
+static void emit_metadata(struct bytes *out, const struct encoder *encoder,
+                          const struct architecture *shape)
+{
+    struct bytes description = {0};
+    describe_encoder(&description, encoder);
+    char *text = emit_finish(&description);
+    out->failed |= !text;
+    emit_object(out, "__metadata__");
+    emit_text(out, "format", "pt");
+    emit_text(out, "task", task_names[shape->task]);
+    emit_text(out, "activation", activation_names[shape->activation]);
+    emit_text(out, "encoder", text);
+    emit_object_end(out);
+    free(text);
+}
+
+static void emit_tensor(struct bytes *out, const struct network *network, size_t layer, bool bias)
+{
+    size_t outputs = network->shape.width[layer + 1];
+    size_t inputs = bias ? 1 : network->shape.width[layer];
+    size_t first = (bias ? network_biases : network_weights)(network, layer) - network->parameters;
+    char name[32];
+    snprintf(name, sizeof name, "%zu.%s", 2 * layer, bias ? "bias" : "weight");
+    emit_object(out, name);
+    emit_text(out, "dtype", "F32");
+    emit_array(out, "shape");
+    emit_integer(out, NULL, outputs);
+    if (!bias)
+        emit_integer(out, NULL, inputs);
+    emit_array_end(out);
+    emit_array(out, "data_offsets");
+    emit_integer(out, NULL, first * sizeof(float));
+    emit_integer(out, NULL, (first + outputs * inputs) * sizeof(float));
+    emit_array_end(out);
+    emit_object_end(out);
+}
+
+void export_safetensors(const struct encoder *encoder, const struct network *network,
+                        struct bytes *out)
+{
+    struct bytes header = {0};
+    emit_object(&header, NULL);
+    emit_metadata(&header, encoder, &network->shape);
+    for (size_t layer = 0; layer < network->shape.layers; layer++) {
+        emit_tensor(&header, network, layer, false);
+        emit_tensor(&header, network, layer, true);
+    }
+    emit_object_end(&header);
+    /* Aligned, so that readers can map the tensors in place. */
+    bytes_put(&header, "       ", -header.size % sizeof(uint64_t));
+
+    uint64_t header_size = header.size;
+    out->failed |= header.failed;
+    BYTES_PUT(out, header_size);
+    bytes_put(out, header.data, header.size);
+    bytes_put(out, network->parameters, shape_parameters(&network->shape) * sizeof(float));
+    free(header.data);
+}
