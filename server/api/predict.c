@@ -1,12 +1,12 @@
 #include "server/api/routes.h"
 
 #include "server/api/datasets.h"
+#include "server/formats/json_rows.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"
 #include "server/json/schema.h"
 #include "server/models/answer.h"
 #include "server/models/cache.h"
-#include "server/models/json_rows.h"
 
 #include <glib.h>
 #include <stdlib.h>

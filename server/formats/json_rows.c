@@ -1,4 +1,4 @@
-#include "server/models/json_rows.h"
+#include "server/formats/json_rows.h"
 
 #include "core/base/numbers.h"
 
@@ -13,7 +13,7 @@ enum { SMALL_BODY_BYTES = 1 << 16, SHOWN_NAME_BYTES = 60 };
 static const size_t ROW_FLAGS =
     JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES;
 
-struct reader {
+struct json_row_reader {
     const struct input_form *form;
     struct input_rows *rows;
     struct span rest;
@@ -50,7 +50,7 @@ bool json_rows_likely(struct span body)
     return !body.size || accept(&body, "{") || (accept(&body, "[") && accept(&body, "{"));
 }
 
-static bool read_cell(struct reader *reader, struct span name, const json_t *value,
+static bool read_cell(struct json_row_reader *reader, struct span name, const json_t *value,
                       struct error *error)
 {
     size_t column = input_form_find(reader->form, name);
@@ -70,7 +70,7 @@ static bool read_cell(struct reader *reader, struct span name, const json_t *val
                     (int)min_size(name.size, SHOWN_NAME_BYTES), name.text);
 }
 
-static bool read_cells(struct reader *reader, json_t *row, struct error *error)
+static bool read_cells(struct json_row_reader *reader, json_t *row, struct error *error)
 {
     if (!json_is_object(row))
         return error_at(error, "", "each row must be an object: " EXPECTED);
@@ -85,7 +85,7 @@ static bool read_cells(struct reader *reader, json_t *row, struct error *error)
     return input_rows_end_row(reader->rows, error);
 }
 
-static bool read_row(struct reader *reader, struct error *error)
+static bool read_row(struct json_row_reader *reader, struct error *error)
 {
     json_error_t fault;
     size_t size = min_size(reader->rest.size, reader->max_row_bytes);
@@ -107,7 +107,7 @@ static bool read_row(struct reader *reader, struct error *error)
     return ok;
 }
 
-static bool read_list(struct reader *reader, struct error *error)
+static bool read_list(struct json_row_reader *reader, struct error *error)
 {
     struct span *rest = &reader->rest;
     if (!accept(rest, "{") || !accept(rest, "\"rows\"") || !accept(rest, ":") || !accept(rest, "["))
@@ -143,13 +143,13 @@ struct dataset *json_rows_read(const struct input_form *form, struct span body,
                                const struct csv_options *options, size_t max_row_bytes,
                                struct texts *warnings, struct error *error)
 {
-    struct reader reader = {.form = form,
-                            .rows = input_rows_new(form, options, guess_rows(body), error),
-                            .rest = without_bom(body),
-                            .max_row_bytes = max_row_bytes};
+    struct json_row_reader reader = {.form = form,
+                                     .rows = input_rows_new(form, options, guess_rows(body), error),
+                                     .rest = without_bom(body),
+                                     .max_row_bytes = max_row_bytes};
     if (!reader.rows)
         return NULL;
-    struct reader second = reader;
+    struct json_row_reader second = reader;
     bool again = false;
     bool ok = read_list(&reader, error) && input_rows_revise(reader.rows, &again, error) &&
               (!again || read_list(&second, error));
