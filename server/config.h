@@ -36,8 +36,6 @@ struct config {
     int64_t health_check, help, version; /* commands, which stay last */
 };
 
-extern const struct field config_fields[];
-
 #define bad_setting(error, ...) error_set(error, ERROR_INVALID, "invalid_setting", __VA_ARGS__)
 
 /* `arguments` are the words after the program's name, ending with NULL. Flags win over variables,

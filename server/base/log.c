@@ -1,9 +1,10 @@
 #include "server/base/log.h"
 
-#include "server/json/emit.h"
+#include "server/base/escape.h"
 
 #include <glib.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *const log_level_names[] = {"debug", "info", "warning", "error", NULL};
 const char *const log_format_names[] = {"text", "json", NULL};
@@ -17,39 +18,23 @@ void log_configure(enum log_format format, enum log_level least)
     least_level = least;
 }
 
-/* Users' text can neither start a line of its own nor steer a terminal. */
-static char *one_line(const char *message)
-{
-    g_autofree char *valid = g_utf8_make_valid(message, -1);
-    GString *line = g_string_new(NULL);
-    for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
-        gunichar character = g_utf8_get_char(at);
-        if (g_unichar_iscntrl(character))
-            g_string_append_printf(line, "\\x%02x", character);
-        else
-            g_string_append_unichar(line, character);
-    }
-    return g_string_free(line, FALSE);
-}
-
 static void write_text(const char *time, enum log_level level, const char *message)
 {
-    g_autofree char *line = one_line(message);
+    g_autofree char *line = escape_controls(message);
     fprintf(stderr, "%s %s %s\n", time, log_level_names[level], line);
 }
 
 static void write_json(const char *time, enum log_level level, const char *message)
 {
+    g_autofree char *head = g_strdup_printf("{\"time\":\"%s\",\"level\":\"%s\",\"message\":", time,
+                                            log_level_names[level]);
     struct bytes line = {0};
-    emit_object(&line, NULL);
-    emit_text(&line, "time", time);
-    emit_text(&line, "level", log_level_names[level]);
-    emit_text(&line, "message", message);
-    emit_object_end(&line);
-    bytes_put(&line, "\n", 1);
+    bytes_put(&line, head, strlen(head));
+    escape_json(&line, message, strlen(message));
+    bytes_put(&line, "}\n", 2);
     if (!line.failed)
         fwrite(line.data, 1, line.size, stderr);
-    free(line.data);
+    bytes_clear(&line);
 }
 
 void log_write(enum log_level level, const char *format, ...)

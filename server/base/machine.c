@@ -8,19 +8,19 @@
 #include <unistd.h>
 
 /* A file's first two numbers. "max", -1 and a missing file all mean no limit, and read as 0. */
-struct limit {
+struct cgroup_limit {
     double amount, period;
 };
 
-static struct limit read_limit(const char *folder, const char *name)
+static struct cgroup_limit read_limit(const char *folder, const char *name)
 {
     g_autofree char *path = g_build_filename(folder, name, NULL);
     g_autofree char *text = NULL;
     if (!g_file_get_contents(path, &text, NULL, NULL))
-        return (struct limit){0};
+        return (struct cgroup_limit){0};
     char *rest;
     double amount = fmax(strtod(text, &rest), 0);
-    return (struct limit){amount, strtod(rest, NULL)};
+    return (struct cgroup_limit){amount, strtod(rest, NULL)};
 }
 
 static void lower(int64_t *value, double limit)
@@ -38,7 +38,7 @@ static void lower_cpus(struct machine *machine, double quota, double period)
 
 static void apply_folder(struct machine *machine, const char *folder)
 {
-    struct limit cpu = read_limit(folder, "cpu.max");
+    struct cgroup_limit cpu = read_limit(folder, "cpu.max");
     lower_cpus(machine, cpu.amount, cpu.period);
     lower_cpus(machine, read_limit(folder, "cpu.cfs_quota_us").amount,
                read_limit(folder, "cpu.cfs_period_us").amount);

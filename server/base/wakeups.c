@@ -11,7 +11,7 @@
 
 enum { BUCKETS = 256 };
 
-struct bucket {
+struct topic_bucket {
     struct waiter *waiters;
     uint64_t announced; /* the mark just after its last announcement */
 };
@@ -23,10 +23,10 @@ struct wakeups {
     _Atomic uint64_t mark;
     double next_deadline;
     bool closed;
-    struct bucket buckets[BUCKETS];
+    struct topic_bucket buckets[BUCKETS];
 };
 
-static struct bucket *bucket_of(struct wakeups *wakeups, const char *topic)
+static struct topic_bucket *bucket_of(struct wakeups *wakeups, const char *topic)
 {
     return &wakeups->buckets[g_str_hash(topic) % BUCKETS];
 }
@@ -114,7 +114,7 @@ void wakeups_free(struct wakeups *wakeups)
 
 void wakeups_announce(struct wakeups *wakeups, const char *topic)
 {
-    struct bucket *bucket = bucket_of(wakeups, topic);
+    struct topic_bucket *bucket = bucket_of(wakeups, topic);
     struct waiter *woken = NULL;
     pthread_mutex_lock(&wakeups->lock);
     bucket->announced = ++wakeups->mark;
@@ -135,7 +135,7 @@ uint64_t wakeups_mark(struct wakeups *wakeups)
 
 void wakeups_wait(struct wakeups *wakeups, struct waiter *waiter)
 {
-    struct bucket *bucket = bucket_of(wakeups, waiter->topic);
+    struct topic_bucket *bucket = bucket_of(wakeups, waiter->topic);
     pthread_mutex_lock(&wakeups->lock);
     bool due = wakeups->closed || bucket->announced > waiter->mark;
     if (!due) {

@@ -11,14 +11,14 @@
 
 typedef unsigned __int128 wide;
 
-struct format {
+struct float_format {
     int mantissa_bits;
     int digits;    /* that always suffice */
     int max_scale; /* the power of 5 that still fits beside the mantissa */
 };
 
-static const struct format float_format = {FLT_MANT_DIG, FLT_DECIMAL_DIG, 43};
-static const struct format double_format = {DBL_MANT_DIG, DBL_DECIMAL_DIG, 31};
+static const struct float_format binary32 = {FLT_MANT_DIG, FLT_DECIMAL_DIG, 43};
+static const struct float_format binary64 = {DBL_MANT_DIG, DBL_DECIMAL_DIG, 31};
 
 /* significand * 10^exponent */
 struct decimal {
@@ -37,7 +37,7 @@ static wide power_of_five(int exponent)
 
 /* Scales the interval of numbers that round to `value` up to whole numbers, and then drops digits
  * for as long as one of them is left in it. False if that would not fit in 128 bits. */
-static bool shortest_exact(double value, const struct format *format, struct decimal *decimal)
+static bool shortest_exact(double value, const struct float_format *format, struct decimal *decimal)
 {
     int exponent;
     double fraction = frexp(value, &exponent);
@@ -64,13 +64,13 @@ static bool shortest_exact(double value, const struct format *format, struct dec
 }
 
 /* More digits never stop a number from reading back, so the fewest are found by bisection. */
-static size_t shortest_by_trial(char *text, double value, const struct format *format)
+static size_t shortest_by_trial(char *text, double value, const struct float_format *format)
 {
     int too_few = 0, enough = format->digits;
     while (enough - too_few > 1) {
         int digits = (too_few + enough) / 2;
         (void)snprintf(text, DIGITS_MAX - 1, "%.*e", digits - 1, value);
-        if ((format == &float_format ? strtof(text, NULL) : strtod(text, NULL)) == value)
+        if ((format == &binary32 ? strtof(text, NULL) : strtod(text, NULL)) == value)
             enough = digits;
         else
             too_few = digits;
@@ -124,7 +124,7 @@ static size_t write_decimal(char *text, struct decimal decimal)
     return length + digits_of_integer(text + length, point - 1);
 }
 
-static size_t digits_of(char *text, double value, const struct format *format)
+static size_t digits_of(char *text, double value, const struct float_format *format)
 {
     if (value < 0) {
         *text = '-';
@@ -140,10 +140,10 @@ static size_t digits_of(char *text, double value, const struct format *format)
 
 size_t digits_of_double(char *text, double value)
 {
-    return digits_of(text, value, &double_format);
+    return digits_of(text, value, &binary64);
 }
 
 size_t digits_of_float(char *text, float value)
 {
-    return digits_of(text, value, &float_format);
+    return digits_of(text, value, &binary32);
 }

@@ -1,8 +1,8 @@
 #include "server/json/emit.h"
 
+#include "server/base/escape.h"
 #include "server/json/digits.h"
 
-#include <glib.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,57 +16,13 @@ static void put_char(struct bytes *out, char c)
         bytes_put(out, &c, 1);
 }
 
-static void put_string(struct bytes *out, const char *text)
-{
-    bytes_put(out, text, strlen(text));
-}
-
-static bool is_plain(unsigned char c)
-{
-    return c >= ' ' && c < 0x80 && c != '"' && c != '\\';
-}
-
-/* Writes the character at `text`, which is not plain, and returns how many bytes it took. */
-static size_t put_special(struct bytes *out, const char *text, size_t left)
-{
-    unsigned char first = (unsigned char)*text;
-    if (first < 0x80) {
-        char escape[8] = {'\\', first == '\n' ? 'n' : (char)first};
-        if (first < ' ' && first != '\n')
-            (void)snprintf(escape, sizeof escape, "\\u%04x", first);
-        put_string(out, escape);
-        return 1;
-    }
-    if (!g_unichar_validate(g_utf8_get_char_validated(text, (gssize)left))) {
-        put_string(out, "\uFFFD");
-        return 1;
-    }
-    size_t size = (size_t)(g_utf8_next_char(text) - text);
-    bytes_put(out, text, size);
-    return size;
-}
-
-static void put_quoted(struct bytes *out, const char *text, size_t size)
-{
-    put_char(out, '"');
-    for (const char *end = text + size; text < end;) {
-        const char *run = text;
-        while (text < end && is_plain((unsigned char)*text))
-            text++;
-        bytes_put(out, run, (size_t)(text - run));
-        if (text < end)
-            text += put_special(out, text, (size_t)(end - text));
-    }
-    put_char(out, '"');
-}
-
 /* No value ends in an opening bracket, so the last byte tells whether a comma is due. */
 static void begin_value(struct bytes *out, const char *key)
 {
     if (out->size > 0 && out->data[out->size - 1] != '{' && out->data[out->size - 1] != '[')
         put_char(out, ',');
     if (key) {
-        put_quoted(out, key, strlen(key));
+        escape_json(out, key, strlen(key));
         put_char(out, ':');
     }
 }
@@ -79,8 +35,8 @@ static void emit_token(struct bytes *out, const char *key, const char *text, siz
 
 void emit_raw(struct bytes *out, const char *key, const char *json)
 {
-    begin_value(out, key);
-    put_string(out, json ? json : "null");
+    const char *text = json ? json : "null";
+    emit_token(out, key, text, strlen(text));
 }
 
 void emit_object(struct bytes *out, const char *key)
@@ -153,7 +109,7 @@ void emit_floats(struct bytes *out, const char *key, const float *values, size_t
 void emit_text_sized(struct bytes *out, const char *key, const char *text, size_t size)
 {
     begin_value(out, key);
-    put_quoted(out, text, size);
+    escape_json(out, text, size);
 }
 
 void emit_text(struct bytes *out, const char *key, const char *text)
@@ -220,4 +176,120 @@ char *emit_finish(struct bytes *out)
         return (char *)taken.data;
     free(taken.data);
     return NULL;
+}
+
+/* Structs that field tables describe. */
+
+static void emit_integer_or_word(struct bytes *out, const char *key, const struct field *field,
+                                 int64_t value)
+{
+    for (const struct field_word *word = field->words; word && word->word; word++) {
+        if (word->value == value) {
+            emit_text(out, key, word->word);
+            return;
+        }
+    }
+    emit_integer(out, key, value);
+}
+
+static void emit_nested(struct bytes *out, const char *key, const struct field *field,
+                        const void *place)
+{
+    const struct field_variant *variant =
+        field->variant ? field->variant(*(const int64_t *)place) : NULL;
+    emit_object(out, key);
+    if (variant)
+        emit_text(out, "name", variant->name);
+    emit_fields(out, field->fields, place);
+    if (variant)
+        emit_fields(out, variant->fields, place);
+    emit_object_end(out);
+}
+
+static void emit_field_value(struct bytes *out, const char *key, const struct field *field,
+                             const void *place)
+{
+    const int64_t *integer = place;
+    const struct texts *texts = place;
+    const struct integers *integers = place;
+    switch (field->type) {
+    case FIELD_NUMBER:
+        emit_number(out, key, *(const double *)place);
+        break;
+    case FIELD_INTEGER:
+        emit_integer_or_word(out, key, field, *integer);
+        break;
+    case FIELD_FLAG:
+        emit_flag(out, key, *integer);
+        break;
+    case FIELD_CHOICE:
+        emit_text(out, key, field->choices[*integer]);
+        break;
+    case FIELD_TEXT:
+        emit_text(out, key, *(char *const *)place);
+        break;
+    case FIELD_TEXTS:
+        if (field->required && texts->count == 1)
+            emit_text(out, key, texts->items[0]);
+        else
+            emit_texts(out, key, texts);
+        break;
+    case FIELD_INTEGERS:
+        emit_array(out, key);
+        for (int64_t i = 0; i < integers->count; i++)
+            emit_integer(out, NULL, integers->items[i]);
+        emit_array_end(out);
+        break;
+    case FIELD_CUSTOM:
+        emit_json(out, key, *(const json_t *const *)place);
+        break;
+    default:
+        if (field->type == FIELD_SWITCH && !*integer)
+            emit_flag(out, key, false);
+        else
+            emit_nested(out, key, field, place);
+    }
+}
+
+void emit_fields(struct bytes *out, const struct field *fields, const void *base)
+{
+    for (const struct field *field = fields; field && field->type; field++) {
+        if (field->type == FIELD_GROUP)
+            emit_fields(out, field->fields, field_place(field, base));
+        else if (field_is_set(field, base))
+            emit_field_value(out, field->name, field, field_place(field, base));
+    }
+}
+
+bool emit_field_default(struct bytes *out, const char *key, const struct field *field)
+{
+    int64_t integer = (int64_t)field->fallback;
+    if (field->optional || field->required) {
+        for (const struct field_word *word = field->words; word && word->word; word++)
+            if (word->value == UNSET) {
+                emit_text(out, key, word->word);
+                return true;
+            }
+        return false;
+    }
+    switch (field->type) {
+    case FIELD_NUMBER:
+        emit_number(out, key, field->fallback);
+        return true;
+    case FIELD_INTEGER:
+    case FIELD_CHOICE:
+        emit_field_value(out, key, field, &integer);
+        return true;
+    case FIELD_FLAG:
+    case FIELD_SWITCH:
+        emit_flag(out, key, integer);
+        return true;
+    case FIELD_VARIANT:
+        emit_text(out, key, field->variant(integer)->name);
+        return true;
+    default:
+        if (field->fallback_text)
+            emit_text(out, key, field->fallback_text);
+        return field->fallback_text != NULL;
+    }
 }

@@ -1,5 +1,5 @@
-/* What a JSON reply or request body holds, for /openapi.json. The API tests check every reply
- * against its schema, and a member that is not listed fails them.
+/* Describing fields and replies: in words, and as JSON Schema 2020-12 for /openapi.json. The API
+ * tests check every reply against its schema, and a member that is not listed fails them.
  *
  *     static const struct schema failure_schema = {
  *         "Failure", MEMBERS({"code", MEMBER_TEXT, .help = "Stable, such as `diverged`."},
@@ -7,7 +7,10 @@
  */
 #pragma once
 
+#include "core/base/bytes.h"
 #include "core/base/field.h"
+
+#include <glib.h>
 
 enum member_type {
     MEMBER_END,
@@ -42,3 +45,19 @@ struct schema {
 
 /* A schema's members, written in place. */
 #define MEMBERS(...) .members = ((const struct member[]){__VA_ARGS__, {0}})
+
+/* What a field takes, to g_free. Such as "a whole number from 1 to 64, or "auto"". */
+char *describe_allowed(const struct field *field);
+/* The default as a user would type it, to g_free; NULL if there is none. */
+char *describe_default(const struct field *field);
+
+struct schema_writer {
+    struct bytes *out;
+    GPtrArray *named; /* the named schemas that were referred to, in order */
+};
+
+/* A reference if the schema has a name, and else the schema itself. */
+void json_schema_use(struct schema_writer *writer, const char *key, const struct schema *schema);
+void json_schema_field(struct schema_writer *writer, const char *key, const struct field *field);
+/* Every named schema that was used, as members of the open object. */
+void json_schema_definitions(struct schema_writer *writer);
