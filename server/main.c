@@ -84,7 +84,7 @@ static bool run_daemon(const struct config *config, struct error *error)
     struct service service;
     struct server *server = NULL;
     bool ok = service_open(&service, config, error) &&
-              (server = server_start(&service, route_tables, error)) &&
+              (server = server_start(config, service.wakeups, route_tables, &service, error)) &&
               serve_until_signal(&service, server, error);
     service_close(&service);
     return ok;

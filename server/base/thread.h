@@ -1,4 +1,4 @@
-/* Starting threads, and waiting for them until a deadline on the clock of clock_seconds. */
+/* Threads, a pool of them, and ways to wait. Deadlines are on the clock of clock_seconds. */
 #pragma once
 
 #include "core/base/error.h"
@@ -15,3 +15,33 @@ void thread_condition_init(pthread_cond_t *condition);
 bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, double deadline);
 /* False if the thread is still running at the deadline. */
 bool thread_join_until(pthread_t thread, double deadline);
+
+/* Threads that run tasks in order of arrival. They start as they are needed. */
+struct task_pool;
+
+/* The caller keeps a task alive until `done` is called, which is right after `run`. */
+struct pool_task {
+    void (*run)(void *context);
+    void *context;
+    void (*done)(void *owner);
+    void *owner;
+    struct pool_task *next;
+};
+
+/* Its threads run `niceness` below the caller's priority. NULL if not even one could start. */
+struct task_pool *task_pool_new(size_t max_threads, int niceness);
+void task_pool_submit(struct task_pool *pool, struct pool_task *task);
+/* Runs what was submitted first. */
+void task_pool_free(struct task_pool *pool);
+
+/* A counting semaphore from which each caller takes as many units as it needs. */
+struct semaphore {
+    pthread_mutex_t turn, lock;
+    pthread_cond_t released;
+    size_t available;
+};
+
+struct semaphore semaphore_of(size_t count);
+/* Waits for `count` units, which must be within the total. The caller must hold none. */
+void semaphore_acquire(struct semaphore *semaphore, size_t count);
+void semaphore_release(struct semaphore *semaphore, size_t count);

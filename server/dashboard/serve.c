@@ -37,15 +37,15 @@ static bool send_asset(struct request *request, const char *name, struct error *
     return error_set(error, ERROR_NOT_FOUND, "not_found", "the dashboard has no such file");
 }
 
-static bool get_page(struct service *service, struct request *request, struct error *error)
+static bool get_page(struct service *service G_GNUC_UNUSED, struct request *request,
+                     struct error *error)
 {
-    (void)service;
     return send_asset(request, "index.html", error);
 }
 
-static bool get_asset(struct service *service, struct request *request, struct error *error)
+static bool get_asset(struct service *service G_GNUC_UNUSED, struct request *request,
+                      struct error *error)
 {
-    (void)service;
     return send_asset(request, request_id(request), error);
 }
 

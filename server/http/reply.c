@@ -1,22 +1,80 @@
-#include "server/http/exchange.h"
+#include "server/http/reply.h"
 
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/http/request.h"
+#include "server/http/socket.h"
+#include "server/json/emit.h"
+
+#include <glib.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { LARGE_REPLY = 256 << 10 };
+enum { MAX_HEADERS = 12, LARGE_REPLY = 256 << 10, STREAM_BLOCK_SIZE = 32 << 10 };
+
+struct reply {
+    unsigned status, error_status;
+    const char *type;
+    const void *data; /* of a body in memory */
+    size_t size;
+    void *owned;                   /* `data`, if it is ours to free */
+    struct MHD_Response *response; /* of any other body */
+    struct {
+        const char *name;
+        char *value;
+    } headers[MAX_HEADERS];
+    size_t header_count, kept_headers;
+    size_t reserved; /* its share of the context's unsent_bytes */
+};
+
+struct reply *reply_new(void)
+{
+    return g_new0(struct reply, 1);
+}
+
+void reply_keep_headers(struct reply *reply)
+{
+    reply->kept_headers = reply->header_count;
+}
+
+void reply_reset(struct reply *reply)
+{
+    while (reply->header_count > reply->kept_headers)
+        g_free(reply->headers[--reply->header_count].value);
+    g_clear_pointer(&reply->owned, free);
+    g_clear_pointer(&reply->response, MHD_destroy_response);
+    reply->status = 0;
+    reply->type = reply->data = NULL;
+    reply->size = 0;
+}
+
+void reply_free(struct request *request)
+{
+    struct reply *reply = request->reply;
+    reply->kept_headers = 0;
+    reply_reset(reply);
+    request->context->unsent_bytes -= reply->reserved;
+    g_clear_pointer(&request->reply, g_free);
+}
+
+bool reply_is_streamed(const struct reply *reply)
+{
+    return reply->response != NULL;
+}
 
 void reply_status(struct request *request, unsigned status)
 {
-    request->reply.status = status;
+    request->reply->status = status;
 }
 
 void reply_header(struct request *request, const char *name, const char *format, ...)
 {
-    struct reply *reply = &request->reply;
-    g_assert(reply->header_count < MAX_REPLY_HEADERS);
+    struct reply *reply = request->reply;
+    g_assert(reply->header_count < MAX_HEADERS);
     va_list arguments;
     va_start(arguments, format);
     reply->headers[reply->header_count].name = name;
@@ -38,9 +96,9 @@ void reply_filename(struct request *request, const char *format, ...)
 
 bool reply_static(struct request *request, const char *type, const void *data, size_t size)
 {
-    request->reply.type = type;
-    request->reply.data = data;
-    request->reply.size = size;
+    request->reply->type = type;
+    request->reply->data = data;
+    request->reply->size = size;
     return true;
 }
 
@@ -52,7 +110,7 @@ bool reply_bytes(struct request *request, const char *type, struct bytes *body, 
         free(taken.data);
         return error_no_memory(error);
     }
-    request->reply.owned = taken.data;
+    request->reply->owned = taken.data;
     return reply_static(request, type, taken.data, taken.size);
 }
 
@@ -67,35 +125,205 @@ bool reply_json_if(bool ok, struct request *request, struct bytes *body, struct 
 bool reply_file(struct request *request, const char *type, int file, struct error *error)
 {
     struct stat status;
-    request->reply.type = type;
+    request->reply->type = type;
     if (fstat(file, &status) == 0 &&
-        (request->reply.response = MHD_create_response_from_fd64(status.st_size, file)))
+        (request->reply->response = MHD_create_response_from_fd64(status.st_size, file)))
         return true;
     close(file);
     return error_no_memory(error);
 }
 
-void reply_clear(struct reply *reply, size_t kept_headers)
+/* Replies that are made while they are sent: downloads and Server-Sent Events. */
+
+struct stream_sender {
+    struct request *request;
+    struct stream stream;
+    struct bytes piece;
+    size_t sent; /* of the piece */
+    bool ended, failed;
+    double interval; /* between polls for events; 0 for a download */
+    bool due;        /* it is time for such a poll */
+    double heartbeat_at;
+};
+
+static void make_piece(void *context)
 {
-    while (reply->header_count > kept_headers)
-        g_free(reply->headers[--reply->header_count].value);
-    g_clear_pointer(&reply->owned, free);
-    g_clear_pointer(&reply->response, MHD_destroy_response);
-    reply->status = 0;
-    reply->type = reply->data = NULL;
-    reply->size = 0;
+    struct stream_sender *sender = context;
+    struct error error = {0};
+    sender->piece.size = sender->sent = 0;
+    sender->failed =
+        !sender->stream.next(sender->stream.state, &sender->piece, &sender->ended, &error) ||
+        (sender->piece.failed && !error_no_memory(&error));
+    if (sender->failed)
+        log_warning("%s was cut short: %s", sender->request->match.route->path, error.detail);
 }
+
+static void poll_events(struct stream_sender *sender)
+{
+    static const char heartbeat[] = ":\n\n";
+    struct request *request = sender->request;
+    request->waiter.mark = wakeups_mark(request->context->wakeups);
+    make_piece(sender);
+    double now = clock_seconds();
+    if (!sender->piece.size && now >= sender->heartbeat_at)
+        bytes_put(&sender->piece, heartbeat, strlen(heartbeat));
+    if (sender->piece.size)
+        sender->heartbeat_at = now + HEARTBEAT_SECONDS;
+}
+
+/* Streams tick together, so that hundreds of them cost each thread one waking. */
+static double next_tick(const struct stream_sender *sender)
+{
+    return (floor(clock_seconds() / sender->interval) + 1) * sender->interval;
+}
+
+/* Returns 0 only once the connection is suspended: otherwise libmicrohttpd would spin. */
+static ssize_t read_stream(void *context, uint64_t position G_GNUC_UNUSED, char *buffer,
+                           size_t room)
+{
+    struct stream_sender *sender = context;
+    connection_mark_active(sender->request->connection);
+    if (sender->due) {
+        sender->due = false;
+        poll_events(sender);
+    }
+    if (sender->failed)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    size_t size = MIN(room, sender->piece.size - sender->sent);
+    if (size) {
+        memcpy(buffer, sender->piece.data + sender->sent, size);
+        sender->sent += size;
+        return (ssize_t)size;
+    }
+    if (sender->ended)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    if (sender->interval == 0)
+        return request_suspend_for_task(sender->request, EXECUTION_HEAVY, make_piece, sender)
+                   ? 0
+                   : MHD_CONTENT_READER_END_WITH_ERROR;
+    sender->due = true;
+    return request_suspend_until(sender->request, next_tick(sender))
+               ? 0
+               : MHD_CONTENT_READER_END_OF_STREAM;
+}
+
+static void free_sender(void *context)
+{
+    struct stream_sender *sender = context;
+    sender->stream.release(sender->stream.state);
+    free(sender->piece.data);
+    g_free(sender);
+}
+
+static bool start_stream(struct request *request, const char *type, struct stream stream,
+                         double interval)
+{
+    struct stream_sender *sender = g_new(struct stream_sender, 1);
+    *sender = (struct stream_sender){
+        .request = request, .stream = stream, .interval = interval, .due = interval > 0};
+    request->reply->type = type;
+    request->reply->response = MHD_create_response_from_callback(
+        MHD_SIZE_UNKNOWN, STREAM_BLOCK_SIZE, read_stream, sender, free_sender);
+    if (request->reply->response)
+        return true;
+    free_sender(sender);
+    return error_no_memory(&request->error);
+}
+
+bool reply_stream(struct request *request, const char *type, struct stream stream)
+{
+    return start_stream(request, type, stream, 0);
+}
+
+bool reply_events(struct request *request, const char *topic, unsigned interval_ms,
+                  struct stream stream)
+{
+    reply_header(request, "X-Accel-Buffering", "no"); /* or nginx holds events back */
+    return start_stream(request, MEDIA_EVENTS, stream, interval_ms / 1e3) &&
+           request_subscribe(request, topic);
+}
+
+void event_append(struct bytes *piece, const char *name, int64_t id, const void *data, size_t size)
+{
+    g_autofree char *head = g_strdup_printf("event: %s\nid: %" PRId64 "\ndata: ", name, id);
+    bytes_put(piece, head, strlen(head));
+    bytes_put(piece, data, size);
+    bytes_put(piece, "\n\n", 2);
+}
+
+/* Errors. */
+
+static const struct schema field_error_schema = {MEMBERS(
+    {"pointer", MEMBER_TEXT, .help = "A JSON pointer to the field, or /name of a parameter."},
+    {"detail", MEMBER_TEXT, .help = "What is wrong with it."})};
+
+const struct schema problem_schema = {
+    "Problem",
+    MEMBERS({"type", MEMBER_TEXT, .help = "Always about:blank: `code` tells problems apart."},
+            {"title", MEMBER_TEXT, .help = "The status in words."},
+            {"status", MEMBER_INTEGER, .help = "The HTTP status."},
+            {"code", MEMBER_TEXT, .help = "A stable name for programs to test."},
+            {"detail", MEMBER_TEXT, .help = "What to change."},
+            {"errors", MEMBER_OBJECT, .schema = &field_error_schema, .lists = 1, .optional = true,
+             .help = "The fields at fault."})};
+
+static const unsigned status_of_kind[] = {
+    [ERROR_UNREADABLE] = 400, [ERROR_NOT_FOUND] = 404, [ERROR_CONFLICT] = 409,
+    [ERROR_TOO_LARGE] = 413,  [ERROR_INVALID] = 422,   [ERROR_BUSY] = 429,
+    [ERROR_INTERNAL] = 500,   [ERROR_NO_MEMORY] = 503, [ERROR_DISK_FULL] = 507,
+};
+
+void reply_error_status(struct request *request, unsigned status)
+{
+    request->reply->error_status = status;
+}
+
+static void emit_problem(struct bytes *out, const struct error *error, unsigned status)
+{
+    emit_object(out, NULL);
+    emit_text(out, "type", "about:blank");
+    emit_text(out, "title", MHD_get_reason_phrase_for(status));
+    emit_integer(out, "status", status);
+    emit_text(out, "code", error->code);
+    emit_text(out, "detail", error->detail);
+    if (*error->pointer) {
+        emit_array(out, "errors");
+        emit_object(out, NULL);
+        emit_text(out, "pointer", error->pointer);
+        emit_text(out, "detail", error->detail);
+        emit_object_end(out);
+        emit_array_end(out);
+    }
+    emit_object_end(out);
+}
+
+static void reply_problem(struct request *request)
+{
+    struct error *error = &request->error;
+    unsigned chosen = request->reply->error_status;
+    unsigned status = chosen ? chosen : status_of_kind[error->kind];
+    if (status >= 500 && !chosen && request->match.route)
+        log_error("%s %s: %s", request->method, request->match.route->path, error->detail);
+    if (status == 429 || status == 503)
+        reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+    struct bytes body = {0};
+    emit_problem(&body, error, status);
+    reply_status(request, status);
+    reply_bytes(request, MEDIA_PROBLEM, &body, error);
+}
+
+/* Sending. */
 
 /* Only a GET is sure to have changed nothing. One reply always fits, however large. */
 bool reply_reserve(struct request *request, struct error *error)
 {
-    const struct reply *reply = &request->reply;
+    const struct reply *reply = request->reply;
     if (!reply->owned || reply->size < LARGE_REPLY ||
         !g_str_equal(request->match.route->method, MHD_HTTP_METHOD_GET))
         return true;
-    int64_t limit = request->server->service->config->max_unsent_bytes;
-    request->unsent = reply->size;
-    size_t others = atomic_fetch_add(&request->server->unsent, reply->size);
+    int64_t limit = request->context->config->max_unsent_bytes;
+    request->reply->reserved = reply->size;
+    size_t others = atomic_fetch_add(&request->context->unsent_bytes, reply->size);
     return others == 0 || others + reply->size <= (size_t)limit ||
            error_set(
                error, ERROR_BUSY, "too_many_unsent",
@@ -106,9 +334,9 @@ bool reply_reserve(struct request *request, struct error *error)
 
 /* The tag is a hash of the body, so it can't go stale. A 304 keeps the body, which libmicrohttpd
  * does not send, so that its Content-Length stays true. */
-static void tag_reply(struct request *request)
+static void add_etag(struct request *request)
 {
-    struct reply *reply = &request->reply;
+    struct reply *reply = request->reply;
     char tag[20];
     snprintf(tag, sizeof tag, "\"%016" PRIx64 "\"", XXH3_64bits(reply->data, reply->size));
     reply_header(request, MHD_HTTP_HEADER_ETAG, "%s", tag);
@@ -138,18 +366,20 @@ static bool add_headers(const struct reply *reply)
            MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
 }
 
-enum MHD_Result reply_send(struct request *request)
+bool reply_send(struct request *request, unsigned *status)
 {
-    struct reply *reply = &request->reply;
+    struct reply *reply = request->reply;
     const struct route *route = request->match.route;
+    if (request->error.kind)
+        reply_problem(request);
     if (!reply->status)
         reply->status = route->status ? route->status : MHD_HTTP_OK;
     if (!reply->response) {
         if (reply->status == MHD_HTTP_OK && g_str_equal(route->method, MHD_HTTP_METHOD_GET))
-            tag_reply(request);
+            add_etag(request);
         reply->response = response_from_memory(reply);
     }
-    if (!reply->response || !add_headers(reply))
-        return MHD_NO;
-    return MHD_queue_response(request->connection, reply->status, reply->response);
+    *status = reply->status;
+    return reply->response && add_headers(reply) &&
+           MHD_queue_response(request->connection, reply->status, reply->response) == MHD_YES;
 }

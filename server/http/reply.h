@@ -12,6 +12,7 @@
 #define MEDIA_CSV "text/csv; charset=utf-8"
 #define MEDIA_BINARY "application/octet-stream"
 #define MEDIA_EVENTS "text/event-stream"
+#define MEDIA_PROBLEM "application/problem+json"
 
 void reply_status(struct request *request, unsigned status);
 /* `name` must outlive the request. */
@@ -43,7 +44,7 @@ struct stream {
     void *state;
 };
 
-/* Calls `next` on a EXECUTION_HEAVY thread whenever the client has taken the piece before. Pieces
+/* Calls `next` on an EXECUTION_HEAVY thread whenever the client has taken the piece before. Pieces
  * of a few hundred kilobytes suit it best. */
 bool reply_stream(struct request *request, const char *type, struct stream stream);
 
@@ -53,3 +54,27 @@ bool reply_events(struct request *request, const char *topic, unsigned interval_
                   struct stream stream);
 /* Appends one event. `data` is a single line. */
 void event_append(struct bytes *piece, const char *name, int64_t id, const void *data, size_t size);
+
+/* An error is sent as RFC 9457 problem details, with the status of its kind. */
+extern const struct schema problem_schema;
+/* Has the request's error, whatever its kind, sent with this status. */
+void reply_error_status(struct request *request, unsigned status);
+/* Like error_set, for a status that no kind of error has. */
+#define refuse(request, status, error, code, ...)                                                  \
+    (reply_error_status(request, status), error_set(error, ERROR_INVALID, code, __VA_ARGS__))
+
+/* The rest is for server/http/ alone. */
+
+struct reply *reply_new(void);
+/* Frees the request's reply. */
+void reply_free(struct request *request);
+/* Makes the headers so far outlast reply_reset. */
+void reply_keep_headers(struct reply *reply);
+/* Drops what a handler has set. */
+void reply_reset(struct reply *reply);
+/* Whether the body comes from a file or a stream, and not from memory. */
+bool reply_is_streamed(const struct reply *reply);
+/* Counts a large reply until the request ends, or refuses it if too many are still being sent. */
+bool reply_reserve(struct request *request, struct error *error);
+/* Queues the reply, or the request's error if it has one, and tells with which status. */
+bool reply_send(struct request *request, unsigned *status);

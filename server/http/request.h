@@ -1,15 +1,14 @@
-/* What a handler may ask of its request. Everything returned lives as long as the request. */
+/* A request in flight: what its handler may ask of it, and how it waits without holding a thread.
+ * Everything returned lives as long as the request. */
 #pragma once
 
+#include "server/base/thread.h"
+#include "server/base/wakeups.h"
+#include "server/http/body.h"
 #include "server/http/route.h"
 
 #include <jansson.h>
-
-struct body {
-    const char *data; /* never NULL, and not NUL-terminated */
-    size_t size;
-    const char *type; /* the Content-Type of the body or its `file` part; may be NULL */
-};
+#include <stdatomic.h>
 
 /* The decoded path parameter, as valid UTF-8; NULL if the route has none. */
 const char *request_id(const struct request *request);
@@ -43,3 +42,82 @@ bool request_defer(struct request *request, enum execution execution);
  *     if (!ended && request_park(request, id, query->wait))
  *         return true; */
 bool request_park(struct request *request, const char *topic, double seconds);
+
+/* The rest is for server/http/ alone. */
+
+/* The largest body that is handled on a connection thread. */
+enum { MAX_INLINE_BODY = 16 << 10 };
+/* A suspended connection does not notice that its client has left, so we look this often. */
+enum { HEARTBEAT_SECONDS = 5 };
+
+/* What the requests of one server share. */
+struct http_context {
+    const struct config *config;
+    struct service *service;
+    struct wakeups *wakeups;
+    struct task_pool *pools[EXECUTION_COUNT];
+    struct semaphore json_memory; /* the bytes of --max-parsed-bytes */
+    struct connections *connections;
+    struct http_metrics *metrics;
+    int64_t max_connections;
+    bool token_required;
+    atomic_int requests, suspended;
+    atomic_int waiting;         /* long polls and event streams */
+    atomic_size_t unsent_bytes; /* of large replies in memory */
+    atomic_bool stopping;
+};
+
+enum request_state {
+    REQUEST_RECEIVING,
+    REQUEST_DISCARDING, /* it has failed, and the rest of its body is dropped */
+    REQUEST_HANDLING,
+    REQUEST_WAITING, /* a long poll, between two calls of its handler */
+    REQUEST_REPLYING,
+};
+
+/* While its connection is suspended, a request belongs to the thread that will resume it. */
+struct request {
+    struct http_context *context;
+    struct MHD_Connection *connection;
+    const char *method;
+    double arrival;
+    enum request_state state;
+    enum execution execution;
+    enum access access;
+
+    struct route_match match;
+    char *id;
+    void *query;
+    struct texts query_texts;
+
+    struct body_reader *reader;
+    struct body body;
+    json_t *json;
+    size_t json_bytes;  /* its share of json_memory */
+    bool refused_early; /* answered while its body was still coming */
+    double discard_until;
+
+    struct pool_task task;
+    struct waiter waiter;
+    char *topic; /* if set, it counts as waiting */
+
+    struct error error; /* becomes the reply if it has a kind */
+    struct reply *reply;
+};
+
+struct request *request_new(struct http_context *context, struct MHD_Connection *connection,
+                            const char *method);
+void request_free(struct request *request);
+/* Decodes the path parameter and the query, as the matched route says. */
+bool request_read_url(struct request *request);
+/* These free the parsed JSON, and the body itself, before the request ends. */
+void request_release_json(struct request *request);
+void request_release_body(struct request *request);
+
+/* Names the topic that the request will wait on, or fails it if too many others are waiting. */
+bool request_subscribe(struct request *request, const char *topic);
+/* These suspend the connection, and are false if the server is stopping. The first resumes it after
+ * `run` has run on a pool, and the second at the deadline or when the topic is announced. */
+bool request_suspend_for_task(struct request *request, enum execution execution,
+                              void (*run)(void *), void *argument);
+bool request_suspend_until(struct request *request, double deadline);

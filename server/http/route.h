@@ -1,5 +1,5 @@
-/* One row describes an endpoint. Routing, access, query parsing, threading and OpenAPI all read
- * these rows. A table ends with a row of zeros. */
+/* Routes, and matching a URL to one. One row describes an endpoint: routing, access, query parsing,
+ * threading and OpenAPI all read these rows. A table ends with a row of zeros. */
 #pragma once
 
 #include "core/base/error.h"
@@ -23,12 +23,13 @@ enum body_kind {
 
 /* Where the handler runs. Each kind but the first has its own threads, so none holds up another. */
 enum execution {
-    EXECUTION_INLINE,   /* on a connection thread: a millisecond at most, and no waiting. A request
-                         * with   more than a few kilobytes of body runs as EXECUTION_HEAVY instead.
-                         */
+    /* On a connection thread: a millisecond at most, and no waiting. A request with more than a few
+     * kilobytes of body runs as EXECUTION_HEAVY instead. */
+    EXECUTION_INLINE,
     EXECUTION_BLOCKING, /* waits for a commit, or reads a fair amount */
     EXECUTION_HEAVY,    /* computes for long */
     EXECUTION_UPLOAD,   /* takes in a whole file */
+    EXECUTION_COUNT,
 };
 
 struct route {
@@ -62,3 +63,25 @@ struct route {
 /* .query and .query_size in one: QUERY(list_fields, struct list_query) */
 #define QUERY(fields, type) .query = (fields), .query_size = sizeof(type)
 #define MEDIA_TYPES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+struct route_match {
+    const struct route *route; /* NULL if none has both the path and the method */
+    size_t index;              /* of the route, counted through all the tables */
+    const char *id;            /* the parameter within the path, still escaped */
+    size_t id_length;
+};
+
+/* A literal segment wins over a parameter. HEAD finds a GET route. */
+struct route_match route_find(const struct route *const *tables, const char *method,
+                              const char *path);
+/* The value for an Allow header, to g_free; NULL if no route has the path. */
+char *route_allowed_methods(const struct route *const *tables, const char *path);
+
+/* The UTF-8 text that `length` escaped bytes stand for, to g_free. libmicrohttpd's own decoding
+ * would let %00 cut it short. */
+char *url_decode(const char *escaped, size_t length, struct error *error);
+
+/* Sets a field from one escaped pair. `value` is NULL for a name with no equals sign. The decoded
+ * value goes into `kept`, as a custom field borrows it. */
+bool query_read_pair(const struct field *fields, void *base, const char *name, const char *value,
+                     struct texts *kept, struct error *error);

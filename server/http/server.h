@@ -1,12 +1,16 @@
-/* The HTTP server. */
+/* The HTTP server. Each module of this folder uses only those before it: route, socket, body,
+ * request, reply, auth, metrics, server. */
 #pragma once
 
+#include "server/base/wakeups.h"
+#include "server/config.h"
 #include "server/http/route.h"
 
 struct server;
 
-/* Serves the routes of `tables`, which ends with NULL, as the service's config says. */
-struct server *server_start(struct service *service, const struct route *const *tables,
+/* Serves the routes of `tables`, which ends with NULL. `service` is only passed on to handlers. */
+struct server *server_start(const struct config *config, struct wakeups *wakeups,
+                            const struct route *const *tables, struct service *service,
                             struct error *error);
 /* With the port that was really bound, and no slash at the end. */
 const char *server_url(const struct server *server);

@@ -1,7 +1,6 @@
 /* Reads a request line, "METHOD /path?query", against the daemon's real routes. */
 #include "server/api/routes.h"
-#include "server/http/query.h"
-#include "server/http/router.h"
+#include "server/http/route.h"
 #include "server/json/read.h"
 
 #include <glib.h>
@@ -35,8 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *path = strsep(&rest, "?");
     if (!path)
         return 0;
-    struct match match = router_find(route_tables, method, path);
-    g_autofree char *allowed = router_allowed_methods(route_tables, path);
+    struct route_match match = route_find(route_tables, method, path);
+    g_autofree char *allowed = route_allowed_methods(route_tables, path);
     if (match.id)
         g_free(url_decode(match.id, match.id_length, &(struct error){0}));
     if (match.route) {

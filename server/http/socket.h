@@ -1,12 +1,28 @@
-/* Keeps count of the open connections. Past the limit it closes the one that has been silent
- * longest, so that slow and stalled clients can't lock the others out. */
+/* The listening socket, and the connections that it accepts. An address is HOST:PORT, as --listen
+ * and the Host header spell it, with an IPv6 host in brackets. */
 #pragma once
 
 #include "server/base/wakeups.h"
 
 #include <microhttpd.h>
-#include <stddef.h>
+#include <netdb.h>
 
+/* The host, with no port or brackets, to g_free. */
+char *address_host(const char *address);
+/* Whether a host is loopback by its very spelling, whatever DNS says. */
+bool address_names_loopback(const char *host);
+
+struct listener {
+    int socket;
+    bool loopback;
+    char address[NI_MAXHOST + NI_MAXSERV + 3]; /* as bound, in numbers */
+};
+
+/* No host, as in ":8470", means every IPv4 address. */
+bool address_listen(const char *address, struct listener *listener, struct error *error);
+
+/* The open connections. Past the limit, the one that has been silent longest is closed, so that
+ * slow and stalled clients can't lock the others out. */
 struct connections;
 
 struct connections *connections_new(size_t limit, struct wakeups *wakeups);
@@ -22,6 +38,7 @@ void connections_notify(void *owner, struct MHD_Connection *connection, void **c
 void connection_mark_active(struct MHD_Connection *connection);
 /* It is waiting for us, so it is not to be evicted until it is marked active again. */
 void connection_mark_busy(struct MHD_Connection *connection);
+/* Whether the client has hung up. */
 bool connection_is_abandoned(struct MHD_Connection *connection);
 
 /* Discards what the client is still sending for a while after the connection closes. Otherwise the
