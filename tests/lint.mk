@@ -1,17 +1,17 @@
 # `make lint` checks format and lints every language; `make format` rewrites the C files.
 # A part with its own linter adds a target to `lint-all`.
 
-LINT_PACKAGES := clang-format clang-tidy flake8 shellcheck git
+LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck git
 tracked = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 C_FILES = $(call tracked,'*.c' '*.h')
 SHELL_FILES = $(shell git grep -lE '^\#!/(usr/)?bin/(env )?(ba)?sh')
 
-.PHONY: lint lint-all lint-format lint-c lint-python lint-shell format
+.PHONY: lint lint-all lint-format lint-c lint-python lint-shell lint-structure format
 lint:
 	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES)
 	@$(MAKE) --silent --keep-going $(JOBS) lint-all
 
-lint-all: lint-format lint-c lint-python lint-shell
+lint-all: lint-format lint-c lint-python lint-shell lint-structure
 
 lint-format:
 	clang-format --dry-run --Werror $(C_FILES)
@@ -26,6 +26,11 @@ lint-python:
 
 lint-shell:
 	shellcheck $(SHELL_FILES)
+
+lint-structure:
+	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy-scripts --strict scripts/check_structure.py
+	$(PYTHON) -m pytest -q tests/scripts
+	$(PYTHON) scripts/check_structure.py
 
 format:
 	clang-format -i $(C_FILES)
