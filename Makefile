@@ -1,7 +1,7 @@
 # `make run` and `make test` install what they need; plain `make` only builds.
 # Each part of the tree adds its own rules in a *.mk file.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 PYTHON ?= /usr/bin/python3
 PKG_CONFIG ?= pkg-config

@@ -3,7 +3,7 @@ name: descentd
 
 services:
   descentd:
-    image: descentd:0.1.0
+    image: descentd:0.2.0
     build:
       context: ..
       dockerfile: docker/Dockerfile

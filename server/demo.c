@@ -2,7 +2,7 @@
 
 #include "core/base/random.h"
 #include "server/base/log.h"
-#include "server/remote/client.h"
+#include "server/executors/remote/client.h"
 
 #include <glib.h>
 #include <math.h>

@@ -3,11 +3,11 @@
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/demo.h"
+#include "server/executors/remote/client.h"
+#include "server/executors/remote/worker.h"
+#include "server/executors/slurm.h"
 #include "server/http/server.h"
-#include "server/remote/client.h"
-#include "server/remote/worker.h"
 #include "server/service.h"
-#include "server/slurm/executor.h"
 
 #include <curl/curl.h>
 #include <glib.h>
@@ -55,9 +55,10 @@ static void log_start(const struct config *config, const struct server *server)
 
 static bool serve_until_signal(struct service *service, struct server *server, struct error *error)
 {
-    struct executor *executor = NULL;
+    struct slurm_executor *slurm = NULL;
     if (service->config->executor == EXECUTOR_SLURM &&
-        !(executor = executor_start(service, server_url(server), error))) {
+        !(slurm = slurm_start(service->config, service->store, service->queue, server_url(server),
+                              error))) {
         server_stop(server, 0);
         return false;
     }
@@ -67,8 +68,7 @@ static bool serve_until_signal(struct service *service, struct server *server, s
         continue;
     log_info("stopping");
     double deadline = clock_seconds() + REQUEST_GRACE_SECONDS;
-    if (!service_stop(service) || !executor_stop(executor, deadline) ||
-        !server_stop(server, deadline)) {
+    if (!service_stop(service) || !slurm_stop(slurm, deadline) || !server_stop(server, deadline)) {
         /* As after a crash, the next start goes on from what was committed. */
         log_warning("stopped without waiting for the work that was still under way");
         _exit(EXIT_SUCCESS);

@@ -1,9 +1,9 @@
 #include "server/service.h"
 
+#include "server/base/clock.h"
 #include "server/base/log.h"
-#include "server/base/wakeups.h"
-#include "server/jobs/jobs.h"
-#include "server/models/cache.h"
+#include "server/executors/local.h"
+#include "server/jobs/resolve/encoding.h"
 #include "server/store/datasets.h"
 #include "server/sweeps/sweeps.h"
 
@@ -28,22 +28,34 @@ bool service_open(struct service *service, const struct config *config, struct e
         return false;
     if (!store_sweep_datasets(service->store, true, error))
         log_warning("can't clear away unfinished uploads: %s", error->detail);
-    return ((service->models = model_cache_new()) || error_no_memory(error)) &&
-           (service->jobs = jobs_start(service, error)) &&
-           (service->sweeps = sweeps_start(service, error));
+    service->models = model_cache_new(service->store, (enum kernel_choice)config->kernel);
+    service->fits = fit_cache_new();
+    service->features = feature_cache_new();
+    service->queue = queue_new(config, service->store, service->wakeups, service->models, error);
+    if (!service->queue || (config->executor == EXECUTOR_LOCAL &&
+                            !(service->local = local_start(config, service->store, service->queue,
+                                                           service->features, error))))
+        return false;
+    const struct sweep_context context = {config, service->store, service->wakeups, service->queue,
+                                          service->fits};
+    return (service->sweeps = sweeps_start(&context, error));
 }
 
 bool service_stop(struct service *service)
 {
     service->stopping = true;
     sweeps_stop(service->sweeps);
-    return jobs_stop(service->jobs, CHECKPOINT_GRACE_SECONDS);
+    queue_close(service->queue);
+    return local_stop(service->local, clock_seconds() + CHECKPOINT_GRACE_SECONDS);
 }
 
 void service_close(struct service *service)
 {
     sweeps_stop(service->sweeps);
-    jobs_free(service->jobs);
+    local_free(service->local);
+    queue_free(service->queue);
+    feature_cache_free(service->features);
+    fit_cache_free(service->fits);
     model_cache_free(service->models);
     store_close(service->store);
     wakeups_free(service->wakeups);

@@ -10,9 +10,12 @@ struct service {
     atomic_bool stopping;
     struct wakeups *wakeups;
     struct store *store;
-    struct jobs *jobs;
-    struct sweeps *sweeps;
     struct model_cache *models;
+    struct fit_cache *fits;
+    struct feature_cache *features;
+    struct job_queue *queue;
+    struct local_executor *local; /* NULL if jobs run on other machines */
+    struct sweeps *sweeps;
 };
 
 /* Opens the data folder and starts the workers. Call service_close even if this fails. */

@@ -37,7 +37,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: descentd
-          image: descentd:0.1.0
+          image: descentd:0.2.0
           ports:
             - name: http
               containerPort: 8470

@@ -9,4 +9,4 @@ secretGenerator:
 images:
   # Add newName with your registry's copy.
   - name: descentd
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -1,7 +1,7 @@
 #include "server/api/curves_reply.h"
 
 #include "server/http/reply.h"
-#include "server/jobs/jobs.h"
+#include "server/jobs/queue/queue.h"
 #include "server/json/emit.h"
 #include "server/service.h"
 
@@ -51,11 +51,11 @@ static void answer_free(void *state)
 }
 
 /* Jobs are read before their points, so one that shows as ended has all of them. */
-static bool open_curves(struct answer *answer, struct jobs *jobs, const char *const *job_ids,
+static bool open_curves(struct answer *answer, struct job_queue *queue, const char *const *job_ids,
                         int64_t *points, struct error *error)
 {
     for (size_t i = 0; i < answer->count; i++) {
-        if (!jobs_get(jobs, job_ids[i], &answer->parts[i].job, error))
+        if (!queue_get_job(queue, job_ids[i], &answer->parts[i].job, error))
             return false;
         answer->tasks |= 1U << answer->parts[i].job.task;
     }
@@ -155,7 +155,7 @@ bool curves_reply(struct service *service, struct request *request, const char *
 
     int64_t points = 0;
     const char *type = format == POINTS_CSV ? MEDIA_CSV : MEDIA_JSON;
-    bool ok = open_curves(answer, service->jobs, job_ids, &points, error);
+    bool ok = open_curves(answer, service->queue, job_ids, &points, error);
     if (ok && format == POINTS_CSV)
         reply_filename(request, "%s.csv", job_count == 1 ? job_ids[0] : "curves");
     if (ok && points > MAX_WHOLE_POINTS)

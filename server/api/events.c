@@ -4,7 +4,7 @@
 #include "server/api/points.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"
-#include "server/jobs/jobs.h"
+#include "server/jobs/queue/queue.h"
 #include "server/json/emit.h"
 #include "server/json/read.h"
 #include "server/service.h"
@@ -72,7 +72,7 @@ static bool next_events(void *state, struct bytes *piece, bool *ended, struct er
 {
     struct follower *follower = state;
     struct job job = {0};
-    if (!jobs_get(follower->service->jobs, follower->job_id, &job, error)) {
+    if (!queue_get_job(follower->service->queue, follower->job_id, &job, error)) {
         *ended = error->kind == ERROR_NOT_FOUND;
         return *ended;
     }
@@ -93,7 +93,7 @@ bool events_handle(struct service *service, struct request *request, struct erro
         !field_read_text(events_headers, &start.step, last_id, events_headers->name, error))
         return false;
     struct job job = {0};
-    if (!jobs_get(service->jobs, request_id(request), &job, error))
+    if (!queue_get_job(service->queue, request_id(request), &job, error))
         return false;
     memcpy(start.job_id, job.id, ID_SIZE);
     job_clear(&job);

@@ -1,6 +1,7 @@
 #include "server/api/idempotency.h"
 
-#include "server/jobs/fingerprint.h"
+#include "core/base/bytes.h"
+#include "server/jobs/resolve/fingerprint.h"
 #include "server/service.h"
 
 #include <glib.h>
@@ -32,10 +33,13 @@ bool idempotency_read(struct service *service, const struct request *request, co
         return error_set(error, ERROR_INVALID, "invalid_header",
                          "Idempotency-Key must be text of 1 to %d bytes", MAX_KEY_BYTES);
     struct bytes canonical = {0};
-    if (json_dump_callback(body, append, &canonical, JSON_SORT_KEYS | JSON_ENCODE_ANY) != 0)
-        canonical.failed = true;
-    if (!fingerprint_finish(&canonical, idempotency->fingerprint, error))
-        return false;
+    bool dumped =
+        json_dump_callback(body, append, &canonical, JSON_SORT_KEYS | JSON_ENCODE_ANY) == 0 &&
+        !canonical.failed;
+    fingerprint_of(canonical.data, canonical.size, idempotency->fingerprint);
+    bytes_clear(&canonical);
+    if (!dumped)
+        return error_no_memory(error);
     struct db *db = store_read(service->store);
     return store_read_end(db, store_recall_key(db, idempotency, id, error), error);
 }

@@ -1,6 +1,7 @@
 #include "server/api/job_json.h"
 
 #include "core/train/diagnosis.h"
+#include "server/jobs/resolve/spec.h"
 #include "server/json/emit.h"
 
 enum { RATE_SAMPLES = 200 };
@@ -185,17 +186,15 @@ static void emit_rates(struct bytes *out, const struct training *training, struc
     emit_array_end(out);
 }
 
-void emit_dry_run(struct bytes *out, const struct submission *submission)
+void emit_dry_run(struct bytes *out, const struct new_job *job)
 {
-    const struct prepared_job *job = &submission->prepared;
     emit_object(out, NULL);
-    emit_raw(out, "spec", submission->spec_json);
-    emit_raw(out, "warnings", submission->warnings_json);
+    emit_raw(out, "spec", job->spec);
+    emit_raw(out, "warnings", job->warnings);
     emit_integer(out, "training_rows", (int64_t)job->training_rows);
     emit_integer(out, "validation_rows", (int64_t)job->validation_rows);
-    emit_integer(out, "parameters", (int64_t)shape_parameters(&job->shape));
-    emit_integer(out, "memory_bytes",
-                 submission->footprint.run_bytes + submission->footprint.feature_bytes);
-    emit_rates(out, &submission->spec.training, job->length);
+    emit_integer(out, "parameters", (int64_t)job->parameters);
+    emit_integer(out, "memory_bytes", job->footprint.run_bytes + job->footprint.feature_bytes);
+    emit_rates(out, &job->training, job->length);
     emit_object_end(out);
 }

@@ -4,7 +4,9 @@
 #include "server/http/page.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"
+#include "server/jobs/queue/queue.h"
 #include "server/json/emit.h"
+#include "server/service.h"
 
 #include <string.h>
 
@@ -44,7 +46,7 @@ static const struct field list_fields[] = {
 };
 
 struct listing {
-    struct jobs *jobs;
+    struct job_queue *queue;
     struct page_draft page;
     struct job_position last;
 };
@@ -53,7 +55,7 @@ static void list_one(struct job *job, struct job_position position, void *contex
 {
     struct listing *listing = context;
     if (page_admits(&listing->page)) {
-        jobs_add_live_progress(listing->jobs, job);
+        queue_add_live_progress(listing->queue, job);
         emit_job(&listing->page.out, job);
         listing->last = position;
     }
@@ -75,7 +77,7 @@ static bool list_jobs(struct service *service, struct request *request, struct e
 {
     const struct list_query *query = request_query(request);
     const struct job_filter filter = filter_of(query);
-    struct listing listing = {.jobs = service->jobs, .page.room = query->page.limit};
+    struct listing listing = {.queue = service->queue, .page.room = query->page.limit};
     if (!page_position(&query->page, &listing.last, sizeof listing.last, error))
         return false;
     emit_object(&listing.page.out, NULL);

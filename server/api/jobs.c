@@ -3,6 +3,9 @@
 #include "server/api/job_json.h"
 #include "server/api/routes.h"
 #include "server/http/reply.h"
+#include "server/jobs/queue/queue.h"
+#include "server/jobs/resolve/resolve.h"
+#include "server/service.h"
 
 #include <glib.h>
 
@@ -17,7 +20,7 @@ static bool reply_job_by_id(struct service *service, struct request *request, co
                             struct error *error)
 {
     struct job job = {0};
-    bool ok = jobs_get(service->jobs, id, &job, error) && reply_job(request, &job, error);
+    bool ok = queue_get_job(service->queue, id, &job, error) && reply_job(request, &job, error);
     job_clear(&job);
     return ok;
 }
@@ -33,7 +36,7 @@ static const struct field submit_fields[] = {
 };
 
 struct admission {
-    struct submission submission;
+    struct new_job job;
     struct idempotency idempotency;
     int64_t max_queue;
     char id[ID_SIZE];
@@ -46,32 +49,32 @@ static bool admit(struct db *db, void *context, struct error *error)
         return false;
     if (*admission->id)
         return true;
-    g_strlcpy(admission->id, admission->submission.id, sizeof admission->id);
+    g_strlcpy(admission->id, admission->job.id, sizeof admission->id);
     return store_require_queue_room(db, false, admission->max_queue, error) &&
-           submission_insert(db, &admission->submission, NULL, 0, error) &&
+           store_insert_job(db, &admission->job, NULL, 0, error) &&
            store_remember_key(db, &admission->idempotency, admission->id);
 }
 
-static bool prepare(struct service *service, const json_t *body, struct submission *submission,
+static bool resolve(struct service *service, const json_t *body, struct new_job *job,
                     struct error *error)
 {
-    struct submitter submitter = {.jobs = service->jobs};
-    bool ok = submission_prepare(&submitter, body, submission, error);
-    submitter_clear(&submitter);
+    struct resolver resolver = {service->config, service->store, .fits = service->fits};
+    bool ok = job_resolve(&resolver, body, job, error);
+    resolver_clear(&resolver);
     return ok;
 }
 
 static bool try_job(struct service *service, struct request *request, const json_t *body,
                     struct error *error)
 {
-    struct submission submission = {0};
+    struct new_job job = {0};
     struct bytes out = {0};
-    bool ok = prepare(service, body, &submission, error);
+    bool ok = resolve(service, body, &job, error);
     if (ok) {
-        emit_dry_run(&out, &submission);
+        emit_dry_run(&out, &job);
         reply_status(request, 200);
     }
-    submission_clear(&submission);
+    new_job_clear(&job);
     return ok && reply_json(request, &out, error);
 }
 
@@ -87,14 +90,14 @@ static bool submit_job(struct service *service, struct request *request, struct 
     struct admission admission = {.max_queue = service->config->max_queue};
     bool ok =
         idempotency_read(service, request, body, &admission.idempotency, admission.id, error) &&
-        (*admission.id || (prepare(service, body, &admission.submission, error) &&
+        (*admission.id || (resolve(service, body, &admission.job, error) &&
                            store_write(service->store, admit, &admission, error)));
-    submission_clear(&admission.submission);
+    new_job_clear(&admission.job);
     if (!ok)
         return false;
     reply_header(request, "Location", "/v1/jobs/%s", admission.id);
     ok = reply_job_by_id(service, request, admission.id, error);
-    jobs_wake(service->jobs);
+    queue_wake(service->queue);
     return ok;
 }
 
@@ -113,7 +116,7 @@ static bool get_job(struct service *service, struct request *request, struct err
     const struct wait_query *query = request_query(request);
     struct job job = {0};
     bool ok =
-        jobs_get(service->jobs, request_id(request), &job, error) &&
+        queue_get_job(service->queue, request_id(request), &job, error) &&
         ((!job_has_ended(job.state) && request_park(request, request_id(request), query->wait)) ||
          reply_job(request, &job, error));
     job_clear(&job);
@@ -124,7 +127,7 @@ static bool act(struct service *service, struct request *request, enum job_actio
                 struct error *error)
 {
     const char *id = request_id(request);
-    return jobs_act(service->jobs, id, action, error) &&
+    return queue_act(service->queue, id, action, error) &&
            (action == ACTION_DELETE || reply_job_by_id(service, request, id, error));
 }
 

@@ -4,13 +4,12 @@
 #include "core/train/curvature.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"
-#include "server/jobs/jobs.h"
-#include "server/jobs/plan.h"
+#include "server/jobs/attempt/plan.h"
 #include "server/json/emit.h"
 #include "server/json/read.h"
-#include "server/models/cache.h"
-#include "server/models/evaluate.h"
 #include "server/models/export/export.h"
+#include "server/models/inference.h"
+#include "server/service.h"
 #include "server/store/datasets.h"
 
 #include <stdlib.h>
@@ -24,7 +23,7 @@ static bool act_on_model(struct service *service, struct request *request, model
                          const char *type, struct error *error)
 {
     struct bytes out = {0};
-    struct served_model *model = model_cache_get(service, request_id(request), error);
+    struct served_model *model = model_cache_get(service->models, request_id(request), error);
     bool ok = model && action(service, request, model, &out, error) &&
               reply_bytes(request, type, &out, error);
     free(out.data);
@@ -91,8 +90,8 @@ static bool write_file(struct service *service, struct request *request,
     (void)service;
     const struct export_query *query = request_query(request);
     if (query->format == FORMAT_SAFETENSORS)
-        export_safetensors(model->encoder, model->network, out);
-    else if (!export_onnx(model->encoder, model->network, out, error))
+        export_safetensors(model->trained.encoder, model->trained.network, out);
+    else if (!export_onnx(model->trained.encoder, model->trained.network, out, error))
         return false;
     reply_filename(request, "%s.%s", model->job_id, format_names[query->format]);
     return true;
@@ -123,11 +122,14 @@ static bool write_curvature(struct service *service, struct request *request,
     const json_t *document = request_json(request, error);
     if (!document || !fields_read((const struct field[]){{0}}, NULL, document, "", error))
         return false;
-    struct job_plan plan = {0};
+    struct job_plan plan;
     struct curvature found;
-    bool ok = jobs_open_plan(service->jobs, model->job_id, &plan, error) &&
-              curvature_measure(model->network, &plan.run.train, &service->stopping, &found, error);
-    jobs_close_plan(service->jobs, &plan);
+    bool ok =
+        job_plan_open_stored(&plan, service->features, service->store, model->job_id, error) &&
+        curvature_measure(model->trained.network, &plan.run.train, &service->stopping, &found,
+                          error);
+    job_plan_close(&plan, service->features);
+    feature_cache_trim(service->features); /* the workers do this only after work of their own */
     if (!ok && strcmp(error->code, "dataset_not_found") == 0)
         return error_set(error, ERROR_CONFLICT, "dataset_deleted",
                          "curvature needs the job's rows, and their data set has been deleted");

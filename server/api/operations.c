@@ -5,7 +5,7 @@
 #include "server/http/reply.h"
 #include "server/http/request.h"
 #include "server/http/traffic.h"
-#include "server/jobs/jobs.h"
+#include "server/jobs/queue/queue.h"
 #include "server/json/emit.h"
 #include "server/service.h"
 #include "server/store/store.h"
@@ -74,7 +74,7 @@ static bool expose_jobs(struct service *service, GString *out, struct error *err
     for (size_t state = 0; state < JOB_STATE_COUNT; state++)
         g_string_append_printf(out, "descentd_jobs{state=\"%s\"} %" PRId64 "\n",
                                job_state_names[state], counts[state]);
-    struct jobs_load load = jobs_load(service->jobs);
+    struct queue_load load = queue_load(service->queue);
     expose_value(out, "descentd_memory_admitted_bytes", (double)load.admitted_bytes,
                  "Memory that the running jobs were admitted with.");
     expose_value(out, "descentd_steps_total", (double)load.steps_trained, "Steps trained.");

@@ -5,8 +5,8 @@
 #include "server/http/reply.h"
 #include "server/http/request.h"
 #include "server/json/schema.h"
-#include "server/models/answer.h"
-#include "server/models/cache.h"
+#include "server/models/inference.h"
+#include "server/service.h"
 
 #include <glib.h>
 #include <stdlib.h>
@@ -108,8 +108,8 @@ static void release_answer(void *answer)
 }
 
 /* Takes the answer. */
-static bool send_answer(struct request *request, struct answer *answer, enum answer_format format,
-                        struct error *error)
+static bool send_answer(struct request *request, struct prediction_answer *answer,
+                        enum answer_format format, struct error *error)
 {
     const char *type = format == ANSWER_CSV ? MEDIA_CSV : MEDIA_JSON;
     if (format == ANSWER_CSV)
@@ -129,15 +129,16 @@ static bool predict_with(const struct config *config, struct request *request,
 {
     struct texts warnings = {0};
     struct dataset *rows = read_rows(config, request, model, &warnings, error);
-    if (!rows || (rows->table.rows * shape_parameters(&model->network->shape) > INLINE_WORK &&
-                  request_defer(request, EXECUTION_HEAVY))) {
+    if (!rows ||
+        (rows->table.rows * shape_parameters(&model->trained.network->shape) > INLINE_WORK &&
+         request_defer(request, EXECUTION_HEAVY))) {
         bool deferred = rows;
         dataset_free(rows);
         texts_clear(&warnings);
         return deferred;
     }
     enum answer_format format = format_of(request);
-    struct answer *answer = answer_new(model, rows, &warnings, format, error);
+    struct prediction_answer *answer = answer_new(model, rows, &warnings, format, error);
     return answer && send_answer(request, answer, format, error);
 }
 
@@ -146,10 +147,10 @@ static bool predict(struct service *service, struct request *request, struct err
     /* A few bytes of CSV may be gzip, and hold any number of rows. */
     if (!has_json(request) && request_defer(request, EXECUTION_HEAVY))
         return true;
-    struct served_model *model = model_cache_find(service, request_id(request));
+    struct served_model *model = model_cache_find(service->models, request_id(request));
     if (!model && request_defer(request, EXECUTION_BLOCKING))
         return true;
-    if (!model && !(model = model_cache_get(service, request_id(request), error)))
+    if (!model && !(model = model_cache_get(service->models, request_id(request), error)))
         return false;
     bool ok = predict_with(service->config, request, model, error);
     model_release(model);

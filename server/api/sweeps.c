@@ -6,8 +6,8 @@
 #include "server/http/page.h"
 #include "server/http/reply.h"
 #include "server/json/emit.h"
+#include "server/service.h"
 #include "server/sweeps/spec.h"
-#include "server/sweeps/steer.h"
 
 static bool reply_sweep(struct service *service, struct request *request, const char *id,
                         size_t top, struct error *error)
@@ -85,7 +85,7 @@ static bool act(struct service *service, struct request *request, enum job_actio
                 struct error *error)
 {
     const char *id = request_id(request);
-    return sweep_act(service, id, action, error) &&
+    return sweeps_act(service->sweeps, id, action, error) &&
            (action == ACTION_DELETE || reply_sweep(service, request, id, SWEEP_MAX_TRIALS, error));
 }
 

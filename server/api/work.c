@@ -1,11 +1,14 @@
 /* What workers on other machines call. They hold a bundle's ticket or an attempt's credential, and
  * never the daemon's token. */
 #include "server/api/routes.h"
+#include "server/executors/remote/wire.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"
-#include "server/jobs/jobs.h"
+#include "server/jobs/attempt/plan.h"
+#include "server/jobs/queue/queue.h"
 #include "server/json/emit.h"
-#include "server/remote/wire.h"
+#include "server/service.h"
+#include "server/store/bundles.h"
 
 #include <glib.h>
 
@@ -62,29 +65,25 @@ static const struct field claim_fields[] = {
     {0},
 };
 
-struct application {
-    struct applicant applicant;
+struct work_claim {
+    struct bundle_worker worker;
     struct claim claim;
 };
 
 static bool write_claim(struct db *db, void *context, struct error *error)
 {
-    struct application *application = context;
-    return store_claim_from_bundle(db, &application->applicant, &application->claim, error);
+    struct work_claim *claiming = context;
+    return store_claim_from_bundle(db, &claiming->worker, &claiming->claim, error);
 }
 
-static bool write_grant(struct service *service, const struct claim *claim, struct grant *grant,
-                        struct bytes *out, struct error *error)
+static bool put_assignment(struct job_queue *queue, const struct claim *claim,
+                           const char *credential, struct bytes *out, struct error *error)
 {
     struct assignment assignment = {0};
-    struct db *db = store_read(service->store);
-    store_job_digests(db, claim->job, grant->digests);
-    g_strlcpy(grant->job, claim->id, sizeof grant->job);
-    bool ok = store_read_end(db, true, error) &&
-              jobs_read_assignment(service->jobs, claim, &assignment, error);
-    assignment.terms.checkpoint_seconds *= REMOTE_CHECKPOINT_SPACING;
+    bool ok = queue_read_assignment(queue, claim, &assignment, error);
+    assignment.checkpoint_seconds *= REMOTE_CHECKPOINT_SPACING;
     if (ok)
-        wire_put_grant(out, grant, &assignment);
+        wire_put_assignment(out, &assignment, credential);
     assignment_clear(&assignment);
     return ok;
 }
@@ -96,22 +95,22 @@ static bool claim_work(struct service *service, struct request *request, struct 
         return error_set(error, ERROR_INVALID, "wrong_version",
                          "the worker is version %s, and the daemon " DESCENT_VERSION,
                          query->version);
-    char ticket[SECRET_SIZE], credential[SECRET_SIZE];
-    struct grant grant = {0};
-    if (!secret_draw(grant.credential, error))
+    char credential[SECRET_SIZE], credential_hash[SECRET_SIZE], ticket_hash[SECRET_SIZE];
+    if (!secret_draw(credential, error))
         return false;
-    hash_bearer(request, ticket);
-    secret_hash(grant.credential, credential);
-    struct application application = {
-        .applicant = {ticket, credential, query->node, query->restart}};
+    hash_bearer(request, ticket_hash);
+    secret_hash(credential, credential_hash);
+    struct work_claim claiming = {
+        .worker = {ticket_hash, credential_hash, query->node, query->restart}};
     struct bytes out = {0};
-    if (!store_write(service->store, write_claim, &application, error) ||
-        (application.claim.job && !write_grant(service, &application.claim, &grant, &out, error)))
+    if (!store_write(service->store, write_claim, &claiming, error) ||
+        (claiming.claim.job &&
+         !put_assignment(service->queue, &claiming.claim, credential, &out, error)))
         return false;
-    if (application.claim.job)
-        jobs_announce(service->jobs, &application.claim);
+    if (claiming.claim.job)
+        queue_announce(service->queue, &claiming.claim);
     else
-        jobs_wake(service->jobs); /* there is room for another bundle */
+        queue_wake(service->queue); /* there is room for another bundle */
     return reply_bytes(request, MEDIA_BINARY, &out, error);
 }
 
@@ -153,7 +152,7 @@ static bool get_work_dataset(struct service *service, struct request *request, s
 
 struct delivery {
     const struct request *request;
-    struct received_report received;
+    struct report report;
     struct claim claim;
     bool stop;
 };
@@ -162,22 +161,36 @@ static bool write_report(struct db *db, void *context, struct error *error)
 {
     struct delivery *delivery = context;
     return find_attempt(db, delivery->request, &delivery->claim, error) &&
-           store_remote_report(db, &delivery->claim, &delivery->received.report, &delivery->stop,
-                               error);
+           store_remote_report(db, &delivery->claim, &delivery->report, &delivery->stop, error);
+}
+
+/* Ahead of the write, which every other would wait for. */
+static bool check_model(struct store *store, const struct request *request, struct cursor model,
+                        struct error *error)
+{
+    struct claim claim;
+    struct assignment definition = {0};
+    struct db *db = store_read(store);
+    bool ok = find_attempt(db, request, &claim, error) &&
+              store_get_definition(db, claim.id, &definition, error);
+    ok = store_read_end(db, ok, error) && job_check_model(&definition, model, error);
+    assignment_clear(&definition);
+    return ok;
 }
 
 static bool take_report(struct service *service, struct request *request, struct error *error)
 {
     const struct body *body = request_body(request);
     struct delivery delivery = {.request = request};
-    const struct report *report = &delivery.received.report;
+    const struct report *report = &delivery.report;
     bool ok = wire_get_report((struct cursor){(const unsigned char *)body->data, body->size, false},
-                              &delivery.received, error) &&
+                              &delivery.report, error) &&
+              (!report->model.left || check_model(service->store, request, report->model, error)) &&
               (report_is_durable(report) ? store_write : store_write_unsynced)(
                   service->store, write_report, &delivery, error);
     if (ok && report->next != JOB_RUNNING)
-        jobs_announce(service->jobs, &delivery.claim);
-    received_report_clear(&delivery.received);
+        queue_announce(service->queue, &delivery.claim);
+    report_clear(&delivery.report);
     if (!ok)
         return false;
     struct bytes out = {0};

@@ -2,73 +2,64 @@
 
 #include "core/model/predictor.h"
 #include "server/formats/input.h"
-#include "server/jobs/jobs.h"
-#include "server/json/read.h"
 #include "server/store/datasets.h"
+#include "server/store/models.h"
 
 #include <glib.h>
-#include <stdlib.h>
+#include <pthread.h>
 
+enum { CACHE_SLOTS = 64, CACHE_BYTES = 256 << 20 };
 enum { LEVEL_BYTES = 96, COLUMN_BYTES = 512 }; /* guesses at what each takes, with its indexes */
 
-static bool open_training(struct service *service, struct served_model *model, struct error *error)
+struct model_cache {
+    struct store *store;
+    enum kernel_choice kernel;
+
+    pthread_mutex_t lock;
+    _Atomic uint64_t generation; /* counts the invalidations */
+    size_t count, bytes;
+    struct served_model *models[CACHE_SLOTS]; /* the last used first */
+};
+
+bool model_read(struct store *store, const char *job_id, struct model *model, char dataset[ID_SIZE],
+                struct error *error)
 {
-    struct job job = {0};
-    json_t *spec = NULL;
-    if (jobs_get(service->jobs, model->job_id, &job, error))
-        spec = document_parse(job.spec, strlen(job.spec), DOCUMENT_MAX_DEPTH, error);
-    if (spec)
-        model->training = store_open_description(
-            service->store, json_string_value(json_object_get(spec, "dataset")), error);
-    json_decref(spec);
-    job_clear(&job);
-    return model->training;
+    struct bytes archive = {0};
+    *model = (struct model){0};
+    struct db *db = store_read(store);
+    bool ok = store_read_end(db, store_get_model(db, job_id, &archive, dataset, error), error) &&
+              model_load(model, cursor_of(&archive), error);
+    bytes_clear(&archive);
+    return ok;
 }
 
-static bool make_form(struct served_model *model, struct error *error)
+static bool load_parts(const struct model_cache *cache, struct served_model *model,
+                       const char *job_id, struct error *error)
 {
-    const struct table *table = &model->training->table;
-    for (size_t i = 0; i < table->column_count; i++)
-        model->bytes += COLUMN_BYTES + LEVEL_BYTES * table->columns[i].levels.count;
-    model->form = input_form_new(model->training, model->encoder, error);
-    return model->form;
-}
-
-/* The weights may have come from a worker on another machine. */
-static bool require_fit(const struct encoder *encoder, const struct architecture *shape,
-                        struct error *error)
-{
-    return (shape->task == encoder->task && shape->width[0] == encoder->inputs &&
-            shape->width[shape->layers] == encoder_outputs(encoder)) ||
-           error_set(error, ERROR_CONFLICT, "no_model",
-                     "the job's stored weights don't fit its columns; train it again");
-}
-
-static bool load_parts(struct service *service, struct served_model *model, const char *job_id,
-                       struct error *error)
-{
-    struct job_model saved = {0};
-    if (!jobs_load_model(service->jobs, job_id, &saved, error))
+    char dataset[ID_SIZE];
+    if (!model_read(cache->store, job_id, &model->trained, dataset, error))
         return false;
     g_strlcpy(model->job_id, job_id, sizeof model->job_id);
-    model->network = saved.network;
-    model->encoder = encoder_load(
-        &(struct cursor){.next = saved.encoder.data, .left = saved.encoder.size}, error);
-    free(saved.encoder.data);
-    if (!model->encoder || !require_fit(model->encoder, &model->network->shape, error))
+    const struct encoder *encoder = model->trained.encoder;
+    const struct network *network = model->trained.network;
+    size_t run_inputs = encoder_makes_runs(encoder) ? encoder->dense_width : 0;
+    if (!(model->predictor = predictor_new(network, run_inputs, cache->kernel, error)) ||
+        !(model->training = store_open_description(cache->store, dataset, error)) ||
+        !(model->form = input_form_new(model->training, encoder, error)))
         return false;
-    model->bytes = 2 * sizeof(float) * shape_parameters(&model->network->shape);
-    size_t run_inputs = encoder_makes_runs(model->encoder) ? model->encoder->dense_width : 0;
-    model->predictor = predictor_new(model->network, run_inputs, service->config->kernel, error);
-    return model->predictor && open_training(service, model, error) && make_form(model, error);
+    const struct table *table = &model->training->table;
+    model->bytes = 2 * sizeof(float) * shape_parameters(&network->shape);
+    for (size_t i = 0; i < table->column_count; i++)
+        model->bytes += COLUMN_BYTES + LEVEL_BYTES * table->columns[i].levels.count;
+    return true;
 }
 
-struct served_model *served_model_load(struct service *service, const char *job_id,
-                                       struct error *error)
+static struct served_model *load(const struct model_cache *cache, const char *job_id,
+                                 struct error *error)
 {
     struct served_model *model = g_new0(struct served_model, 1);
     atomic_init(&model->holders, 1);
-    if (load_parts(service, model, job_id, error))
+    if (load_parts(cache, model, job_id, error))
         return model;
     model_release(model);
     return NULL;
@@ -87,7 +78,91 @@ void model_release(struct served_model *model)
     input_form_free(model->form);
     dataset_free(model->training);
     predictor_free(model->predictor);
-    network_free(model->network);
-    encoder_free(model->encoder);
+    model_clear(&model->trained);
     g_free(model);
+}
+
+struct model_cache *model_cache_new(struct store *store, enum kernel_choice kernel)
+{
+    struct model_cache *cache = g_new0(struct model_cache, 1);
+    cache->store = store;
+    cache->kernel = kernel;
+    pthread_mutex_init(&cache->lock, NULL);
+    return cache;
+}
+
+static void drop_oldest(struct model_cache *cache)
+{
+    struct served_model *model = cache->models[--cache->count];
+    cache->bytes -= model->bytes;
+    model_release(model);
+}
+
+void model_cache_invalidate(struct model_cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    cache->generation++;
+    while (cache->count)
+        drop_oldest(cache);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void model_cache_free(struct model_cache *cache)
+{
+    if (!cache)
+        return;
+    model_cache_invalidate(cache);
+    pthread_mutex_destroy(&cache->lock);
+    g_free(cache);
+}
+
+static void put_first(struct model_cache *cache, struct served_model *model, size_t from)
+{
+    memmove(cache->models + 1, cache->models, from * sizeof *cache->models);
+    cache->models[0] = model;
+}
+
+static struct served_model *use(struct model_cache *cache, const char *job_id)
+{
+    for (size_t i = 0; i < cache->count; i++) {
+        if (strcmp(cache->models[i]->job_id, job_id) == 0) {
+            put_first(cache, cache->models[i], i);
+            return cache->models[0];
+        }
+    }
+    return NULL;
+}
+
+struct served_model *model_cache_find(struct model_cache *cache, const char *job_id)
+{
+    pthread_mutex_lock(&cache->lock);
+    struct served_model *model = use(cache, job_id);
+    if (model)
+        model_hold(model);
+    pthread_mutex_unlock(&cache->lock);
+    return model;
+}
+
+/* A model above the whole budget is kept too, alone: it is the one that costs most to load. */
+static void add(struct model_cache *cache, struct served_model *model)
+{
+    cache->bytes += model->bytes;
+    while (cache->count == CACHE_SLOTS || (cache->count && cache->bytes > CACHE_BYTES))
+        drop_oldest(cache);
+    put_first(cache, model_hold(model), cache->count++);
+}
+
+struct served_model *model_cache_get(struct model_cache *cache, const char *job_id,
+                                     struct error *error)
+{
+    uint64_t generation = cache->generation;
+    struct served_model *model = model_cache_find(cache, job_id);
+    if (model || !(model = load(cache, job_id, error)))
+        return model;
+    pthread_mutex_lock(&cache->lock);
+    /* After an invalidation, what was loaded may be out of date already. */
+    if (cache->generation == generation && !use(cache, job_id))
+        add(cache, model);
+    pthread_mutex_unlock(&cache->lock);
+    return model;
 }

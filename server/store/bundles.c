@@ -82,7 +82,7 @@ static bool release_running_job(struct db *db, int64_t bundle, struct error *err
                db,
                db_query(db, CLAIMS "WHERE bundle = ? AND state = 'running'", db_integer(bundle)),
                &claim) ||
-           store_report(db, &claim, &(struct report){.next = JOB_QUEUED}, error);
+           store_abandon_attempt(db, claim.job, NULL, error);
 }
 
 static bool start_attempt(struct db *db, struct claim *claim)
@@ -112,12 +112,7 @@ bool store_dissolve_bundle(struct db *db, int64_t key, const struct error *failu
                                CLAIMS "WHERE bundle = ? AND (credential NOT NULL OR NOT ?) LIMIT 1",
                                db_integer(key), db_integer(got_somewhere)),
                       &claim))
-        ok = start_attempt(db, &claim) &&
-             store_report(db, &claim,
-                          &(struct report){.next = JOB_FAILED,
-                                           .error_code = failure->code,
-                                           .error_detail = failure->detail},
-                          error);
+        ok = start_attempt(db, &claim) && store_abandon_attempt(db, claim.job, failure, error);
     return ok && db_run(db, "DELETE FROM bundles WHERE key = ?", db_integer(key));
 }
 
@@ -136,17 +131,17 @@ bool store_knows_ticket(struct db *db, const char *ticket)
     return db_number(db, "SELECT 1 FROM bundles WHERE ticket = ?", db_text(ticket));
 }
 
-bool store_claim_from_bundle(struct db *db, const struct applicant *applicant, struct claim *claim,
+bool store_claim_from_bundle(struct db *db, const struct bundle_worker *worker, struct claim *claim,
                              struct error *error)
 {
     int64_t bundle =
         db_number(db, "SELECT key FROM bundles WHERE ticket = ? AND restart <= ? AND NOT withdrawn",
-                  db_text(applicant->ticket), db_integer(applicant->restart));
+                  db_text(worker->ticket), db_integer(worker->restart));
     if (!bundle)
         return error_set(error, ERROR_CONFLICT, "stale_attempt",
                          "this work has been withdrawn, or has gone to a later worker");
     db_run(db, "UPDATE bundles SET restart = ?, between_jobs = 0 WHERE key = ?",
-           db_integer(applicant->restart), db_integer(bundle));
+           db_integer(worker->restart), db_integer(bundle));
     if (!release_running_job(db, bundle, error))
         return false;
     if (!read_claim(
@@ -154,9 +149,9 @@ bool store_claim_from_bundle(struct db *db, const struct applicant *applicant, s
             claim))
         return db_run(db, "DELETE FROM bundles WHERE key = ?", db_integer(bundle));
     db_run(db, "UPDATE bundle_jobs SET credential = ?, progress = NULL WHERE job = ?",
-           db_text(applicant->credential), db_integer(claim->job));
+           db_text(worker->credential), db_integer(claim->job));
     return start_attempt(db, claim) && db_run(db, "UPDATE jobs SET node = ? WHERE key = ?",
-                                              db_text(applicant->node), db_integer(claim->job));
+                                              db_text(worker->node), db_integer(claim->job));
 }
 
 bool store_find_attempt(struct db *db, const char *credential, struct claim *claim)
@@ -164,6 +159,19 @@ bool store_find_attempt(struct db *db, const char *credential, struct claim *cla
     return read_claim(
         db, db_query(db, CLAIMS "WHERE credential = ? AND state = 'running'", db_text(credential)),
         claim);
+}
+
+static bool save_live_progress(struct db *db, int64_t job, struct job_progress progress)
+{
+    struct bytes bytes = {0};
+    struct archive archive = archive_create(&bytes);
+    job_progress_archive(&archive, &progress);
+    archive_finish(&archive);
+    bool ok = db_require_memory(db, !bytes.failed) &&
+              db_run(db, "UPDATE bundle_jobs SET progress = ? WHERE job = ?",
+                     db_blob(bytes.data, bytes.size), db_integer(job));
+    bytes_clear(&bytes);
+    return ok;
 }
 
 bool store_remote_report(struct db *db, const struct claim *claim, const struct report *report,
@@ -185,20 +193,7 @@ bool store_remote_report(struct db *db, const struct claim *claim, const struct 
         return false;
     *stop =
         db_number(db, "SELECT wanted != 'queued' FROM jobs WHERE key = ?", db_integer(claim->job));
-    return db_run(db, "UPDATE bundle_jobs SET progress = ? WHERE job = ?",
-                  db_blob(&report->progress, sizeof report->progress), db_integer(claim->job));
-}
-
-void store_job_digests(struct db *db, int64_t job, char digests[2][DIGEST_SIZE])
-{
-    sqlite3_stmt *row = db_query(
-        db,
-        "SELECT (SELECT hex(digest) FROM datasets WHERE datasets.id = dataset), (SELECT "
-        "hex(digest) FROM datasets WHERE datasets.id = validation_dataset) FROM jobs WHERE key = ?",
-        db_integer(job));
-    bool found = db_next(db, row);
-    for (int i = 0; found && i < 2; i++)
-        db_column_string(row, i, digests[i], DIGEST_SIZE);
+    return save_live_progress(db, claim->job, report->progress);
 }
 
 int64_t store_job_dataset(struct db *db, int64_t job, const char *digest)

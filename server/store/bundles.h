@@ -3,7 +3,7 @@
 
 #include "server/store/queue.h"
 
-enum { HANDLE_SIZE = 64, DIGEST_SIZE = 65 };
+enum { HANDLE_SIZE = 64 };
 
 struct bundle {
     int64_t key;
@@ -30,7 +30,8 @@ bool store_dissolve_bundle(struct db *db, int64_t key, const struct error *failu
 /* The same for every bundle, with no failure. */
 bool store_dissolve_all_bundles(struct db *db, struct error *error);
 
-struct applicant {
+/* A worker that asks for a job. */
+struct bundle_worker {
     const char *ticket, *credential, *node;
     int64_t restart;
 };
@@ -38,7 +39,7 @@ struct applicant {
 bool store_knows_ticket(struct db *db, const char *ticket);
 /* Starts an attempt at the bundle's next job, taking back any that an earlier claim got. If none is
  * left, this ends the bundle and leaves the claim's job 0. */
-bool store_claim_from_bundle(struct db *db, const struct applicant *applicant, struct claim *claim,
+bool store_claim_from_bundle(struct db *db, const struct bundle_worker *worker, struct claim *claim,
                              struct error *error);
 
 /* False unless the credential is that of a job's running attempt. */
@@ -47,7 +48,5 @@ bool store_find_attempt(struct db *db, const char *credential, struct claim *cla
 bool store_remote_report(struct db *db, const struct claim *claim, const struct report *report,
                          bool *stop, struct error *error);
 
-/* What names the content of the job's training and validation data; the second may be empty. */
-void store_job_digests(struct db *db, int64_t job, char digests[2][DIGEST_SIZE]);
 /* The key of the job's data set with that digest, or 0. */
 int64_t store_job_dataset(struct db *db, int64_t job, const char *digest);

@@ -39,6 +39,48 @@ bool job_copy(const struct job *job, struct job *copy)
     return whole;
 }
 
+static void archive_name(struct archive *archive, const char *name, char *text, size_t size)
+{
+    if (archive->out)
+        archive_put_text(archive, name, text);
+    else
+        archive_require(archive, g_strlcpy(text, archive_get_text(archive, name), size) < size);
+}
+
+void job_progress_archive(struct archive *archive, struct job_progress *progress)
+{
+    struct run_progress *run = &progress->run;
+    uint32_t status = run->status;
+    ARCHIVE_VALUE(archive, "status", status);
+    if (archive_require(archive, status <= RUN_DIVERGED))
+        run->status = status;
+    ARCHIVE_VALUE(archive, "step", run->step);
+    ARCHIVE_VALUE(archive, "steps", run->steps);
+    ARCHIVE_VALUE(archive, "epoch", run->epoch);
+    ARCHIVE_VALUE(archive, "epochs", run->epochs);
+    ARCHIVE_VALUE(archive, "samples", run->samples);
+    ARCHIVE_VALUE(archive, "recent_loss", run->recent_loss);
+    ARCHIVE_VALUE(archive, "best_epoch", run->served.epoch);
+    ARCHIVE_VALUE(archive, "loss", run->served.loss);
+    ARCHIVE_VALUE(archive, "validation_loss", run->served.validation_loss);
+    ARCHIVE_VALUE(archive, "validation_metric", run->served.validation_metric);
+    ARCHIVE_VALUE(archive, "seconds", progress->seconds);
+    archive_name(archive, "kernel", progress->kernel, sizeof progress->kernel);
+    archive_name(archive, "precision", progress->precision, sizeof progress->precision);
+}
+
+/* What a worker on another machine last reported, if anything, is ahead of the checkpoint. */
+static void read_remote_progress(struct cursor bytes, struct job_progress *progress)
+{
+    if (!bytes.left)
+        return;
+    struct archive archive = archive_open(bytes);
+    struct job_progress reported = {0};
+    job_progress_archive(&archive, &reported);
+    if (!archive.failed)
+        *progress = reported;
+}
+
 static int read_progress(sqlite3_stmt *row, int column, struct job_progress *progress)
 {
     struct run_progress *run = &progress->run;
@@ -80,18 +122,21 @@ static int read_job(struct db *db, sqlite3_stmt *row, struct job *job)
     job->error_detail = db_column_copy(db, row, column++);
     column = read_progress(row, column, &job->progress);
     job->node = db_column_copy(db, row, column++);
-    struct cursor live = db_column_blob(row, column++);
-    if (live.left == sizeof job->progress)
-        CURSOR_GET(&live, job->progress);
+    read_remote_progress(db_column_blob(row, column++), &job->progress);
     return column;
+}
+
+bool job_not_found(const char *id, struct error *error)
+{
+    return error_set(error, ERROR_NOT_FOUND, "no_such_job",
+                     "there is no job \"%.100s\"; GET /v1/jobs lists them", id);
 }
 
 bool store_get_job(struct db *db, const char *id, struct job *job, struct error *error)
 {
     sqlite3_stmt *row = db_query(db, "SELECT " JOB_COLUMNS " FROM jobs WHERE id = ?", db_text(id));
     if (!db_next(db, row))
-        return error_set(error, ERROR_NOT_FOUND, "no_such_job",
-                         "there is no job \"%.100s\"; GET /v1/jobs lists them", id);
+        return job_not_found(id, error);
     read_job(db, row, job);
     return db_ok(db);
 }
@@ -158,33 +203,6 @@ void store_count_jobs(struct db *db, int64_t counts[JOB_STATE_COUNT])
     for (enum job_state state = 0; state < JOB_STATE_COUNT; state++)
         counts[state] = db_number(db, "SELECT count(*) FROM jobs WHERE state = ?",
                                   db_text(job_state_names[state]));
-}
-
-bool store_get_job_blob(struct db *db, int64_t job, enum job_blob kind, struct bytes *bytes)
-{
-    return db_get_chunks(
-        db,
-        db_query(db, "SELECT data FROM job_blobs WHERE job = ? AND kind = ? ORDER BY part",
-                 db_integer(job), db_integer(kind)),
-        bytes);
-}
-
-bool store_get_job_encoder(struct db *db, int64_t job, struct bytes *bytes)
-{
-    return db_get_chunks(
-        db,
-        db_query(db,
-                 "SELECT data FROM encoders WHERE key = (SELECT encoder FROM jobs WHERE key = ?)",
-                 db_integer(job)),
-        bytes);
-}
-
-bool store_put_job_blob(struct db *db, int64_t job, enum job_blob kind, const struct bytes *bytes)
-{
-    db_run(db, "DELETE FROM job_blobs WHERE job = ? AND kind = ?", db_integer(job),
-           db_integer(kind));
-    g_autofree char *insert = g_strdup_printf("INSERT INTO job_blobs VALUES (?, %d, ?, ?)", kind);
-    return db_put_chunks(db, insert, job, bytes->data, bytes->size);
 }
 
 bool store_require_dataset_unused(struct db *db, const char *dataset_id, struct error *error)

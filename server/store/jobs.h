@@ -1,6 +1,7 @@
 /* Jobs as they are stored. */
 #pragma once
 
+#include "core/base/archive.h"
 #include "core/train/run.h"
 #include "server/store/stamp.h"
 #include "server/store/store.h"
@@ -29,6 +30,9 @@ struct job_progress {
     char kernel[16], precision[8]; /* empty until it has started */
 };
 
+/* Writes it or reads it, as the archive does. */
+void job_progress_archive(struct archive *archive, struct job_progress *progress);
+
 /* A copy of a job at one moment. All zeros is empty. Times are 0 until they have come. */
 struct job {
     int64_t key; /* what other tables refer to; it grows with each submission */
@@ -48,6 +52,8 @@ void job_clear(struct job *job);
 /* Clear the copy whatever the outcome. False if memory ran out. */
 bool job_copy(const struct job *job, struct job *copy);
 
+/* Fills the error, and returns false. */
+bool job_not_found(const char *id, struct error *error);
 bool store_get_job(struct db *db, const char *id, struct job *job, struct error *error);
 
 enum job_order { ORDER_NEWEST, ORDER_OLDEST, ORDER_BEST, ORDER_METRIC };
@@ -72,15 +78,6 @@ void store_list_jobs(struct db *db, const struct job_filter *filter, struct job_
                      int64_t limit, job_visitor *visit, void *context);
 
 void store_count_jobs(struct db *db, int64_t counts[JOB_STATE_COUNT]);
-
-/* Part of the schema. */
-enum job_blob { BLOB_START, BLOB_CHECKPOINT, BLOB_MODEL };
-
-/* These append to `bytes`; nothing, if the job has no such blob. */
-bool store_get_job_blob(struct db *db, int64_t job, enum job_blob kind, struct bytes *bytes);
-bool store_get_job_encoder(struct db *db, int64_t job, struct bytes *bytes);
-/* Replaces the blob. No bytes remove it. */
-bool store_put_job_blob(struct db *db, int64_t job, enum job_blob kind, const struct bytes *bytes);
 
 /* Refuses, as a conflict, if a job that has not ended trains or validates on the data set. Call it
  * in the transaction that deletes one. */

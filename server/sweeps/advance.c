@@ -123,27 +123,30 @@ static bool prepare_round(struct advance *advance, struct error *error)
            error->kind == ERROR_TOO_LARGE;
 }
 
-static bool advance_due(const struct service *service, struct advance *advance, struct error *error)
+static bool advance_due(const struct sweep_context *context, struct advance *advance,
+                        struct error *error)
 {
     const char *text = advance->sweep.spec;
     json_t *document = document_parse(text, strlen(text), DOCUMENT_MAX_DEPTH, error);
     bool ok = document && sweep_spec_read(&advance->spec, document, error) &&
               prepare_round(advance, error) &&
-              store_write(service->store, close_round, advance, error);
+              store_write(context->store, close_round, advance, error);
     batch_clear(&advance->batch);
     sweep_spec_clear(&advance->spec);
     json_decref(document);
     return ok;
 }
 
-bool sweep_advance(const struct service *service, const char *id, struct error *error)
+bool sweep_advance(const struct sweep_context *context, const char *id, struct error *error)
 {
-    struct advance advance = {.batch = {.spec = &advance.spec, .submitter.jobs = service->jobs}};
-    struct db *db = store_read(service->store);
+    struct advance advance = {
+        .batch = {.spec = &advance.spec,
+                  .resolver = {context->config, context->store, context->fits}}};
+    struct db *db = store_read(context->store);
     bool ok = store_read_end(db, store_get_sweep(db, id, &advance.sweep, error), error) &&
-              advance_due(service, &advance, error);
+              advance_due(context, &advance, error);
     if (ok)
-        sweep_announce(service, &advance.sweep, ACTION_RESUME);
+        sweep_announce(context, &advance.sweep, ACTION_RESUME);
     sweep_clear(&advance.sweep);
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "server/sweeps/batch.h"
 
+#include "server/jobs/resolve/fingerprint.h"
 #include "server/json/emit.h"
 #include "server/json/read.h"
 #include "server/sweeps/fairness.h"
@@ -21,12 +22,11 @@ static bool spend(struct trial_batch *batch, size_t bytes, struct error *error)
 }
 
 /* The store keeps one copy of each encoder, so a trial need not bring the one before's again. */
-static void drop_repeated_encoder(struct submission *submission, const struct submission *before)
+static void drop_repeated_encoder(struct new_job *resolved, const struct new_job *before)
 {
-    if (strcmp(submission->encoder_fingerprint, before->encoder_fingerprint) != 0)
+    if (strcmp(resolved->encoder_fingerprint, before->encoder_fingerprint) != 0)
         return;
-    free(submission->prepared.blobs.encoder.data);
-    submission->prepared.blobs.encoder = (struct bytes){0};
+    bytes_clear(&resolved->encoder);
 }
 
 /* A seed that is no whole number in range stays as it is, for the job's own check to refuse. */
@@ -50,15 +50,14 @@ static bool add_trial(struct trial_batch *batch, const struct proposal *proposal
          json_object_set_new(job, "name", json_string(name))))
         return error_no_memory(error);
 
-    struct submission *submission = &batch->submissions[batch->trial_count++];
-    if (!submission_prepare(&batch->submitter, job, submission, error))
+    struct new_job *resolved = &batch->jobs[batch->trial_count++];
+    if (!job_resolve(&batch->resolver, job, resolved, error))
         return false;
-    if (submission > batch->submissions)
-        drop_repeated_encoder(submission, submission - 1);
-    const struct job_blobs *blobs = &submission->prepared.blobs;
+    if (resolved > batch->jobs)
+        drop_repeated_encoder(resolved, resolved - 1);
     return spend(batch,
-                 strlen(submission->spec_json) + strlen(submission->warnings_json) +
-                     blobs->encoder.size + blobs->network.size,
+                 strlen(resolved->spec) + strlen(resolved->warnings) + resolved->encoder.size +
+                     resolved->start_network.size,
                  error);
 }
 
@@ -78,10 +77,7 @@ static bool note_point(struct trial_batch *batch, const char *spec, bool *repeat
                        struct error *error)
 {
     char fingerprint[FINGERPRINT_SIZE];
-    struct bytes values = {0};
-    fingerprint_add_text(&values, spec);
-    if (!fingerprint_finish(&values, fingerprint, error))
-        return false;
+    fingerprint_of(spec, strlen(spec), fingerprint);
     *repeated = json_object_get(batch->seen, fingerprint) != NULL;
     return !json_object_set_new(batch->seen, fingerprint, json_true()) || error_no_memory(error);
 }
@@ -92,14 +88,14 @@ static bool add_point(struct trial_batch *batch, const struct proposal *proposal
     size_t first = batch->trial_count;
     bool repeated;
     if (!add_trial(batch, proposal, 0, error) ||
-        !note_point(batch, batch->submissions[first].spec_json, &repeated, error))
+        !note_point(batch, batch->jobs[first].spec, &repeated, error))
         return false;
     /* Each contender of a comparison has its own full set of points. */
     if (repeated && sweep_kind(batch->spec) == SWEEP_SEARCH) {
-        submission_clear(&batch->submissions[--batch->trial_count]);
+        new_job_clear(&batch->jobs[--batch->trial_count]);
         return true;
     }
-    bool ok = check_fairness(batch, batch->submissions[first].spec_json, error);
+    bool ok = check_fairness(batch, batch->jobs[first].spec, error);
     for (int64_t seed = 1; ok && seed < proposal->seeds; seed++)
         ok = add_trial(batch, proposal, seed, error);
 
@@ -122,10 +118,10 @@ bool batch_prepare(struct trial_batch *batch, const GArray *proposals, struct er
         trials += proposal[i].seeds;
     batch->points = g_try_new0(struct sweep_point, proposals->len);
     batch->trials = g_try_new0(struct trial, trials);
-    batch->submissions = g_try_new0(struct submission, trials);
+    batch->jobs = g_try_new0(struct new_job, trials);
     batch->documents = json_array();
     batch->seen = json_object();
-    if (!batch->points || !batch->trials || !batch->submissions)
+    if (!batch->points || !batch->trials || !batch->jobs)
         return error_no_memory(error);
     for (size_t i = 0; i < proposals->len; i++) {
         if (!add_point(batch, &proposal[i], error)) {
@@ -141,26 +137,26 @@ void batch_clear(struct trial_batch *batch)
     for (size_t i = 0; i < batch->point_count; i++)
         free(batch->points[i].params);
     for (size_t i = 0; i < batch->trial_count; i++)
-        submission_clear(&batch->submissions[i]);
+        new_job_clear(&batch->jobs[i]);
     g_free(batch->points);
     g_free(batch->trials);
-    g_free(batch->submissions);
+    g_free(batch->jobs);
     json_decref(batch->documents);
     json_decref(batch->seen);
     json_decref(batch->first);
-    submitter_clear(&batch->submitter);
+    resolver_clear(&batch->resolver);
 }
 
 bool batch_insert(struct db *db, struct trial_batch *batch, const struct sweep *sweep,
                   struct error *error)
 {
     for (size_t i = 0; i < batch->trial_count; i++) {
-        struct submission *submission = &batch->submissions[i];
-        int64_t epochs = submission->prepared.length.epochs;
-        if (!submission_insert(db, submission, sweep->id,
-                               halving_hold(&batch->spec->halving, 0, epochs), error))
+        struct new_job *resolved = &batch->jobs[i];
+        int64_t epochs = resolved->length.epochs;
+        if (!store_insert_job(db, resolved, sweep->id,
+                              halving_hold(&batch->spec->halving, 0, epochs), error))
             return false;
-        batch->trials[i] = (struct trial){.job = submission->key, .planned_epochs = epochs};
+        batch->trials[i] = (struct trial){.job = resolved->key, .planned_epochs = epochs};
     }
     for (size_t i = 0; i < batch->point_count; i++) {
         batch->points[i].number = (int64_t)(sweep->point_count + i);

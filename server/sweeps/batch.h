@@ -1,22 +1,22 @@
 /* The trials of some proposals: all resolved and checked first, then stored in one transaction. */
 #pragma once
 
-#include "server/jobs/submission.h"
+#include "server/jobs/resolve/resolve.h"
 #include "server/sweeps/point.h"
 #include "server/sweeps/spec.h"
 
-/* Set `spec` and `submitter.jobs`, and zero the rest. */
+/* Set `spec` and the first members of `resolver`, and zero the rest. */
 struct trial_batch {
     const struct sweep_spec *spec;
-    struct submitter submitter;
+    struct resolver resolver;
     json_t *first;            /* the first trial's resolved spec */
     const char *loss_changer; /* a field that makes the losses incomparable, or NULL */
 
     struct sweep_point *points; /* the proposals, less a search's duplicates */
     struct trial *trials;
-    struct submission *submissions; /* one for each trial */
+    struct new_job *jobs; /* one for each trial */
     size_t point_count, trial_count, bytes;
-    json_t *documents; /* that the submissions borrow from */
+    json_t *documents; /* that the jobs borrow from */
     json_t *seen;      /* the points' fingerprints, as names */
 };
 

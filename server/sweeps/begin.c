@@ -8,7 +8,7 @@
 #include "server/sweeps/tuning.h"
 
 struct beginning {
-    const struct service *service;
+    const struct sweep_context *context;
     const struct idempotency *idempotency;
     struct sweep_spec spec;
     GArray *proposals;
@@ -21,11 +21,10 @@ struct beginning {
 /* The length of an epoch shows only once the job is resolved. */
 static bool propose_range_test(struct beginning *beginning, struct error *error)
 {
-    struct submission probe = {0};
-    bool resolved =
-        submission_prepare(&beginning->batch.submitter, beginning->spec.job, &probe, error);
-    int64_t steps_per_epoch = probe.prepared.length.steps_per_epoch;
-    submission_clear(&probe);
+    struct new_job probe = {0};
+    bool resolved = job_resolve(&beginning->batch.resolver, beginning->spec.job, &probe, error);
+    int64_t steps_per_epoch = probe.length.steps_per_epoch;
+    new_job_clear(&probe);
     if (!resolved)
         proposal_blame(&(struct proposal){0}, error);
     return resolved &&
@@ -118,25 +117,26 @@ static bool admit(struct db *db, void *context, struct error *error)
         return false;
     return *beginning->earlier_id ||
            (store_require_queue_room(db, (int64_t)beginning->batch.trial_count,
-                                     beginning->service->config->max_queue, error) &&
+                                     beginning->context->config->max_queue, error) &&
             store_insert_sweep(db, &beginning->sweep) &&
             batch_insert(db, &beginning->batch, &beginning->sweep, error) &&
             store_remember_key(db, beginning->idempotency, beginning->sweep.id));
 }
 
-bool sweep_begin(const struct service *service, json_t *request,
+bool sweep_begin(const struct sweep_context *context, json_t *request,
                  const struct idempotency *idempotency, char id[ID_SIZE], bool *is_new,
                  struct error *error)
 {
     struct beginning beginning = {
-        .service = service,
+        .context = context,
         .idempotency = idempotency,
         .proposals = proposals_new(),
-        .batch = {.spec = &beginning.spec, .submitter.jobs = service->jobs}};
+        .batch = {.spec = &beginning.spec,
+                  .resolver = {context->config, context->store, context->fits}}};
     bool ok = sweep_spec_read(&beginning.spec, request, error) && propose(&beginning, error) &&
               batch_prepare(&beginning.batch, beginning.proposals, error) &&
               choose_ranking(&beginning, error) && describe(&beginning, error) &&
-              store_write(service->store, admit, &beginning, error);
+              store_write(context->store, admit, &beginning, error);
     *is_new = !*beginning.earlier_id;
     g_strlcpy(id, *is_new ? beginning.sweep.id : beginning.earlier_id, ID_SIZE);
     sweep_clear(&beginning.sweep);

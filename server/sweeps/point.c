@@ -1,6 +1,6 @@
 #include "server/sweeps/point.h"
 
-#include "server/jobs/spec.h"
+#include "server/jobs/resolve/spec.h"
 #include "server/json/emit.h"
 
 #include <stdio.h>

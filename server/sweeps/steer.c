@@ -1,8 +1,5 @@
 #include "server/sweeps/steer.h"
 
-#include "server/base/wakeups.h"
-#include "server/jobs/jobs.h"
-
 static bool applies(const struct trial *trial, enum job_action action)
 {
     return trial->job && (action == ACTION_DELETE || trial->outcome == TRIAL_PENDING ||
@@ -37,12 +34,12 @@ static bool change_sweep(struct db *db, struct sweep *sweep, enum job_action act
     return store_update_sweep(db, sweep);
 }
 
-void sweep_announce(const struct service *service, const struct sweep *sweep,
+void sweep_announce(const struct sweep_context *context, const struct sweep *sweep,
                     enum job_action action)
 {
-    jobs_after_action(service->jobs, sweep->id, action);
+    queue_after_action(context->queue, sweep->id, action);
     for (int64_t i = 0; i < sweep->trial_count; i++)
-        wakeups_announce(service->wakeups, sweep->trials[i].job_id);
+        wakeups_announce(context->wakeups, sweep->trials[i].job_id);
 }
 
 struct steering {
@@ -62,13 +59,13 @@ static bool steer(struct db *db, void *context, struct error *error)
     return ok;
 }
 
-bool sweep_act(const struct service *service, const char *id, enum job_action action,
+bool sweep_act(const struct sweep_context *context, const char *id, enum job_action action,
                struct error *error)
 {
     struct steering steering = {.id = id, .action = action};
-    bool ok = store_write_freeing(service->store, steer, &steering, error);
+    bool ok = store_write_freeing(context->store, steer, &steering, error);
     if (ok)
-        sweep_announce(service, &steering.sweep, action);
+        sweep_announce(context, &steering.sweep, action);
     sweep_clear(&steering.sweep);
     return ok;
 }

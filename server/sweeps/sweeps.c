@@ -4,10 +4,10 @@
 #include "server/base/log.h"
 #include "server/base/thread.h"
 #include "server/base/wakeups.h"
-#include "server/jobs/jobs.h"
 #include "server/store/sweeps.h"
 #include "server/sweeps/advance.h"
 #include "server/sweeps/begin.h"
+#include "server/sweeps/steer.h"
 
 #include <glib.h>
 #include <pthread.h>
@@ -15,7 +15,7 @@
 static const double RETRY_SECONDS = 1;
 
 struct sweeps {
-    const struct service *service;
+    struct sweep_context context;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -49,23 +49,23 @@ static void start_watching(struct sweeps *sweeps, const char *id)
 }
 
 /* A closed round is announced too, so the next is looked at even if it has nothing to wait for. */
-static void look_at(const struct service *service, struct watch *watch)
+static void look_at(const struct sweep_context *context, struct watch *watch)
 {
     struct error error = {0};
-    watch->waiter.mark = wakeups_mark(service->wakeups);
-    struct db *db = store_read(service->store);
+    watch->waiter.mark = wakeups_mark(context->wakeups);
+    struct db *db = store_read(context->store);
     enum sweep_status status = store_sweep_status(db, watch->id);
     bool read = store_read_end(db, true, &error);
     if (read && status == SWEEP_OVER) {
         g_free(watch);
         return;
     }
-    bool ok = read && (status != SWEEP_DUE || sweep_advance(service, watch->id, &error));
+    bool ok = read && (status != SWEEP_DUE || sweep_advance(context, watch->id, &error));
     if (!ok && !watch->failing)
         log_warning("sweep %s is held until its round can be closed: %s", watch->id, error.detail);
     watch->failing = !ok;
     watch->waiter.deadline = ok ? INFINITY : clock_seconds() + RETRY_SECONDS;
-    wakeups_wait(service->wakeups, &watch->waiter);
+    wakeups_wait(context->wakeups, &watch->waiter);
 }
 
 /* NULL when it is time to stop. */
@@ -83,14 +83,14 @@ static void *run_watches(void *argument)
 {
     struct sweeps *sweeps = argument;
     for (struct watch *watch; (watch = next_woken(sweeps));)
-        look_at(sweeps->service, watch);
+        look_at(&sweeps->context, watch);
     return NULL;
 }
 
 static bool watch_unended(struct sweeps *sweeps, struct error *error)
 {
     struct texts ids = {0};
-    struct db *db = store_read(sweeps->service->store);
+    struct db *db = store_read(sweeps->context.store);
     bool ok = store_read_end(db, store_unended_sweeps(db, &ids), error);
     for (size_t i = 0; i < ids.count; i++)
         start_watching(sweeps, ids.items[i]);
@@ -98,10 +98,10 @@ static bool watch_unended(struct sweeps *sweeps, struct error *error)
     return ok;
 }
 
-struct sweeps *sweeps_start(const struct service *service, struct error *error)
+struct sweeps *sweeps_start(const struct sweep_context *context, struct error *error)
 {
     struct sweeps *sweeps = g_new0(struct sweeps, 1);
-    sweeps->service = service;
+    sweeps->context = *context;
     pthread_mutex_init(&sweeps->lock, NULL);
     pthread_cond_init(&sweeps->changed, NULL);
     if (watch_unended(sweeps, error) &&
@@ -136,10 +136,15 @@ bool sweeps_submit(struct sweeps *sweeps, json_t *request, const struct idempote
                    char id[ID_SIZE], struct error *error)
 {
     bool is_new;
-    if (!sweep_begin(sweeps->service, request, idempotency, id, &is_new, error))
+    if (!sweep_begin(&sweeps->context, request, idempotency, id, &is_new, error))
         return false;
     if (is_new)
         start_watching(sweeps, id);
-    jobs_wake(sweeps->service->jobs);
+    queue_wake(sweeps->context.queue);
     return true;
+}
+
+bool sweeps_act(struct sweeps *sweeps, const char *id, enum job_action action, struct error *error)
+{
+    return sweep_act(&sweeps->context, id, action, error);
 }

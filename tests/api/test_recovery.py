@@ -8,6 +8,8 @@ import sqlite3
 import threading
 import time
 
+import pytest
+
 from harness import Client, eventually
 from harness.samples import outcome, quadrants
 from harness.store import SOAK, assert_intact, read_only
@@ -150,3 +152,63 @@ def test_an_unreadable_checkpoint_costs_only_time(start_daemon):
         assert db.execute("UPDATE job_blobs SET data = substr(data, 1, 9999)").rowcount
     assert "started again" in daemon.start().wait(job)["warnings"][0]
     assert daemon.history(job) == daemon.history(daemon.train(**spec))
+
+
+def uses_of_model(daemon, job):
+    path = f"/v1/jobs/{job['id']}"
+    child = daemon.train(dataset="table", target="y", epochs=1, model={"from_job": job["id"]})
+    return [daemon.post(f"{path}/predict", {"rows": [{"a": 0.1, "b": 0.2}]}).expect(200),
+            daemon.post(f"{path}/evaluate", {"dataset": "table"}).expect(200),
+            daemon.post(f"{path}/curvature", {}).expect(200), daemon.history(child),
+            *(exported(daemon, job, kind) for kind in ("onnx", "safetensors"))]
+
+
+def exported(daemon, job, kind):
+    reply = daemon.get(f"/v1/jobs/{job['id']}/model", format=kind)
+    assert reply.status == 200
+    return reply.body
+
+
+@pytest.mark.parametrize("action", ["pause", "cancel"])
+def test_a_stopped_job_has_a_model_without_its_checkpoint(start_daemon, action):
+    daemon = start_daemon()
+    daemon.upload(quadrants(1000), name="table")
+    job = daemon.submit(**{**varied_job(3), "epochs": 100_000, "early_stopping": False})
+    eventually(lambda: daemon.job(job)["progress"]["step"])
+    daemon.post(f"/v1/jobs/{job['id']}/{action}").expect(200)
+    before = uses_of_model(daemon, job)
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.data_dir / "descentd.db")) as db, db:
+        assert db.execute("DELETE FROM job_blobs").rowcount
+    assert uses_of_model(daemon.start(), job) == before
+
+
+def test_a_killed_job_that_is_paused_in_the_queue_serves_its_last_checkpoint(start_daemon):
+    daemon = start_daemon("--workers", 1, "--checkpoint-seconds", 0.01)
+    daemon.upload(quadrants(1000), name="table")
+    endless = {**varied_job(3), "epochs": 100_000, "early_stopping": False}
+    job = daemon.submit(**endless)
+
+    def stored_step():
+        with read_only(daemon) as db:
+            return db.execute("SELECT step FROM jobs WHERE id = ?", [job["id"]]).fetchone()[0]
+
+    eventually(stored_step)
+    urgent = daemon.submit(**endless, priority=1)
+    daemon.kill()
+    step = stored_step()
+    daemon.start()
+    eventually(lambda: daemon.job(urgent)["state"] == "running")
+    assert daemon.get(f"/v1/jobs/{job['id']}/model").expect(409)["code"] == "no_model"
+    paused = daemon.post(f"/v1/jobs/{job['id']}/pause").expect(200)
+    assert (paused["state"], paused["progress"]["step"]) == ("paused", step)
+    daemon.post(f"/v1/jobs/{urgent['id']}/cancel").expect(200)
+    served = uses_of_model(daemon, job)
+
+    # With its time used up, it ends at once, with the model of the checkpoint that it restored.
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.data_dir / "descentd.db")) as db, db:
+        db.execute("UPDATE job_specs SET spec = json_set(spec, '$.time_limit', 1e-9)")
+    daemon.start().post(f"/v1/jobs/{job['id']}/resume").expect(200)
+    assert daemon.wait(job)["progress"]["step"] == step
+    assert uses_of_model(daemon, job) == served

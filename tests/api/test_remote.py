@@ -1,11 +1,14 @@
 """Workers on other machines, with Slurm's commands stood in for. tests/slurm/ has the real ones."""
 
+import os
+
 import pytest
 
-from harness import Client, binary, eventually
+from harness import Client, archive, binary, eventually
 from harness.daemon import free_port
 from harness.fake_slurm import FakeSlurm
 from harness.samples import outcome, quadrants
+from harness.store import stored_model
 from harness.sweeps import run_sweep, start_sweep, wait_for_sweep, without_ids
 
 TOKEN = "the-daemons-own-token"
@@ -79,6 +82,7 @@ def test_a_worker_rides_out_a_restart_and_yields_to_a_later_one(remote, slurm, l
             eventually(lambda: step_of(remote, job) > seen)
             job = remote.post(f"/v1/jobs/{job['id']}/pause").expect(200)
     assert (job["state"], job["node"]) == ("paused", "n2")
+    remote.post(f"/v1/jobs/{job['id']}/predict", {"rows": [{"a": 1, "b": 1}]}).expect(200)
 
     steps, twin = job["progress"]["step"], local.submit(**LONG)
     eventually(lambda: step_of(local, twin) >= steps)
@@ -92,8 +96,8 @@ def test_a_credential_is_good_for_its_own_work_only(remote, slurm):
     ticket = Client(remote.url, slurm.environment(1)["DESCENTD_WORK_TOKEN"])
 
     def claim():
-        grant = ticket.post("/v1/work/claim", version=version, node="n").body
-        return Client(remote.url, grant[24:88].decode()), grant[89:154].rstrip(b"\0").decode()
+        assigned = archive.texts_of(ticket.post("/v1/work/claim", version=version, node="n").body)
+        return Client(remote.url, assigned["credential"]), assigned["dataset"]
 
     (stale, digest), (current, _) = claim(), claim()
     assert current.get(f"/v1/work/datasets/{digest}").status == 200
@@ -106,6 +110,47 @@ def test_a_credential_is_good_for_its_own_work_only(remote, slurm):
         client.get(f"/v1/work/datasets/{digest}").expect(401)
     for client in current, ticket:
         client.get("/v1/jobs").expect(401)
+
+
+def test_a_reported_model_must_fit_the_job(remote, slurm, local):
+    job = remote.submit(**JOB)
+    version = remote.get("/openapi.json").json["info"]["version"]
+    ticket = Client(remote.url, slurm.environment(1)["DESCENTD_WORK_TOKEN"])
+    assigned = archive.texts_of(ticket.post("/v1/work/claim", version=version, node="n").body)
+
+    def send(**parts):
+        return Client(remote.url, assigned["credential"]).post(
+            "/v1/work/report", archive.report(range(1, 3), 4, **parts))
+
+    renamed = local.upload(TABLE.replace("a,b,y", "c,d,y"))
+    fitting, *others = [stored_model(local, local.train(**{**JOB, **change}))
+                        for change in ({}, {"model": {"hidden": [3]}}, {"dataset": renamed})]
+    for model in *others, fitting[:-1]:
+        assert send(state=archive.SUCCEEDED, model=model).expect(422)["code"] == "wrong_model"
+        assert send(checkpoint=b"x", model=model).expect(422)["code"] == "wrong_model"
+    send(checkpoint=b"x").expect(400)
+    send(state=archive.SUCCEEDED, model=fitting).expect(200)
+    remote.post(f"/v1/jobs/{job['id']}/predict", {"rows": [{"a": 1, "b": 1}]}).expect(200)
+
+
+def test_a_node_fetches_a_damaged_copy_again_and_drops_an_old_one(remote, slurm, local):
+    remote.submit(**JOB)
+    slurm.work(1)
+    copy, = slurm.folder.glob("cache/descentd/datasets/*")
+    data = bytearray(copy.read_bytes())
+    data[len(data) // 4] ^= 1
+    copy.write_bytes(data)
+    earlier_format = copy.with_suffix(".dataset")
+    earlier_format.write_bytes(b"never read")
+    os.utime(earlier_format, (0, 0))
+
+    job = remote.submit(**JOB)
+    slurm.work(2)
+    assert remote.job(job)["error"]["code"] == "cache_failed"
+    remote.post(f"/v1/jobs/{job['id']}/resume").expect(200)
+    slurm.work(3)
+    assert outcome(remote, job) == outcome(local, local.submit(**JOB))
+    assert not earlier_format.exists()
 
 
 def test_cancelling_reaches_scancel(remote, slurm):

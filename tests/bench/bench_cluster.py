@@ -6,13 +6,13 @@ Each reports like a real job of its workload: every second, with a checkpoint ev
 import asyncio
 import multiprocessing
 import random
-import struct
 import tempfile
 import time
 
-from harness import Client, Daemon, eventually
+from harness import Client, Daemon, archive, eventually
 from harness.fake_slurm import FakeSlurm
 from harness.samples import quadrants
+from harness.store import stored_model
 from report import print_table
 from wrk import load
 
@@ -21,25 +21,14 @@ PACES = {"image": (128, 13, 2_820_000), "tabular": (512, 160, 80_000)}
 RUNS = [("image", 200), ("image", 800), ("tabular", 100), ("tabular", 200)]
 CHECKPOINT_SECONDS = 30
 SECONDS = 8
-RUNNING = 1
 
 
-def sized(data):
-    return struct.pack("q", len(data)) + data
-
-
-def report_of(pace, second, checkpoints):
-    """The layout of server/remote/wire.c."""
+def report_of(pace, second, model):
+    """With a checkpoint, if there is a model to go with it."""
     epoch_steps, epoch_rate, checkpoint_bytes = pace
-    before, after = second * epoch_rate, (second + 1) * epoch_rate
-    epochs = [struct.pack("2q6d", epoch, epoch * epoch_steps, *[0.5] * 6)
-              for epoch in range(before + 1, after + 1)]
-    head = struct.pack("4qd2q6qd", 64 * epoch_steps, 64, before * epoch_steps, before, second,
-                       RUNNING, 0, 0, after * epoch_steps, 10**9, after, 10**6, 0, 0.5)
-    head += epochs[-1] + struct.pack("d16s8s", second + 1, b"avx512", b"fp32")
-    parts = [struct.pack("3f", 0.5, 0.001, 1) * epoch_steps * epoch_rate, b"".join(epochs),
-             bytes(checkpoint_bytes * checkpoints)]
-    return head + b"".join(map(sized, parts + [b""] * 4))
+    epochs = range(second * epoch_rate + 1, (second + 1) * epoch_rate + 1)
+    return archive.report(epochs, epoch_steps, model=model,
+                          checkpoint=bytes(checkpoint_bytes if model else 0))
 
 
 async def simulate(address, credential, reports):
@@ -58,8 +47,8 @@ async def simulate(address, credential, reports):
     return len(reports)
 
 
-def simulate_all(address, credentials, pace):
-    made = [[report_of(pace, second, checkpoints) for checkpoints in (False, True)]
+def simulate_all(address, credentials, pace, model):
+    made = [[report_of(pace, second, sent) for sent in (b"", model)]
             for second in range(SECONDS)]
 
     def reports(worker):
@@ -73,17 +62,24 @@ def simulate_all(address, credentials, pace):
 
 
 def measure(workload, workers, folder):
+    # A model is about a quarter of its checkpoint, and each hidden unit has 20 bytes of it.
+    spec = {"target": "y", "preset": "plain", "model": {"hidden": [PACES[workload][2] // 80]}}
+    with Daemon() as local:
+        trained = local.train(dataset=local.upload(quadrants(100)), epochs=1, **spec)
+        model = stored_model(local, trained)
     slurm = FakeSlurm(folder)
     with Daemon("--slurm-max-jobs", workers, env=slurm.env) as daemon:
         dataset = daemon.upload(quadrants(100))
-        jobs = [daemon.submit(dataset=dataset, target="y") for _ in range(workers)]
+        jobs = [daemon.submit(dataset=dataset, **spec) for _ in range(workers)]
         eventually(lambda: slurm.count == workers)
         version = daemon.get("/openapi.json").json["info"]["version"]
         tickets = (slurm.environment(n + 1)["DESCENTD_WORK_TOKEN"] for n in range(workers))
-        credentials = [Client(daemon.url, ticket).post("/v1/work/claim", version=version, node="n")
-                       .body[24:88].decode() for ticket in tickets]
+        claims = (Client(daemon.url, ticket).post("/v1/work/claim", version=version, node="n")
+                  for ticket in tickets)
+        credentials = [archive.texts_of(claim.body)["credential"] for claim in claims]
         with multiprocessing.Pool(1) as pool:
-            stored = pool.apply_async(simulate_all, (daemon.address, credentials, PACES[workload]))
+            stored = pool.apply_async(simulate_all,
+                                      (daemon.address, credentials, PACES[workload], model))
             polls = load(f"{daemon.url}/v1/jobs/{jobs[0]['id']}", connections=4, seconds=SECONDS)
             rate = stored.get() / SECONDS
     return [workload, workers, rate, polls.per_second, polls.p99_ms]

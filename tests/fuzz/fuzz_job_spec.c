@@ -1,12 +1,12 @@
 /* Any document is refused, or resolves to a spec that resolves to itself and to the same encoder.
  */
-#include "server/jobs/plan.h"
-#include "server/json/emit.h"
+#include "server/formats/dataset.h"
+#include "server/jobs/attempt/plan.h"
+#include "server/jobs/resolve/resolve.h"
 #include "server/json/read.h"
 #include "tests/unit/core/memory_table.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -22,59 +22,57 @@ static const struct memory_column columns[] = {
     {0},
 };
 
-static void encode(const struct job_spec *spec, const struct job_data *data,
-                   const struct prepared_job *job)
+static void encode(const struct new_job *job, const struct job_spec *spec,
+                   const struct table *table)
 {
     struct error error;
     struct job_plan plan;
+    struct dataset dataset = {.table = *table};
+    const struct assignment assignment = {
+        .spec = {.data = (unsigned char *)job->spec, .size = strlen(job->spec)},
+        .encoder = job->encoder,
+        .start_network = job->start_network,
+        .datasets = {&dataset, spec->validation.dataset ? &dataset : NULL}};
     struct feature_cache *features = feature_cache_new();
-    if (job_plan_open(features, spec, data, &job->blobs, &plan, &error))
-        assert(plan.run.train.rows == job->training_rows &&
-               shape_equal(&plan.run.shape, &job->shape));
-    job_plan_close(features, &plan);
+    if (job_plan_open(&plan, features, &assignment, NULL, &error)) {
+        const struct architecture shape = job_architecture(spec, plan.encoder);
+        assert(plan.run.train.rows == job->training_rows && shape_equal(&plan.run.shape, &shape) &&
+               shape_parameters(&shape) == job->parameters);
+    }
+    job_plan_close(&plan, features);
     feature_cache_free(features);
 }
 
-/* The resolved spec as JSON, or NULL if the job is refused. */
-static char *resolve(const char *text, size_t size, const struct table *table,
-                     struct prepared_job *job)
+static bool resolve(const char *text, size_t size, const struct table *table, struct new_job *job)
 {
-    static const struct job_limits limits = {.parameters = 1 << 20, .steps = 1 << 30, .threads = 2};
+    static const struct config config = {
+        .max_parameters = 1 << 20, .max_steps = 1 << 30, .cores = 2};
+    const struct resolver resolver = {.config = &config, .fits = fit_cache_new()};
     struct error error;
-    struct job_spec spec;
-    struct bytes resolved = {0};
-    struct fit_cache *fits = fit_cache_new();
+    struct job_spec spec = {0};
     json_t *document = document_parse(text, size, DOCUMENT_MAX_DEPTH, &error);
-    job_spec_unset(&spec);
-    bool ok = document && fields_read(job_fields, &spec, document, "", &error) && !spec.from_job;
-    struct job_data data = {table, spec.validation.dataset ? table : NULL};
-    ok = ok && job_prepare(fits, &spec, &data, NULL, &limits, job, &error);
-    if (ok) {
-        encode(&spec, &data, job);
-        emit_object(&resolved, NULL);
-        emit_fields(&resolved, job_fields, &spec);
-        emit_object_end(&resolved);
-    }
+    bool ok = document && job_spec_read(&spec, document, &error) && !spec.from_job &&
+              job_resolve_spec(&resolver, &spec, table, spec.validation.dataset ? table : NULL,
+                               NULL, job, &error);
+    if (ok)
+        encode(job, &spec, table);
     job_spec_clear(&spec);
     json_decref(document);
-    fit_cache_free(fits);
-    return ok ? emit_finish(&resolved) : NULL;
+    fit_cache_free(resolver.fits);
+    return ok;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct table *table = memory_table_new(columns, 9);
-    struct prepared_job job = {0}, again = {0};
-    char *first = resolve((const char *)data, size, table, &job);
-    if (first) {
-        char *second = resolve(first, strlen(first), table, &again);
-        assert(second && strcmp(first, second) == 0);
-        assert(strcmp(job.features_key, again.features_key) == 0);
-        free(second);
+    struct new_job job = {0}, again = {0};
+    if (resolve((const char *)data, size, table, &job)) {
+        bool resolved = resolve(job.spec, strlen(job.spec), table, &again);
+        assert(resolved && strcmp(job.spec, again.spec) == 0);
+        assert(strcmp(job.footprint.features_key, again.footprint.features_key) == 0);
     }
-    free(first);
-    prepared_job_clear(&job);
-    prepared_job_clear(&again);
+    new_job_clear(&job);
+    new_job_clear(&again);
     memory_table_free(table);
     return 0;
 }

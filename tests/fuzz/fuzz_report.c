@@ -1,5 +1,5 @@
 /* Reads a remote worker's report. Whatever is accepted must read the same when it is sent on. */
-#include "server/remote/wire.h"
+#include "server/executors/remote/wire.h"
 
 #include <stdlib.h>
 
@@ -7,17 +7,24 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    /* The input is the tensors alone, as no mutation would get past the checksum. */
+    struct bytes message = {0}, again = {0};
+    struct archive archive = archive_create(&message);
+    if (size)
+        bytes_put(&message, data, size);
+    archive_finish(&archive);
+
     struct error error;
-    struct received_report first, second = {0};
-    struct bytes again = {0};
-    if (wire_get_report((struct cursor){data, size, false}, &first, &error)) {
-        wire_put_report(&again, &first.report);
-        if (wire_get_report((struct cursor){again.data, again.size, false}, &second, &error) &&
-            second.report.progress.run.step != first.report.progress.run.step)
+    struct report first, second = {0};
+    if (wire_get_report(cursor_of(&message), &first, &error)) {
+        wire_put_report(&again, &first);
+        if (wire_get_report(cursor_of(&again), &second, &error) &&
+            second.progress.run.step != first.progress.run.step)
             abort();
     }
-    received_report_clear(&first);
-    received_report_clear(&second);
-    free(again.data);
+    report_clear(&first);
+    report_clear(&second);
+    bytes_clear(&message);
+    bytes_clear(&again);
     return 0;
 }

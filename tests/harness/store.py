@@ -21,3 +21,10 @@ def assert_intact(daemon):
 
 def stored_bytes(daemon, pattern="*"):
     return sum(path.stat().st_size for path in daemon.data_dir.glob(pattern))
+
+
+def stored_model(daemon, job):
+    with read_only(daemon) as db:
+        return b"".join(data for data, in db.execute(
+            "SELECT data FROM model_parts JOIN models ON models.key = model "
+            "JOIN jobs ON jobs.key = job WHERE id = ? ORDER BY part", [job["id"]]))

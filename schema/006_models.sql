@@ -1,0 +1,22 @@
+-- What a job would serve now. It commits with each checkpoint and with success, and needs neither
+-- the checkpoint nor the job's row of `encoders`. Kind 2 of `job_blobs` is no longer written.
+CREATE TABLE models (
+    key INTEGER PRIMARY KEY,
+    job INTEGER UNIQUE REFERENCES jobs (key) ON DELETE CASCADE,
+    dataset TEXT NOT NULL REFERENCES datasets (id) -- whose description says how to read new rows
+) STRICT;
+
+CREATE INDEX models_by_dataset ON models (dataset);
+
+-- In order, the parts are one archive of the encoder and the network (core/model/model.h).
+CREATE TABLE model_parts (
+    model INTEGER NOT NULL REFERENCES models (key) ON DELETE CASCADE,
+    part INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (model, part)
+) STRICT;
+
+-- Workers of an earlier version can't report to this one. Without their bundles they are turned
+-- away, and their jobs are handed out again. From here on, `bundle_jobs.progress` is an archive.
+DELETE FROM bundle_jobs;
+DELETE FROM bundles;

@@ -1,0 +1,291 @@
+#include "server/jobs/attempt/attempt.h"
+
+#include "core/base/numbers.h"
+#include "core/model/model.h"
+#include "server/base/clock.h"
+#include "server/jobs/attempt/checkpoint.h"
+#include "server/json/emit.h"
+
+#include <glib.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+static const double SLICE_SECONDS = 0.01;
+/* Checkpoints of a large network are spaced out to this many times what it takes to copy one. */
+static const double CHECKPOINT_SPACING = 200;
+enum { MAX_SLICE_STEPS = 1 << 14, MAX_UNSENT_BYTES = 4 << 20 };
+
+struct attempt {
+    const struct executor *executor;
+    struct assignment *assignment;
+    struct job_plan plan;
+    struct run *run;
+    struct trend trend;
+    struct job_progress progress;
+    struct report filling, sent;    /* training fills one while the other is stored */
+    struct bytes checkpoint, model; /* that `sent` borrows */
+    size_t slice_steps;
+    double report_due, checkpoint_due, checkpoint_interval;
+    struct error error;
+};
+
+static void begin_report(struct attempt *attempt)
+{
+    const struct run_plan *run = &attempt->plan.run;
+    struct report *report = &attempt->filling;
+    report->rows = (int64_t)run->train.rows;
+    report->batch_rows = (int64_t)training_batch_rows(&run->training, run->train.rows);
+    report->after_step = attempt->progress.run.step;
+    report->after_epoch = attempt->progress.run.epoch;
+    report->seconds_before = attempt->progress.seconds;
+    attempt->report_due = attempt->progress.seconds + attempt->executor->report_seconds;
+}
+
+static bool start_afresh(struct attempt *attempt)
+{
+    return (attempt->run = run_new(&attempt->plan.run, &attempt->error)) &&
+           trend_start(&attempt->trend, &attempt->plan.run, &attempt->error);
+}
+
+/* The run is a function of its spec, so a checkpoint that can't be read costs nothing but time. */
+static bool start_from(struct attempt *attempt, const struct bytes *checkpoint)
+{
+    struct texts *warnings = &attempt->filling.warnings;
+    if (!start_afresh(attempt))
+        return false;
+    if (!checkpoint->size ||
+        checkpoint_restore(attempt->run, &attempt->trend, checkpoint, warnings, &attempt->error))
+        return true;
+    if (attempt->error.kind == ERROR_NO_MEMORY)
+        return false;
+    run_free(attempt->run);
+    attempt->assignment->seconds = 0;
+    attempt->assignment->after_crash = true;
+    return start_afresh(attempt) &&
+           (texts_add(warnings,
+                      "The job's checkpoint could not be read, so it started again from step 1.") ||
+            error_no_memory(&attempt->error));
+}
+
+static bool set_up(struct attempt *attempt)
+{
+    const struct executor *executor = attempt->executor;
+    struct assignment *assignment = attempt->assignment;
+    struct error *error = &attempt->error;
+    struct texts *warnings = &attempt->filling.warnings;
+    bool ok = job_plan_open(&attempt->plan, executor->features, assignment, executor->stop, error);
+    attempt->plan.run.max_threads = executor->max_threads;
+    /* Only the checkpoint is still needed, and the run is about to take its own memory. */
+    struct bytes checkpoint = assignment->checkpoint;
+    assignment->checkpoint = (struct bytes){0};
+    assignment_clear(assignment);
+    ok = ok && start_from(attempt, &checkpoint);
+    bytes_clear(&checkpoint);
+    if (!ok)
+        return false;
+
+    struct job_progress *progress = &attempt->progress;
+    *progress =
+        (struct job_progress){.run = run_progress(attempt->run), .seconds = assignment->seconds};
+    snprintf(progress->kernel, sizeof progress->kernel, "%s", run_kernel(attempt->run));
+    snprintf(progress->precision, sizeof progress->precision, "%s",
+             precision_names[run_precision(attempt->run)]);
+    attempt->slice_steps = 1;
+    attempt->checkpoint_interval = assignment->after_crash ? 0 : assignment->checkpoint_seconds;
+    attempt->checkpoint_due = assignment->seconds + attempt->checkpoint_interval;
+    begin_report(attempt);
+    return run_precision(attempt->run) == attempt->plan.run.training.precision ||
+           texts_add(warnings, "The %s kernels have no bf16 on this CPU, so the job runs in fp32.",
+                     progress->kernel) ||
+           error_no_memory(error);
+}
+
+static bool train_slice(struct attempt *attempt)
+{
+    struct job_progress *progress = &attempt->progress;
+    struct report *report = &attempt->filling;
+    size_t steps = attempt->slice_steps, epoch_steps = progress->run.steps / progress->run.epochs;
+    if (attempt->assignment->hold_epoch)
+        steps = min_size(steps, attempt->assignment->hold_epoch * epoch_steps - progress->run.step);
+    struct run_slice slice = {
+        .max_steps = steps,
+        .max_epochs = steps / epoch_steps + 2,
+        .threads = attempt->executor->on_progress(attempt->executor->context, progress),
+        .stop = attempt->executor->stop,
+    };
+    slice.steps = bytes_extend(&report->steps, slice.max_steps * sizeof *slice.steps);
+    slice.epochs = bytes_extend(&report->epochs, slice.max_epochs * sizeof *slice.epochs);
+    if (!slice.steps || !slice.epochs)
+        return error_no_memory(&attempt->error);
+
+    double start = clock_seconds();
+    run_advance(attempt->run, &slice);
+    double taken = clock_seconds() - start;
+    report->steps.size -= (slice.max_steps - slice.step_count) * sizeof *slice.steps;
+    report->epochs.size -= (slice.max_epochs - slice.epoch_count) * sizeof *slice.epochs;
+    for (size_t i = 0; i < slice.epoch_count; i++)
+        trend_add(&attempt->trend, &slice.epochs[i]);
+    progress->run = run_progress(attempt->run);
+    progress->seconds += taken;
+    attempt->slice_steps =
+        (size_t)fmin(MAX_SLICE_STEPS, fmax(1, (double)steps * fmin(4, SLICE_SECONDS / taken)));
+    return true;
+}
+
+static enum job_state next_state(const struct attempt *attempt)
+{
+    const struct job_progress *progress = &attempt->progress;
+    if (progress->run.status == RUN_DIVERGED)
+        return JOB_FAILED;
+    if (progress->run.status != RUN_GOING || progress->seconds >= attempt->plan.time_limit_seconds)
+        return JOB_SUCCEEDED;
+    if (attempt->assignment->hold_epoch && progress->run.epoch >= attempt->assignment->hold_epoch)
+        return JOB_PAUSED;
+    return *attempt->executor->stop ? JOB_QUEUED : JOB_RUNNING;
+}
+
+static char *diagnosis_json(const struct attempt *attempt)
+{
+    struct finding findings[FAULT_COUNT];
+    size_t count = trend_diagnose(&attempt->trend, attempt->progress.run.status, findings);
+    struct bytes out = {0};
+    emit_array(&out, NULL);
+    for (size_t i = 0; i < count; i++) {
+        emit_object(&out, NULL);
+        emit_text(&out, "kind", fault_names[findings[i].fault]);
+        emit_integer(&out, "since_epoch", findings[i].since_epoch);
+        emit_text(&out, "evidence", findings[i].evidence);
+        emit_text(&out, "advice", findings[i].advice);
+        emit_object_end(&out);
+    }
+    emit_array_end(&out);
+    return emit_finish(&out);
+}
+
+static bool add_model(struct attempt *attempt)
+{
+    struct network *network = run_network(attempt->run, &attempt->error);
+    if (!network)
+        return false;
+    model_save(&(struct model){attempt->plan.encoder, network}, &attempt->model);
+    network_free(network);
+    attempt->sent.model = cursor_of(&attempt->model);
+    return !attempt->model.failed || error_no_memory(&attempt->error);
+}
+
+/* The model goes with it, so a job that stops at this checkpoint can serve. */
+static bool add_checkpoint(struct attempt *attempt)
+{
+    double start = clock_seconds();
+    if (!add_model(attempt))
+        return false;
+    checkpoint_save(attempt->run, &attempt->trend, &attempt->checkpoint);
+    attempt->sent.checkpoint = cursor_of(&attempt->checkpoint);
+    double usual = attempt->assignment->checkpoint_seconds;
+    double spaced = fmax(usual, fmin(10 * usual, CHECKPOINT_SPACING * (clock_seconds() - start)));
+    attempt->checkpoint_interval = fmin(spaced, 2 * attempt->checkpoint_interval + SLICE_SECONDS);
+    attempt->checkpoint_due = attempt->progress.seconds + attempt->checkpoint_interval;
+    return !attempt->checkpoint.failed || error_no_memory(&attempt->error);
+}
+
+static bool warn_of_time_limit(struct attempt *attempt)
+{
+    const struct run_progress *run = &attempt->progress.run;
+    return run->status != RUN_GOING ||
+           texts_add(&attempt->sent.warnings,
+                     "The time limit ended the job after step %" PRId64 " of %" PRId64 ".",
+                     run->step, run->steps) ||
+           error_no_memory(&attempt->error);
+}
+
+static void add_divergence(struct attempt *attempt)
+{
+    attempt->sent.error_code = g_strdup("diverged");
+    attempt->sent.error_detail = g_strdup_printf(
+        "the loss blew up at step %" PRId64
+        "; lower optimizer.learning_rate from %g, set optimizer.clip_norm, or scale the inputs",
+        attempt->progress.run.step, attempt->plan.run.training.optimizer.learning_rate);
+}
+
+static void clear_sent(struct attempt *attempt)
+{
+    report_clear(&attempt->sent);
+    bytes_clear(&attempt->checkpoint);
+    bytes_clear(&attempt->model);
+}
+
+/* Sends what has been filled. The report before it must have been awaited. */
+static bool send(struct attempt *attempt, enum job_state next)
+{
+    clear_sent(attempt);
+    attempt->sent = attempt->filling;
+    attempt->filling = (struct report){0};
+    begin_report(attempt);
+
+    struct report *report = &attempt->sent;
+    report->progress = attempt->progress;
+    report->diagnosis = diagnosis_json(attempt);
+    report->next = next;
+    bool ok = true;
+    if (next == JOB_FAILED)
+        add_divergence(attempt);
+    else if (next == JOB_SUCCEEDED)
+        ok = add_model(attempt) && warn_of_time_limit(attempt);
+    else if (next != JOB_RUNNING || attempt->progress.seconds >= attempt->checkpoint_due)
+        ok = add_checkpoint(attempt);
+    if (ok)
+        attempt->executor->send(attempt->executor->context, report);
+    return ok;
+}
+
+/* Training waits for the store only when too much has piled up. */
+static bool is_report_due(const struct attempt *attempt)
+{
+    return attempt->filling.steps.size + attempt->filling.epochs.size > MAX_UNSENT_BYTES ||
+           (attempt->progress.seconds >= fmin(attempt->report_due, attempt->checkpoint_due) &&
+            attempt->executor->is_ready(attempt->executor->context));
+}
+
+static bool train_to_end(struct attempt *attempt)
+{
+    const struct executor *executor = attempt->executor;
+    for (;;) {
+        bool ok = next_state(attempt) != JOB_RUNNING || train_slice(attempt);
+        enum job_state next = next_state(attempt);
+        if (ok && next == JOB_RUNNING && !is_report_due(attempt))
+            continue;
+        executor->on_progress(executor->context, &attempt->progress);
+        if (!executor->await(executor->context))
+            return false;
+        if (!ok || !send(attempt, next))
+            return attempt_fail(&attempt->error, executor);
+        if (next != JOB_RUNNING)
+            return executor->await(executor->context);
+    }
+}
+
+bool attempt_run(struct assignment *assignment, const struct executor *executor)
+{
+    struct attempt attempt = {.executor = executor, .assignment = assignment};
+    bool stored =
+        set_up(&attempt) ? train_to_end(&attempt) : attempt_fail(&attempt.error, executor);
+    report_clear(&attempt.filling);
+    clear_sent(&attempt);
+    run_free(attempt.run);
+    job_plan_close(&attempt.plan, executor->features);
+    return stored;
+}
+
+/* Unless the fault is the job's own, it keeps its checkpoint and can be resumed. */
+bool attempt_fail(const struct error *cause, const struct executor *executor)
+{
+    struct report report = {.next = JOB_QUEUED};
+    if (cause->kind != ERROR_BUSY || !*executor->stop)
+        report = (struct report){.next = cause->kind == ERROR_INVALID ? JOB_FAILED : JOB_PAUSED,
+                                 .error_code = g_strdup(cause->code),
+                                 .error_detail = g_strdup(cause->detail)};
+    executor->send(executor->context, &report);
+    bool stored = executor->await(executor->context);
+    report_clear(&report);
+    return stored;
+}

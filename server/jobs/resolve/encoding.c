@@ -1,0 +1,457 @@
+#include "server/jobs/resolve/encoding.h"
+
+#include "core/base/nearest.h"
+#include "core/data/column_index.h"
+#include "core/data/fit.h"
+#include "core/data/mention.h"
+#include "core/train/recipe.h"
+#include "server/formats/text.h"
+
+#include <glib.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#define DEFAULT_FRACTION 0.1
+
+/* A longer list would swamp the spec, which gives the same features again without it. */
+enum { MAX_FEATURES_SHOWN = 256 };
+enum { CACHED_FITS = 16 };
+
+enum column_role { ROLE_NONE, ROLE_TARGET, ROLE_WEIGHT, ROLE_IGNORED, ROLE_FEATURE };
+
+struct encoding_state {
+    struct job_spec *spec;
+    struct job_data *data;
+    const struct table *table;
+    struct new_job *job;
+    struct texts *warnings;
+
+    struct column_index index;
+    struct column_list inputs, targets;
+    enum column_role *roles; /* this and the next are by place in the table */
+    bool *categorical;
+};
+
+/* All that resolving learns by reading the rows. */
+struct cached_fit {
+    char key[FINGERPRINT_SIZE];
+    uint64_t last_use;
+    struct bytes encoder;
+    struct texts warnings;
+    size_t training_rows, validation_rows;
+};
+
+struct fit_cache {
+    pthread_mutex_t lock;
+    uint64_t uses;
+    struct cached_fit entries[CACHED_FITS];
+};
+
+static bool refuse_name(const struct table *table, const char *name, const char *pointer,
+                        struct error *error)
+{
+    struct nearest nearest = {.typed = name};
+    struct mention all = {0};
+    for (size_t i = 0; i < table->column_count; i++) {
+        nearest_offer(&nearest, table->columns[i].name);
+        mention_add(&all, table->columns[i].name);
+    }
+    if (nearest.best)
+        return error_at(error, pointer,
+                        "the data set has no column \"%.200s\"; did you mean \"%s\"?", name,
+                        nearest.best);
+    return error_at(error, pointer, "the data set has no column \"%.200s\"; it has %s", name,
+                    mention_text(&all));
+}
+
+static bool find_column(const struct encoding_state *state, const char *name, const char *pointer,
+                        size_t *place, struct error *error)
+{
+    char *key = column_key(name);
+    if (!key)
+        return error_no_memory(error);
+    *place = column_index_find(&state->index, key);
+    free(key);
+    return *place != NO_COLUMN || refuse_name(state->table, name, pointer, error);
+}
+
+/* Gives the named columns a role, and appends them to `list` if there is one. An ignored column
+ * takes no later role, and ignoring one that already has a role changes nothing. */
+static bool assign(struct encoding_state *state, const struct texts *names, enum column_role role,
+                   const char *pointer, struct column_list *list, struct error *error)
+{
+    static const char *const taken[] = {[ROLE_TARGET] = "a target",
+                                        [ROLE_WEIGHT] = "the row weights",
+                                        [ROLE_FEATURE] = "a feature"};
+    for (size_t i = 0; i < names->count; i++) {
+        size_t place = 0;
+        if (!find_column(state, names->items[i], pointer, &place, error))
+            return false;
+        enum column_role held = state->roles[place];
+        if (held && held != ROLE_IGNORED && role != ROLE_IGNORED)
+            return error_at(error, pointer, "the column \"%s\" is already %s; name it only once",
+                            names->items[i], taken[held]);
+        if (held)
+            continue;
+        state->roles[place] = role;
+        if (list)
+            list->items[list->count++] = place;
+    }
+    return true;
+}
+
+/* The inputs are `features` in the order named, or else every column that has no other role. */
+static bool choose_columns(struct encoding_state *state, struct error *error)
+{
+    const struct job_spec *spec = state->spec;
+    struct texts weights = {&(char *){spec->row_weights}, spec->row_weights != NULL};
+    if (!assign(state, &spec->target, ROLE_TARGET, "/target", &state->targets, error) ||
+        !assign(state, &weights, ROLE_WEIGHT, "/row_weights", NULL, error) ||
+        !assign(state, &spec->ignore, ROLE_IGNORED, "/ignore", NULL, error) ||
+        !assign(state, &spec->features, ROLE_FEATURE, "/features", &state->inputs, error))
+        return false;
+    for (size_t i = 0; !spec->features.count && i < state->table->column_count; i++)
+        if (!state->roles[i])
+            state->inputs.items[state->inputs.count++] = i;
+    for (size_t i = 0; i < spec->categorical.count; i++) {
+        size_t place = 0;
+        if (!find_column(state, spec->categorical.items[i], "/categorical", &place, error))
+            return false;
+        state->categorical[place] = true;
+    }
+    return true;
+}
+
+/* Writes the encoder's targets and features into the spec, as the data spells them. */
+static bool show_columns(struct job_spec *spec, const struct encoder *encoder, struct error *error)
+{
+    bool ok = true;
+    texts_clear(&spec->target);
+    for (size_t i = 0; ok && i < encoder->target_count; i++)
+        ok = texts_add(&spec->target, "%s", encoder->targets[i].name);
+    if (encoder->column_count <= MAX_FEATURES_SHOWN) {
+        texts_clear(&spec->features);
+        for (size_t i = 0; ok && i < encoder->column_count; i++)
+            ok = texts_add(&spec->features, "%s", encoder->columns[i].name);
+    }
+    return ok || error_no_memory(error);
+}
+
+static bool resolve_validation(struct job_spec *spec, size_t rows, struct error *error)
+{
+    struct validation *validation = &spec->validation;
+    if (validation->dataset)
+        return (isnan(validation->fraction) && validation->seed == UNSET) ||
+               error_at(error, "/validation",
+                        "name either a `dataset` to validate on, or a `fraction` and `seed`");
+    double fraction = spec->preset == PRESET_AUTO ? recipe_validation_fraction(rows) : 0;
+    integer_default(&validation->enabled, fraction > 0);
+    if (validation->enabled) {
+        number_default(&validation->fraction, fraction ? fraction : DEFAULT_FRACTION);
+        integer_default(&validation->seed, 0);
+    }
+    return true;
+}
+
+static bool count_rows(struct encoding_state *state, struct error *error)
+{
+    struct training_data counts;
+    if (!training_data_count(&counts, &state->data->source, state->warnings, error))
+        return false;
+    state->job->training_rows = counts.train.rows;
+    state->job->validation_rows = counts.validation.rows;
+    if (state->data->source.validation && !counts.validation.rows)
+        return error_at(error, "/validation/dataset",
+                        "no row of the validation data set has a target that the model knows");
+    return !state->spec->validation.enabled || counts.validation.rows ||
+           error_at(error, "/validation",
+                    "no row can be held out, as each is the only one of its class or table; check "
+                    "the target and `task`, or set `validation` to false");
+}
+
+/* Whether the task is only a guess. */
+static bool resolve_task(struct encoding_state *state)
+{
+    const struct column_list *targets = &state->targets;
+    bool guessed = false;
+    if (targets->count > 1)
+        integer_default(&state->spec->task, TASK_REGRESSION);
+    if (state->categorical[targets->items[0]])
+        integer_default(&state->spec->task, TASK_CLASSIFICATION);
+    if (state->spec->task == UNSET)
+        state->spec->task = task_of_target(&state->table->columns[targets->items[0]], &guessed);
+    return guessed;
+}
+
+static void resolve_settings(struct encoding_state *state)
+{
+    struct job_spec *spec = state->spec;
+    const struct table *table = state->table;
+    /* Whoever gives weights has counted on one input for each number. */
+    if (spec->weights)
+        integer_default(&spec->encoding.bins, 0);
+    if (spec->task == TASK_CLASSIFICATION)
+        spec->encoding.scale_targets = false;
+    size_t numbers = 0;
+    for (size_t i = 0; i < state->inputs.count; i++)
+        numbers += column_holds_numbers(&table->columns[state->inputs.items[i]]) &&
+                   !state->categorical[state->inputs.items[i]];
+    if (spec->preset == PRESET_AUTO)
+        recipe_encoding(&spec->encoding, table->rows, numbers);
+    integer_default(&spec->encoding.scaling, SCALING_NONE);
+    integer_default(&spec->encoding.scale_targets, false);
+    integer_default(&spec->encoding.bins, 0);
+    integer_default(&spec->encoding.min_level_rows, 1);
+}
+
+struct fit_cache *fit_cache_new(void)
+{
+    struct fit_cache *cache = g_new0(struct fit_cache, 1);
+    pthread_mutex_init(&cache->lock, NULL);
+    return cache;
+}
+
+static void forget_fit(struct cached_fit *fit)
+{
+    bytes_clear(&fit->encoder);
+    texts_clear(&fit->warnings);
+    *fit = (struct cached_fit){0};
+}
+
+void fit_cache_free(struct fit_cache *cache)
+{
+    if (!cache)
+        return;
+    for (size_t i = 0; i < CACHED_FITS; i++)
+        forget_fit(&cache->entries[i]);
+    pthread_mutex_destroy(&cache->lock);
+    g_free(cache);
+}
+
+/* The entry with this key, or else the one to give up for it. */
+static struct cached_fit *entry_for(struct fit_cache *cache, const char *key)
+{
+    struct cached_fit *oldest = cache->entries;
+    for (struct cached_fit *entry = cache->entries; entry < cache->entries + CACHED_FITS; entry++) {
+        if (strcmp(entry->key, key) == 0)
+            return entry;
+        if (entry->last_use < oldest->last_use)
+            oldest = entry;
+    }
+    return oldest;
+}
+
+static bool copy_texts(struct texts *copy, const struct texts *texts)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < texts->count; i++)
+        ok = texts_add(copy, "%s", texts->items[i]);
+    return ok;
+}
+
+/* Running out of memory sticks in the job's encoder. */
+static bool recall_fit(struct fit_cache *cache, const char *key, struct encoding_state *state)
+{
+    struct new_job *job = state->job;
+    pthread_mutex_lock(&cache->lock);
+    struct cached_fit *fit = entry_for(cache, key);
+    bool found = strcmp(fit->key, key) == 0;
+    if (found) {
+        fit->last_use = ++cache->uses;
+        job->training_rows = fit->training_rows;
+        job->validation_rows = fit->validation_rows;
+        bytes_put(&job->encoder, fit->encoder.data, fit->encoder.size);
+        job->encoder.failed |= !copy_texts(state->warnings, &fit->warnings);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return found;
+}
+
+/* Takes the place of the least recently used, if memory allows. */
+static void remember_fit(struct fit_cache *cache, const char *key,
+                         const struct encoding_state *state)
+{
+    const struct new_job *job = state->job;
+    pthread_mutex_lock(&cache->lock);
+    struct cached_fit *fit = entry_for(cache, key);
+    forget_fit(fit);
+    g_strlcpy(fit->key, key, sizeof fit->key);
+    fit->last_use = ++cache->uses;
+    fit->training_rows = job->training_rows;
+    fit->validation_rows = job->validation_rows;
+    bytes_put(&fit->encoder, job->encoder.data, job->encoder.size);
+    if (fit->encoder.failed || !copy_texts(&fit->warnings, state->warnings))
+        forget_fit(fit);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+static bool name_fit(const struct encoding_state *state, const struct fit_request *request,
+                     char key[FINGERPRINT_SIZE], struct error *error)
+{
+    struct archive values = archive_create(&(struct bytes){0});
+    archive_put(&values, "inputs", DTYPE_U8, SHAPE(request->inputs.count, sizeof(size_t)),
+                request->inputs.items);
+    archive_put(&values, "targets", DTYPE_U8, SHAPE(request->targets.count, sizeof(size_t)),
+                request->targets.items);
+    archive_put(&values, "categorical", DTYPE_U8, SHAPE(state->table->column_count),
+                request->categorical);
+    ARCHIVE_VALUE(&values, "task", (int64_t){request->task});
+    ARCHIVE_VALUE(&values, "prune", (int64_t){request->prune});
+    for (const struct field *field = encoding_fields; field->type; field++)
+        archive_put(&values, field->name, DTYPE_I64, SHAPE(1),
+                    field_place(field, &request->encoding));
+    return job_data_key(&values, state->spec, key, error);
+}
+
+static bool open_data(struct encoding_state *state, struct error *error)
+{
+    const struct bytes *encoder = &state->job->encoder;
+    return (!encoder->failed || error_no_memory(error)) &&
+           job_data_open(state->data, state->spec, encoder, error);
+}
+
+static bool fit_or_recall(struct fit_cache *cache, struct encoding_state *state,
+                          struct error *error)
+{
+    const struct job_spec *spec = state->spec;
+    struct fit_request request = {
+        .task = spec->task,
+        .inputs = state->inputs,
+        .targets = state->targets,
+        .categorical = state->categorical,
+        .prune = spec->preset == PRESET_AUTO && !spec->features.count,
+        .encoding = spec->encoding,
+        .holdout = job_holdout(spec),
+    };
+    char key[FINGERPRINT_SIZE];
+    if (!name_fit(state, &request, key, error))
+        return false;
+    if (recall_fit(cache, key, state))
+        return open_data(state, error);
+    struct encoder *encoder = encoder_fit(state->table, &request, state->warnings, error);
+    if (!encoder)
+        return false;
+    encoder_save(encoder, &state->job->encoder);
+    encoder_free(encoder);
+    bool ok = open_data(state, error) && count_rows(state, error);
+    if (ok)
+        remember_fit(cache, key, state);
+    return ok;
+}
+
+static bool resolve_afresh(struct fit_cache *cache, struct encoding_state *state,
+                           struct error *error)
+{
+    bool guessed = resolve_task(state);
+    resolve_settings(state);
+    if (!fit_or_recall(cache, state, error))
+        return false;
+    const struct column *target = &state->table->columns[state->targets.items[0]];
+    if (target->type == COLUMN_DATE && state->spec->task == TASK_REGRESSION &&
+        !texts_add(state->warnings,
+                   "the target holds dates, so predictions are seconds since 1970 in UTC"))
+        return error_no_memory(error);
+    return !guessed ||
+           texts_add(state->warnings,
+                     "the target has only a few whole numbers, so the guess is that they are "
+                     "classes; set `task` to \"regression\" if they are amounts") ||
+           error_no_memory(error);
+}
+
+static bool refuse_change(const char *field, struct error *error)
+{
+    char pointer[64];
+    snprintf(pointer, sizeof pointer, "/%s", field);
+    return error_at(error, pointer,
+                    "a job that starts `from_job` keeps that job's encoder, so `%s` must agree "
+                    "with that job's",
+                    field);
+}
+
+static bool inherit_setting(int64_t *setting, int64_t inherited, const char *field,
+                            struct error *error)
+{
+    integer_default(setting, inherited);
+    return *setting == inherited || refuse_change(field, error);
+}
+
+/* Where the data has one of the encoder's columns among the job's inputs, or else NULL. */
+static const size_t *find_input(const struct encoding_state *state, const char *key, size_t likely)
+{
+    const struct column_list *inputs = &state->inputs;
+    for (size_t i = 0; i < inputs->count; i++) {
+        const size_t *place = &inputs->items[(likely + i) % inputs->count];
+        if (strcmp(state->table->columns[*place].key, key) == 0)
+            return place;
+    }
+    return NULL;
+}
+
+static bool check_inherited_columns(const struct encoding_state *state,
+                                    const struct encoder *encoder, struct error *error)
+{
+    if (state->targets.count != encoder->target_count)
+        return refuse_change("target", error);
+    for (size_t i = 0; i < encoder->target_count; i++)
+        if (strcmp(state->table->columns[state->targets.items[i]].key, encoder->targets[i].key) !=
+            0)
+            return refuse_change("target", error);
+    if (state->spec->features.count && state->inputs.count != encoder->column_count)
+        return refuse_change("features", error);
+    for (size_t i = 0; i < encoder->column_count; i++) {
+        const size_t *place = find_input(state, encoder->columns[i].key, i);
+        if (!place)
+            return error_at(error, "/model/from_job",
+                            "that job's model needs the column \"%s\", which this data set lacks "
+                            "or this job leaves out",
+                            encoder->columns[i].name);
+        if (state->categorical[*place] && encoder->columns[i].type != COLUMN_CATEGORY)
+            return refuse_change("categorical", error);
+    }
+    return true;
+}
+
+static bool resolve_inherited(struct encoding_state *state, const struct encoder *encoder,
+                              struct error *error)
+{
+    struct job_spec *spec = state->spec;
+    bool ok = check_inherited_columns(state, encoder, error) &&
+              inherit_setting(&spec->task, encoder->task, "task", error);
+    for (const struct field *field = encoding_fields; ok && field->type; field++)
+        ok = inherit_setting(field_place(field, &spec->encoding),
+                             *(const int64_t *)field_place(field, &encoder->encoding), field->name,
+                             error);
+    encoder_save(encoder, &state->job->encoder);
+    return ok && open_data(state, error) && count_rows(state, error);
+}
+
+bool job_resolve_encoding(struct fit_cache *cache, struct job_spec *spec, struct job_data *data,
+                          const struct encoder *inherited, struct new_job *job,
+                          struct texts *warnings, struct error *error)
+{
+    const struct table *table = data->source.table;
+    struct encoding_state state = {
+        .spec = spec,
+        .data = data,
+        .table = table,
+        .job = job,
+        .warnings = warnings,
+        .inputs.items = calloc(table->column_count, sizeof(size_t)),
+        .targets.items = calloc(table->column_count, sizeof(size_t)),
+        .roles = calloc(table->column_count, sizeof(enum column_role)),
+        .categorical = calloc(table->column_count, sizeof(bool)),
+    };
+    bool allocated = state.inputs.items && state.targets.items && state.roles && state.categorical;
+    bool ok = (allocated || error_no_memory(error)) &&
+              column_index_open(&state.index, table, error) && choose_columns(&state, error) &&
+              resolve_validation(spec, table->rows, error) &&
+              (inherited ? resolve_inherited(&state, inherited, error)
+                         : resolve_afresh(cache, &state, error)) &&
+              show_columns(spec, data->encoder, error);
+    column_index_close(&state.index);
+    free(state.inputs.items);
+    free(state.targets.items);
+    free(state.roles);
+    free(state.categorical);
+    return ok;
+}

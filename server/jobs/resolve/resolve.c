@@ -1,0 +1,306 @@
+#include "server/jobs/resolve/resolve.h"
+
+#include "core/train/recipe.h"
+#include "server/jobs/resolve/fingerprint.h"
+#include "server/json/emit.h"
+#include "server/models/model.h"
+#include "server/store/datasets.h"
+
+#include <float.h>
+#include <glib.h>
+#include <inttypes.h>
+
+static bool take_hidden(struct integers *hidden, const struct architecture *shape,
+                        const char *origin, struct error *error)
+{
+    struct integers found = {.count = (int64_t)shape->layers - 1};
+    for (int64_t i = 0; i < found.count; i++)
+        found.items[i] = (int64_t)shape->width[i + 1];
+    if (hidden->count == UNSET)
+        *hidden = found;
+    bool same = hidden->count == found.count &&
+                memcmp(hidden->items, found.items, (size_t)found.count * sizeof *found.items) == 0;
+    return same || error_at(error, "/model/hidden",
+                            "these are not the hidden layers of `%s`; leave `hidden` out", origin);
+}
+
+static bool resolve_from_parent(struct model_settings *model, const struct architecture *shape,
+                                struct error *error)
+{
+    integer_default(&model->activation, shape->activation);
+    if (model->activation != shape->activation)
+        return error_at(error, "/model/activation",
+                        "the weights of `from_job` were trained with %s; leave `activation` out",
+                        activation_names[shape->activation]);
+    return take_hidden(&model->hidden, shape, "from_job", error);
+}
+
+static bool resolve_from_weights(struct model_settings *model, const json_t *layers,
+                                 struct error *error)
+{
+    struct architecture shape = {.layers = json_array_size(layers)};
+    bool ok = shape.layers && shape.layers <= NETWORK_MAX_LAYERS;
+    for (size_t i = 0; ok && i < shape.layers; i++) {
+        const json_t *layer = json_array_get(layers, i);
+        shape.width[i + 1] = json_array_size(json_object_get(layer, "weight"));
+        ok = shape.width[i + 1] && shape.width[i + 1] <= NETWORK_MAX_WIDTH &&
+             json_object_get(layer, "bias") && json_object_size(layer) == 2;
+    }
+    if (!ok)
+        return error_at(error, "/model/weights",
+                        "weights must be a list of 1 to %d layers, each of them "
+                        "{\"weight\": [[outputs x inputs]], \"bias\": [outputs]}",
+                        NETWORK_MAX_LAYERS);
+    return take_hidden(&model->hidden, &shape, "weights", error);
+}
+
+/* Takes the hidden layers from `model.weights`, or those and the activation from the parent's
+ * network, and refuses a spec that names others. */
+static bool resolve_layers(struct job_spec *spec, const struct model *parent, struct error *error)
+{
+    if (parent && spec->weights)
+        return error_at(error, "/model", "start either `from_job` or from `weights`, not both");
+    if (parent)
+        return resolve_from_parent(&spec->training.model, &parent->network->shape, error);
+    return !spec->weights || resolve_from_weights(&spec->training.model, spec->weights, error);
+}
+
+static bool read_floats(float *values, size_t count, const json_t *list)
+{
+    bool ok = json_array_size(list) == count;
+    for (size_t i = 0; ok && i < count; i++) {
+        const json_t *item = json_array_get(list, i);
+        ok = json_is_number(item) && fabs(json_number_value(item)) <= FLT_MAX;
+        values[i] = ok ? (float)json_number_value(item) : 0;
+    }
+    return ok;
+}
+
+static bool read_layer(struct network *network, size_t index, const json_t *layer,
+                       struct error *error)
+{
+    size_t inputs = network->shape.width[index], outputs = network->shape.width[index + 1];
+    const json_t *rows = json_object_get(layer, "weight");
+    char pointer[64];
+    snprintf(pointer, sizeof pointer, "/model/weights/%zu/weight", index);
+    bool ok = json_array_size(rows) == outputs;
+    for (size_t i = 0; ok && i < outputs; i++)
+        ok = read_floats(network_weights(network, index) + i * inputs, inputs,
+                         json_array_get(rows, i));
+    if (!ok)
+        return error_at(error, pointer,
+                        "this layer takes %zu inputs to %zu outputs, so its weight must be %zu "
+                        "lists of %zu float32 numbers",
+                        inputs, outputs, outputs, inputs);
+    snprintf(pointer, sizeof pointer, "/model/weights/%zu/bias", index);
+    return read_floats(network_biases(network, index), outputs, json_object_get(layer, "bias")) ||
+           error_at(error, pointer, "this layer's bias must be a list of %zu float32 numbers",
+                    outputs);
+}
+
+static bool save_weights(const json_t *layers, const struct architecture *shape, struct bytes *blob,
+                         struct error *error)
+{
+    struct network *network = network_new(shape, error);
+    bool ok = network;
+    for (size_t i = 0; ok && i < shape->layers; i++)
+        ok = read_layer(network, i, json_array_get(layers, i), error);
+    if (ok)
+        network_save(network, blob);
+    network_free(network);
+    return ok;
+}
+
+static bool save_start_network(const struct job_spec *spec, const struct model *parent,
+                               const struct architecture *shape, struct bytes *network,
+                               struct error *error)
+{
+    if (parent)
+        network_save(parent->network, network);
+    else if (spec->weights && !save_weights(spec->weights, shape, network, error))
+        return false;
+    return !network->failed || error_no_memory(error);
+}
+
+static bool resolve_training(struct job_spec *spec, const struct encoder *encoder,
+                             struct new_job *job, struct texts *warnings, struct error *error)
+{
+    struct training *training = &spec->training;
+    if (spec->preset == PRESET_AUTO)
+        recipe_training(training, &(struct workload){.encoder = encoder,
+                                                     .training_rows = job->training_rows,
+                                                     .validation_rows = job->validation_rows,
+                                                     .fine_tuning = spec->from_job != NULL});
+    if (!training_complete(training, job->training_rows, warnings, error))
+        return false;
+    job->length = training_length(training, job->training_rows);
+    return fields_default(job_fields, spec) || error_no_memory(error);
+}
+
+static bool check_limits(const struct new_job *job, size_t inputs, const struct config *config,
+                         struct error *error)
+{
+    if (job->parameters > (size_t)config->max_parameters)
+        return error_at(error, "/model/hidden",
+                        "the network would have %zu parameters, with its %zu inputs, and the limit "
+                        "is %zu; use narrower layers or fewer features",
+                        job->parameters, inputs, (size_t)config->max_parameters);
+    if (job->length.epochs > config->max_steps / job->length.steps_per_epoch)
+        return error_at(error, "/epochs",
+                        "%" PRId64 " epochs of %" PRId64 " steps pass the limit of %" PRId64
+                        " steps; use fewer epochs or larger batches",
+                        job->length.epochs, job->length.steps_per_epoch, config->max_steps);
+    return true;
+}
+
+/* The run counts twice, for the checkpoint on its way to the disk. */
+static void estimate_memory(struct new_job *job, const struct job_spec *spec,
+                            const struct job_data *data, size_t threads)
+{
+    struct training_data sized =
+        training_data_sized(data->encoder, job->training_rows, job->validation_rows);
+    size_t features = training_data_bytes(&sized, &data->source);
+    size_t run = run_bytes(&(struct run_plan){.training = spec->training,
+                                              .shape = job_architecture(spec, data->encoder),
+                                              .train = sized.train,
+                                              .validation = sized.validation,
+                                              .max_threads = threads});
+    job->footprint.run_bytes = (int64_t)MIN(run, INT64_MAX / 4) * 2;
+    job->footprint.feature_bytes = (int64_t)MIN(features, INT64_MAX / 4);
+    g_strlcpy(job->footprint.features_key, data->features_key, FINGERPRINT_SIZE);
+}
+
+static bool resolve_network(const struct config *config, const struct job_spec *spec,
+                            const struct job_data *data, const struct model *parent,
+                            struct new_job *job, struct error *error)
+{
+    const struct architecture shape = job_architecture(spec, data->encoder);
+    job->parameters = shape_parameters(&shape);
+    if (!check_limits(job, data->encoder->inputs, config, error) ||
+        !save_start_network(spec, parent, &shape, &job->start_network, error))
+        return false;
+    estimate_memory(job, spec, data, config->cores);
+    return true;
+}
+
+static bool describe(struct new_job *job, const struct job_spec *spec, const struct texts *warnings,
+                     struct error *error)
+{
+    stamp_id(job->id, "job");
+    job->name = g_strdup(spec->name);
+    job->tags = spec->tags;
+    g_strlcpy(job->dataset, spec->dataset, ID_SIZE);
+    if (spec->validation.dataset)
+        g_strlcpy(job->validation_dataset, spec->validation.dataset, ID_SIZE);
+    job->task = (enum task)spec->task;
+    job->priority = spec->priority;
+    job->training = spec->training;
+    fingerprint_of(job->encoder.data, job->encoder.size, job->encoder_fingerprint);
+
+    struct bytes out = {0};
+    emit_object(&out, NULL);
+    emit_fields(&out, job_fields, spec);
+    emit_object_end(&out);
+    job->spec = emit_finish(&out);
+    emit_texts(&out, NULL, warnings);
+    job->warnings = emit_finish(&out);
+    return (job->spec && job->warnings) || error_no_memory(error);
+}
+
+bool job_resolve_spec(const struct resolver *resolver, struct job_spec *spec,
+                      const struct table *training, const struct table *validation,
+                      const struct model *parent, struct new_job *job, struct error *error)
+{
+    struct job_data data = {.source = {.table = training, .validation = validation}};
+    struct texts warnings = {0};
+    integer_default(&spec->preset, PRESET_AUTO);
+    bool ok = job_spec_check_tags(spec, error) && resolve_layers(spec, parent, error) &&
+              job_resolve_encoding(resolver->fits, spec, &data, parent ? parent->encoder : NULL,
+                                   job, &warnings, error) &&
+              resolve_training(spec, data.encoder, job, &warnings, error) &&
+              resolve_network(resolver->config, spec, &data, parent, job, error) &&
+              describe(job, spec, &warnings, error);
+    texts_clear(&warnings);
+    job_data_close(&data);
+    return ok;
+}
+
+bool footprint_check(const struct footprint *footprint, const struct config *config,
+                     struct error *error)
+{
+    const double mebibyte = 1 << 20;
+    return footprint->run_bytes <= config->memory_bytes - footprint->feature_bytes ||
+           error_set(error, ERROR_INVALID, "not_enough_memory",
+                     "the job needs %.1f MiB for its features and %.1f MiB for its network, and "
+                     "the memory budget (--memory-bytes) is %.1f MiB; use fewer rows, fewer "
+                     "features or narrower layers",
+                     (double)footprint->feature_bytes / mebibyte,
+                     (double)footprint->run_bytes / mebibyte,
+                     (double)config->memory_bytes / mebibyte);
+}
+
+static void close_dataset(struct open_dataset *open)
+{
+    free(open->reference);
+    dataset_free(open->dataset);
+    *open = (struct open_dataset){0};
+}
+
+void resolver_clear(struct resolver *resolver)
+{
+    close_dataset(&resolver->training);
+    close_dataset(&resolver->validation);
+}
+
+/* What a field refers to is missing or unusable: that is the field's fault, not the URL's. */
+static bool blame_field(const char *pointer, struct error *error)
+{
+    if (error->kind == ERROR_NOT_FOUND)
+        return error_at(error, pointer, "%s", error->detail);
+    g_strlcpy(error->pointer, pointer, sizeof error->pointer);
+    return false;
+}
+
+/* Also puts the id in place of a name. */
+static bool open_dataset(struct store *store, struct open_dataset *open, char **reference,
+                         const char *pointer, struct error *error)
+{
+    if (!open->dataset || !g_str_equal(open->reference, *reference)) {
+        close_dataset(open);
+        open->dataset = store_open_dataset(store, *reference, open->id, error);
+        if (!open->dataset)
+            return blame_field(pointer, error);
+        open->reference = g_strdup(*reference);
+    }
+    free(*reference);
+    *reference = g_strdup(open->id);
+    return true;
+}
+
+static bool read_parent(struct store *store, const char *id, struct model *parent,
+                        struct error *error)
+{
+    char dataset[ID_SIZE];
+    return model_read(store, id, parent, dataset, error) || blame_field("/model/from_job", error);
+}
+
+bool job_resolve(struct resolver *resolver, const json_t *document, struct new_job *job,
+                 struct error *error)
+{
+    struct store *store = resolver->store;
+    struct open_dataset *training = &resolver->training, *validation = &resolver->validation;
+    struct job_spec spec;
+    struct model parent = {0};
+    bool ok = job_spec_read(&spec, document, error) &&
+              open_dataset(store, training, &spec.dataset, "/dataset", error) &&
+              (!spec.validation.dataset || open_dataset(store, validation, &spec.validation.dataset,
+                                                        "/validation/dataset", error)) &&
+              (!spec.from_job || read_parent(store, spec.from_job, &parent, error)) &&
+              job_resolve_spec(resolver, &spec, &training->dataset->table,
+                               spec.validation.dataset ? &validation->dataset->table : NULL,
+                               spec.from_job ? &parent : NULL, job, error) &&
+              footprint_check(&job->footprint, resolver->config, error);
+    model_clear(&parent);
+    job_spec_clear(&spec);
+    return ok;
+}

@@ -1,0 +1,116 @@
+#include "server/jobs/resolve/spec.h"
+
+#include "core/data/features.h"
+#include "server/json/read.h"
+
+#include <string.h>
+
+#define AT(member) .offset = offsetof(struct job_spec, member)
+
+enum { MAX_NAME_BYTES = 256, MAX_COLUMN_NAME_BYTES = 4096, MAX_TAGS = 64, MAX_TAG_BYTES = 1024 };
+
+static const char *const preset_names[] = {"auto", "plain", NULL};
+static const char *const scaling_names[] = {"auto", "standard", "minmax", "none", NULL};
+
+const struct field encoding_fields[] = {
+    {"scaling",
+     "How numbers are scaled. `auto` resists outliers, and gives pixels one common scale.",
+     FIELD_CHOICE, offsetof(struct encoding, scaling), .choices = scaling_names, .optional = true},
+    {"scale_targets", "Whether a regression trains on targets of mean 0 and deviation 1.",
+     FIELD_FLAG, offsetof(struct encoding, scale_targets), .optional = true},
+    {"bins", "The most quantile bins in each number's piecewise-linear encoding; 0 for none.",
+     FIELD_INTEGER, offsetof(struct encoding, bins), .max = MAX_BINS, .optional = true},
+    {"min_level_rows", "Categories with fewer training rows than this share one input.",
+     FIELD_INTEGER, offsetof(struct encoding, min_level_rows), .min = 1, .max = 1e9,
+     .optional = true},
+    {0},
+};
+
+static const struct field validation_fields[] = {
+    {"fraction", "The share of rows, and of each class, to hold out.", FIELD_NUMBER,
+     offsetof(struct validation, fraction), .max = 1, .above_min = true, .below_max = true,
+     .optional = true},
+    {"seed", "Decides which rows are held out, whatever the job's own seed.", FIELD_INTEGER,
+     offsetof(struct validation, seed), .max = 0x1p53 - 1, .optional = true},
+    {"dataset", "A data set to validate on, in place of held-out rows.", FIELD_TEXT,
+     offsetof(struct validation, dataset), .max = MAX_NAME_BYTES, .optional = true},
+    {0},
+};
+
+static const struct field job_model_fields[] = {
+    {.type = FIELD_GROUP, AT(training.model), .fields = model_fields},
+    {"from_job", "Start from this job's weights and encoder.", FIELD_TEXT, AT(from_job),
+     .max = MAX_NAME_BYTES, .optional = true},
+    {"weights", "Start from these weights: for each layer, outputs x inputs, and the biases.",
+     FIELD_CUSTOM, AT(weights), .optional = true,
+     .schema = "{\"type\": \"array\", \"items\": {\"type\": \"object\", \"properties\": {"
+               "\"weight\": {\"type\": \"array\", \"items\": "
+               "{\"type\": \"array\", \"items\": {\"type\": \"number\"}}}, "
+               "\"bias\": {\"type\": \"array\", \"items\": {\"type\": \"number\"}}}, "
+               "\"required\": [\"weight\", \"bias\"], \"additionalProperties\": false}}"},
+    {0},
+};
+
+const struct field job_fields[] = {
+    {"name", "A name to know the job by.", FIELD_TEXT, AT(name), .max = MAX_NAME_BYTES,
+     .optional = true},
+    {"tags", "Texts by name, to filter jobs with.", FIELD_CUSTOM, AT(tags), .optional = true,
+     .schema = "{\"type\": \"object\", \"additionalProperties\": {\"type\": \"string\"}}"},
+    {"dataset", "The id or name of the data set to train on.", FIELD_TEXT, AT(dataset),
+     .max = MAX_NAME_BYTES, .required = true},
+    {"target", "The column to predict; or several, for regression.", FIELD_TEXTS, AT(target),
+     .required = true},
+    {"task", "By default text, two values or up to 20 whole numbers are classes.", FIELD_CHOICE,
+     AT(task), .choices = task_names, .optional = true},
+    {"features", "The columns to learn from. By default, all that are of use.", FIELD_TEXTS,
+     AT(features), .optional = true},
+    {"ignore", "Columns to leave out.", FIELD_TEXTS, AT(ignore), .optional = true},
+    {"categorical", "Columns to take as categories, although they hold numbers or free text.",
+     FIELD_TEXTS, AT(categorical), .optional = true},
+    {"preset", "`auto` fills in what is not named from our best recipe; `plain` adds nothing.",
+     FIELD_CHOICE, AT(preset), .choices = preset_names, .fallback = PRESET_AUTO},
+    {.type = FIELD_GROUP, AT(encoding), .fields = encoding_fields},
+    {"class_weights", "`balanced`, or weights by class; a class that is not listed has 1.",
+     FIELD_CUSTOM, AT(class_weights), .optional = true,
+     .schema = "{\"oneOf\": [{\"const\": \"balanced\"}, {\"type\": \"object\", "
+               "\"additionalProperties\": {\"type\": \"number\", \"minimum\": 0}}]}"},
+    {"row_weights", "A column that holds each row's weight in the loss.", FIELD_TEXT,
+     AT(row_weights), .max = MAX_COLUMN_NAME_BYTES, .optional = true},
+    {"validation", "Rows that measure the model after each epoch, and do not train it.",
+     FIELD_SWITCH, AT(validation), .fields = validation_fields, .optional = true},
+    {"model", "The network, and where it starts.", FIELD_OBJECT, .fields = job_model_fields},
+    {.type = FIELD_GROUP, AT(training), .fields = training_fields},
+    {"priority", "Queued jobs with a higher priority start first.", FIELD_INTEGER, AT(priority),
+     .min = -1000, .max = 1000},
+    {"time_limit", "The most seconds that the job may spend training.", FIELD_NUMBER,
+     AT(time_limit_seconds), .max = 1e9, .above_min = true, .optional = true},
+    {0},
+};
+
+bool job_spec_read(struct job_spec *spec, const json_t *document, struct error *error)
+{
+    training_unset(&spec->training);
+    fields_unset(job_fields, spec);
+    return fields_read(job_fields, spec, document, "", error);
+}
+
+void job_spec_clear(struct job_spec *spec)
+{
+    fields_clear(job_fields, spec);
+}
+
+bool job_spec_check_tags(const struct job_spec *spec, struct error *error)
+{
+    bool ok =
+        !spec->tags || (json_is_object(spec->tags) && json_object_size(spec->tags) <= MAX_TAGS);
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)spec->tags, name, value)
+        ok = ok && *name && strlen(name) <= MAX_NAME_BYTES && json_is_string(value) &&
+             json_string_length(value) <= MAX_TAG_BYTES;
+    return ok ||
+           error_at(error, "/tags",
+                    "tags must be an object of at most %d texts, such as {\"team\": \"vision\"}"
+                    ", with names of 1 to %d bytes and values of at most %d",
+                    MAX_TAGS, MAX_NAME_BYTES, MAX_TAG_BYTES);
+}

@@ -1,0 +1,30 @@
+/* Running a model over a table: for its predictions, or to score them against the targets. */
+#pragma once
+
+#include "server/formats/dataset.h"
+#include "server/json/schema.h"
+#include "server/models/model.h"
+
+enum answer_format { ANSWER_JSON, ANSWER_CSV };
+
+/* Predictions as JSON or CSV, written piece by piece so that a long reply is never held whole.
+ * Holds the model. Takes the rows (one or more) and the warnings so far, even when it fails. */
+struct prediction_answer *answer_new(struct served_model *model, struct dataset *rows,
+                                     struct texts *warnings, enum answer_format format,
+                                     struct error *error);
+void answer_free(struct prediction_answer *answer);
+
+/* CSV has no place for warnings, so its are all known from the start. JSON ends with its own. */
+const struct texts *answer_warnings(const struct prediction_answer *answer);
+
+/* If not, its first piece is all of it. */
+bool answer_is_long(const struct prediction_answer *answer);
+/* Appends the next piece, and sets `*ended` with the last. */
+bool answer_next(struct prediction_answer *answer, struct bytes *piece, bool *ended,
+                 struct error *error);
+
+extern const struct schema evaluation_schema;
+
+/* Writes the metrics as a JSON object. Fails soon after `stop` is set. */
+bool model_evaluate(const struct served_model *model, const struct table *table,
+                    const atomic_bool *stop, struct bytes *out, struct error *error);
