@@ -4,7 +4,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     GROUP_CELLS = 1 << 18,
@@ -13,6 +12,8 @@ enum {
     TEXT_PAGE_BYTES = 1 << 20,
     CACHE_LINE_CELLS = 8,
 };
+
+const struct part_sink discarding_sink = {0};
 
 bool builder_start(struct builder *builder, size_t columns, size_t expected_rows,
                    const struct part_sink *sink, struct error *error)
@@ -29,12 +30,12 @@ bool builder_start(struct builder *builder, size_t columns, size_t expected_rows
         .group_rows = rows,
         .stride = stride,
         .cells = reallocarray(NULL, max_size(columns, 1), stride * sizeof(double)),
-        .summaries = reallocarray(NULL, max_size(columns, 1), sizeof(struct summary)),
+        .summaries = reallocarray(NULL, max_size(columns, 1), sizeof(struct cell_summary)),
     };
     if (!builder->cells || !builder->summaries)
         return error_no_memory(error);
     for (size_t i = 0; i < columns; i++)
-        builder->summaries[i] = (struct summary){INFINITY, -INFINITY, 0, true};
+        builder->summaries[i] = (struct cell_summary){INFINITY, -INFINITY, 0, true};
     return true;
 }
 
@@ -42,53 +43,87 @@ void builder_clear(struct builder *builder)
 {
     free(builder->cells);
     free(builder->summaries);
-    free(builder->texts.data);
+    row_group_clear(&builder->group);
+    bytes_clear(&builder->page.bytes);
+    memory_parts_clear(&builder->kept);
     *builder = (struct builder){0};
 }
 
-static bool hand_on(const struct builder *builder, enum part_kind kind, size_t position,
-                    struct bytes *part, struct error *error)
+/* Frees the archive. */
+static bool put_part(const struct part_sink *sink, enum part_kind kind, size_t position,
+                     struct bytes *archive, struct error *error)
 {
-    bool ok = part->failed ? error_no_memory(error)
-                           : !builder->sink || builder->sink->put(builder->sink->context, kind,
-                                                                  position, part, error);
-    free(part->data);
-    *part = (struct bytes){0};
+    bool ok = archive->failed ? error_no_memory(error)
+                              : sink->put(sink->context, kind, position, archive, error);
+    bytes_clear(archive);
     return ok;
 }
 
-static bool flush_texts(struct builder *builder, struct error *error)
+static bool flush_page(struct builder *builder, struct error *error)
 {
-    size_t first = builder->first_text;
-    builder->first_text = builder->text_count;
-    return hand_on(builder, PART_TEXTS, first, &builder->texts, error);
+    struct text_page page = builder->page;
+    if (!builder->sink && !page.bytes.failed)
+        BYTES_PUT(&builder->kept.pages, page);
+    if (page.bytes.failed || builder->kept.pages.failed)
+        return error_no_memory(error);
+    builder->page = (struct text_page){.first = page.first + page.count};
+    if (!builder->sink)
+        return true;
+    builder->page.bytes = (struct bytes){page.bytes.data, .capacity = page.bytes.capacity};
+    if (builder->sink == &discarding_sink)
+        return true;
+    struct bytes archive = {0};
+    text_page_save(&page, &archive);
+    return put_part(builder->sink, PART_TEXTS, page.first, &archive, error);
 }
 
 bool builder_add_text(struct builder *builder, struct span text, double *cell, struct error *error)
 {
-    bytes_put(&builder->texts, text.text, text.size);
-    bytes_put(&builder->texts, "", 1);
-    *cell = -(double)++builder->text_count;
-    return (builder->texts.size < TEXT_PAGE_BYTES && !builder->texts.failed) ||
-           flush_texts(builder, error);
+    struct text_page *page = &builder->page;
+    bytes_put(&page->bytes, text.text, text.size);
+    bytes_put(&page->bytes, "", 1);
+    *cell = -(double)(page->first + ++page->count);
+    return (page->bytes.size < TEXT_PAGE_BYTES && !page->bytes.failed) ||
+           flush_page(builder, error);
+}
+
+static bool pack_group(struct builder *builder)
+{
+    struct row_group *group = &builder->group;
+    if (!group->chunks &&
+        !(group->chunks = reallocarray(NULL, builder->columns + 1, sizeof *group->chunks)))
+        return false;
+    group->first_row = builder->rows;
+    group->rows = builder->filled;
+    group->columns = builder->columns;
+    group->bytes.size = 0;
+    builder->rows += builder->filled;
+    builder->filled = 0;
+    for (size_t i = 0; i < builder->columns; i++) {
+        struct cell_summary chunk = row_group_pack(group, i, builder_cell(builder, i));
+        struct cell_summary *all = &builder->summaries[i];
+        *all = (struct cell_summary){fmin(all->min, chunk.min), fmax(all->max, chunk.max),
+                                     all->missing + chunk.missing, all->whole && chunk.whole};
+    }
+    return !group->bytes.failed;
 }
 
 static bool flush_group(struct builder *builder, struct error *error)
 {
-    size_t first = builder->rows, count = builder->filled;
-    builder->rows += count;
-    builder->filled = 0;
-    struct bytes group = {0};
-    bytes_extend(&group, builder->columns * sizeof(uint32_t));
-    for (size_t i = 0; i < builder->columns && !group.failed; i++) {
-        memcpy(group.data + i * sizeof(uint32_t), &(uint32_t){(uint32_t)group.size},
-               sizeof(uint32_t));
-        struct summary chunk = chunk_pack(&group, builder_cell(builder, i), count);
-        struct summary *all = &builder->summaries[i];
-        *all = (struct summary){fmin(all->min, chunk.min), fmax(all->max, chunk.max),
-                                all->missing + chunk.missing, all->whole && chunk.whole};
+    if (!pack_group(builder))
+        return error_no_memory(error);
+    if (builder->sink == &discarding_sink)
+        return true;
+    if (builder->sink) {
+        struct bytes archive = {0};
+        row_group_save(&builder->group, &archive);
+        return put_part(builder->sink, PART_GROUP, builder->group.first_row, &archive, error);
     }
-    return hand_on(builder, PART_GROUP, first, &group, error);
+    BYTES_PUT(&builder->kept.groups, builder->group);
+    if (builder->kept.groups.failed)
+        return error_no_memory(error);
+    builder->group = (struct row_group){0};
+    return true;
 }
 
 bool builder_add_rows(struct builder *builder, size_t count, struct error *error)
@@ -100,16 +135,5 @@ bool builder_add_rows(struct builder *builder, size_t count, struct error *error
 bool builder_finish(struct builder *builder, struct error *error)
 {
     return (!builder->filled || flush_group(builder, error)) &&
-           (!builder->texts.size || flush_texts(builder, error));
-}
-
-struct column_facts builder_facts(const struct builder *builder, size_t column)
-{
-    const struct summary *summary = &builder->summaries[column];
-    bool empty = summary->min > summary->max;
-    return (struct column_facts){.slot = column,
-                                 .missing = summary->missing,
-                                 .min = empty ? NAN : summary->min,
-                                 .max = empty ? NAN : summary->max,
-                                 .whole = summary->whole};
+           (!builder->page.count || flush_page(builder, error));
 }

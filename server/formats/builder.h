@@ -1,19 +1,22 @@
-/* Gathers cells row by row, and hands them on as parts. A group is where each column's chunk
- * starts, as 32 bits, and then the chunks. */
+/* Gathers cells row by row, and packs them into parts. */
 #pragma once
 
-#include "server/formats/chunk.h"
-#include "server/formats/dataset.h"
+#include "server/formats/parts.h"
+#include "server/formats/text.h"
+
+/* For a trial reading, whose parts are thrown away. */
+extern const struct part_sink discarding_sink;
 
 struct builder {
-    const struct part_sink *sink; /* NULL throws the parts away */
+    const struct part_sink *sink; /* with none, the parts go to `kept` */
+    struct memory_parts kept;
     size_t columns, group_rows;
     size_t rows, filled; /* in the groups that are done, and in this one */
     size_t stride;
-    double *cells; /* column by column */
-    struct summary *summaries;
-    struct bytes texts;
-    size_t text_count, first_text;
+    double *cells;                  /* column by column */
+    struct cell_summary *summaries; /* of each column, in the groups that are done */
+    struct row_group group;
+    struct text_page page;
 };
 
 /* Groups get no more than `expected_rows`. Call builder_clear even if this fails. */
@@ -33,6 +36,3 @@ bool builder_add_text(struct builder *builder, struct span text, double *cell, s
 bool builder_add_rows(struct builder *builder, size_t count, struct error *error);
 /* Hands on what is left. */
 bool builder_finish(struct builder *builder, struct error *error);
-
-/* What a finished builder knows of a column. */
-struct column_facts builder_facts(const struct builder *builder, size_t column);

@@ -271,28 +271,84 @@ static bool is_left_out(const struct reading *reading, size_t index)
     return column->plan.unnamed && column->evidence.counts[CELL_EMPTY] == reading->builder.rows;
 }
 
-void reading_describe(const struct reading *reading, struct bytes *description)
+static struct column_description describe_column(const struct reading *reading, size_t index)
+{
+    const struct column_plan *plan = &reading->columns[index].plan;
+    const struct levels *levels = &reading->columns[index].levels;
+    const struct cell_summary *summary = &reading->builder.summaries[index];
+    bool empty = summary->min > summary->max;
+    return (struct column_description){
+        .name = (char *)plan->name,
+        .key = (char *)plan->key,
+        .unit = (char *)plan->habits.unit,
+        .decimal = plan->habits.decimal,
+        .date_order = plan->habits.date_order,
+        .type = (uint8_t)plan->type,
+        .whole = summary->whole,
+        .all_listed = !levels->overflowed,
+        .chunk = index,
+        .missing = summary->missing,
+        .level_count = plan->type == COLUMN_NUMBER && levels->overflowed ? 0 : levels->count,
+        .min = empty ? NAN : summary->min,
+        .max = empty ? NAN : summary->max,
+    };
+}
+
+/* Call description_clear even if this fails. */
+static bool describe(const struct reading *reading, struct dataset_description *description,
+                     struct error *error)
 {
     const struct builder *builder = &reading->builder;
-    size_t kept = 0;
+    struct column_description *columns =
+        reallocarray(NULL, reading->column_count + 1, sizeof *columns);
+    *description =
+        (struct dataset_description){.rows = builder->rows,
+                                     .group_rows = min_size(builder->group_rows, builder->rows),
+                                     .spelling = reading->spelling,
+                                     .columns = columns};
+    if (!columns)
+        return error_no_memory(error);
+    size_t count = 0;
     for (size_t i = 0; i < reading->column_count; i++)
-        kept += !is_left_out(reading, i);
-    struct table_facts facts = {builder->rows, min_size(builder->group_rows, builder->rows)};
-    description_begin(description, facts, kept, &reading->spelling);
-    for (size_t i = 0; i < reading->column_count; i++) {
-        const struct column_plan *plan = &reading->columns[i].plan;
-        const struct levels *levels = &reading->columns[i].levels;
-        struct column_description column = {plan->name, plan->key,
-                                            .facts = builder_facts(builder, i)};
-        column.facts.type = plan->type;
-        column.facts.habits = plan->habits;
-        column.facts.all_listed = !levels->overflowed;
-        if (plan->type != COLUMN_NUMBER || !levels->overflowed) {
-            column.levels = (struct span){(const char *)levels->texts.data, levels->texts.size};
-            column.level_values = (const double *)levels->values.data;
-            column.facts.level_count = levels->count;
-        }
         if (!is_left_out(reading, i))
-            description_add(description, &column);
+            columns[count++] = describe_column(reading, i);
+    description->column_count = count;
+
+    struct bytes *storage = &description->storage;
+    for (size_t i = 0; i < count; i++) {
+        const struct bytes *values = &reading->columns[columns[i].chunk].levels.values;
+        if (columns[i].level_count && columns[i].type == COLUMN_NUMBER)
+            bytes_put(storage, values->data, values->size);
     }
+    size_t value_bytes = storage->size;
+    for (size_t i = 0; i < count; i++) {
+        const struct bytes *texts = &reading->columns[columns[i].chunk].levels.texts;
+        if (columns[i].level_count)
+            bytes_put(storage, texts->data, texts->size);
+    }
+    description->level_values = (struct cursor){storage->data, value_bytes, false};
+    description->level_texts = cursor_of(storage);
+    if (value_bytes)
+        cursor_take(&description->level_texts, value_bytes, 1);
+    return !storage->failed || error_no_memory(error);
+}
+
+bool reading_describe(const struct reading *reading, struct bytes *out, struct error *error)
+{
+    struct dataset_description description;
+    bool ok = describe(reading, &description, error);
+    if (ok)
+        description_save(&description, out);
+    description_clear(&description);
+    return ok;
+}
+
+struct dataset *reading_take_dataset(struct reading *reading, struct error *error)
+{
+    struct dataset_description description;
+    struct dataset *dataset = describe(reading, &description, error)
+                                  ? dataset_in_memory(&description, &reading->builder.kept, error)
+                                  : NULL;
+    description_clear(&description);
+    return dataset;
 }

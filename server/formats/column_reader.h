@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/formats/builder.h"
+#include "server/formats/dataset.h"
 #include "server/formats/known_levels.h"
 
 struct column_plan {
@@ -76,5 +77,7 @@ bool reading_restart(struct reading *reading, size_t expected_rows, const struct
 /* Frees the columns too. */
 void reading_clear(struct reading *reading);
 
-/* Describes the table, once the builder has finished. */
-void reading_describe(const struct reading *reading, struct bytes *description);
+/* These two are for when the builder has finished. The first appends the description's archive.
+ * The second is for a reading without a sink, and takes its parts. */
+bool reading_describe(const struct reading *reading, struct bytes *out, struct error *error);
+struct dataset *reading_take_dataset(struct reading *reading, struct error *error);

@@ -98,8 +98,8 @@ bool upload_read_csv(struct upload *upload, struct error *error)
     ok = ok && csv_body_survey(&body, error) && csv_body_read(&body, upload->sink, &notes, error);
     if (ok) {
         note_lone_column(&body, &notes);
-        reading_describe(&reading, &upload->description);
-        ok = notes_publish(&notes, &upload->warnings, error);
+        ok = reading_describe(&reading, &upload->description, error) &&
+             notes_publish(&notes, &upload->warnings, error);
     }
     free(sources);
     notes_clear(&notes);

@@ -141,7 +141,7 @@ bool csv_body_survey(const struct csv_body *body, struct error *error)
 {
     size_t rows = max_size(SURVEY_CELLS / body->layout->width, FEWEST_SURVEY_ROWS);
     struct pass pass = {body, .most_rows = min_size(rows, MOST_SURVEY_ROWS)};
-    if (!run_pass(&pass, NULL, error))
+    if (!run_pass(&pass, &discarding_sink, error))
         return false;
     guess_plans(body->reading);
     return true;
@@ -181,7 +181,7 @@ bool csv_body_read(const struct csv_body *body, const struct part_sink *sink, st
     /* The evidence does not depend on the plans, so these are final. */
     if (guess_plans(reading)) {
         pass = fresh;
-        if (!sink->reset(sink->context, error) || !run_pass(&pass, sink, error))
+        if ((sink && !sink->reset(sink->context, error)) || !run_pass(&pass, sink, error))
             return false;
     }
     note_left_out(&pass, notes);

@@ -16,6 +16,7 @@ struct csv_body {
 
 /* Revises the plans from the first rows alone. */
 bool csv_body_survey(const struct csv_body *body, struct error *error);
-/* Reads every row into the sink, and leaves the reading ready to be described. */
+/* Reads every row into the sink, or into memory if that is NULL, and leaves the reading ready to be
+ * described. */
 bool csv_body_read(const struct csv_body *body, const struct part_sink *sink, struct notes *notes,
                    struct error *error);

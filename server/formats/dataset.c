@@ -1,6 +1,6 @@
 #include "server/formats/dataset.h"
 
-#include "server/formats/chunk.h"
+#include "core/base/archive.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,194 +9,236 @@ const char *const column_type_names[] = {"number", "category", "date", "text", N
 
 static const struct text_rules text_rules = {column_key, is_missing_word};
 
-/* A text column that outgrew its levels still has those of its first rows. */
 struct stored_column {
-    size_t slot;
-    struct texts levels;
+    size_t chunk;
+    struct texts levels; /* also where the table lists none */
 };
 
 struct dataset_state {
-    struct part_source source;
     struct stored_column *columns;
-    struct bytes group, page;
-    size_t group_row;
-    struct cursor page_rest; /* from the text numbered `next_text` on */
-    size_t next_text;
+    char **levels; /* of all columns, as are the values */
+    double *level_values;
+
+    struct memory_parts parts; /* if there is no source */
+    struct part_source source;
+    struct row_group group; /* the last that were fetched */
+    struct text_page page;
+
+    struct cursor texts_left; /* in the page in hand, from number `next_text` up to `end_text` */
+    size_t next_text, end_text;
 };
 
-struct file_facts {
-    struct table_facts table;
-    uint64_t column_count, missing_count;
-    uint32_t missing_words;
-    uint16_t decimal, date_order;
-};
-
-static void put_text(struct bytes *bytes, const char *text)
+/* Writes or reads, as the archive does. */
+static void archive_numbers(struct archive *archive, struct dataset_description *description)
 {
-    bytes_put(bytes, text, strlen(text) + 1);
+    struct column_description *columns = description->columns;
+    size_t count = description->column_count;
+    ARCHIVE_VALUE(archive, "rows", description->rows);
+    ARCHIVE_VALUE(archive, "group_rows", description->group_rows);
+    ARCHIVE_VALUE(archive, "decimal", description->spelling.decimal);
+    ARCHIVE_VALUE(archive, "date_order", description->spelling.date_order);
+    ARCHIVE_VALUE(archive, "missing_words", description->spelling.missing_words);
+    ARCHIVE_MEMBERS(archive, "columns.decimal", columns, count, decimal);
+    ARCHIVE_MEMBERS(archive, "columns.date_order", columns, count, date_order);
+    ARCHIVE_MEMBERS(archive, "columns.type", columns, count, type);
+    ARCHIVE_MEMBERS(archive, "columns.whole", columns, count, whole);
+    ARCHIVE_MEMBERS(archive, "columns.all_listed", columns, count, all_listed);
+    ARCHIVE_MEMBERS(archive, "columns.chunk", columns, count, chunk);
+    ARCHIVE_MEMBERS(archive, "columns.missing", columns, count, missing);
+    ARCHIVE_MEMBERS(archive, "columns.level_count", columns, count, level_count);
+    ARCHIVE_MEMBERS(archive, "columns.min", columns, count, min);
+    ARCHIVE_MEMBERS(archive, "columns.max", columns, count, max);
 }
 
-void description_begin(struct bytes *description, struct table_facts facts, size_t column_count,
-                       const struct spelling *spelling)
+static size_t count_levels(const struct dataset_description *description)
 {
-    struct file_facts file = {facts,
-                              column_count,
-                              spelling->missing.count,
-                              spelling->missing_words,
-                              (uint16_t)spelling->decimal,
-                              (uint16_t)spelling->date_order};
-    BYTES_PUT(description, file);
-    put_text(description, spelling->date_format ? spelling->date_format : "");
-    for (size_t i = 0; i < spelling->missing.count; i++)
-        put_text(description, spelling->missing.items[i]);
+    size_t count = 0;
+    for (size_t i = 0; i < description->column_count; i++)
+        count += description->columns[i].level_count;
+    return count;
 }
 
-void description_add(struct bytes *description, const struct column_description *column)
+void description_save(const struct dataset_description *description, struct bytes *out)
 {
-    BYTES_PUT(description, column->facts);
-    put_text(description, column->name);
-    put_text(description, column->key);
-    bytes_put(description, column->levels.text, column->levels.size);
-    if (column->facts.type == COLUMN_NUMBER)
-        bytes_put(description, column->level_values, column->facts.level_count * sizeof(double));
+    const struct spelling *format = &description->spelling;
+    const struct column_description *columns = description->columns;
+    size_t count = description->column_count;
+    struct cursor texts = description->level_texts, values = description->level_values;
+    struct archive archive = archive_create(out);
+    archive_put_texts(&archive, "columns.name", &columns->name, count, sizeof *columns);
+    archive_put_texts(&archive, "columns.key", &columns->key, count, sizeof *columns);
+    archive_put_texts(&archive, "columns.unit", &columns->unit, count, sizeof *columns);
+    archive_put_texts(&archive, "missing", format->missing.items, format->missing.count,
+                      sizeof(char *));
+    archive_put_text(&archive, "date_format", format->date_format ? format->date_format : "");
+    archive_numbers(&archive, (struct dataset_description *)description);
+    archive_put(&archive, "level_values", DTYPE_F64, SHAPE(values.left / sizeof(double)),
+                values.next);
+    void *room = archive_extend(&archive, "levels", DTYPE_TEXT, SHAPE(count_levels(description)),
+                                texts.left);
+    if (room && texts.left)
+        memcpy(room, texts.next, texts.left);
+    archive_finish(&archive);
 }
 
-static bool damaged(struct error *error)
+/* The texts stay in the storage. The caller frees the list of missing ones, whatever happens. */
+static bool description_load(struct dataset_description *description, struct error *error)
 {
-    return error_set(error, ERROR_INTERNAL, "damaged_dataset",
-                     "the stored data set is damaged; delete it and upload it again");
-}
-
-/* NULL if there is no whole text left. Most are a few bytes, too short to pay for a call. */
-static char *take_text(struct cursor *cursor)
-{
-    size_t size = 0;
-    while (size < cursor->left && cursor->next[size])
-        size++;
-    return (char *)cursor_take(cursor, size + 1, 1);
-}
-
-/* The texts stay where they are, so only the list is to be freed. */
-static bool take_texts(struct cursor *cursor, size_t count, struct texts *texts,
-                       struct error *error)
-{
-    if (count > cursor->left)
-        return damaged(error);
-    if (count && !(texts->items = calloc(count, sizeof *texts->items)))
+    struct archive archive = archive_open(cursor_of(&description->storage));
+    struct stored_tensor names = archive_get(&archive, "columns.name", DTYPE_TEXT);
+    struct cursor keys = archive_get(&archive, "columns.key", DTYPE_TEXT).data;
+    struct cursor units = archive_get(&archive, "columns.unit", DTYPE_TEXT).data;
+    struct stored_tensor missing = archive_get(&archive, "missing", DTYPE_TEXT);
+    const char *date_format = archive_get_text(&archive, "date_format");
+    struct spelling *format = &description->spelling;
+    format->date_format = *date_format ? date_format : NULL;
+    format->missing = (struct texts){calloc(missing.count + 1, sizeof(char *)), missing.count};
+    description->columns = calloc(names.count + 1, sizeof *description->columns);
+    if (!format->missing.items || !description->columns)
         return error_no_memory(error);
-    for (; texts->count < count; texts->count++)
-        texts->items[texts->count] = take_text(cursor);
-    return true;
-}
+    description->column_count = names.count;
+    for (size_t i = 0; i < missing.count; i++)
+        format->missing.items[i] = (char *)cursor_text(&missing.data);
+    archive_numbers(&archive, description);
+    description->level_values = archive_get(&archive, "level_values", DTYPE_F64).data;
+    struct stored_tensor levels = archive_get(&archive, "levels", DTYPE_TEXT);
+    description->level_texts = levels.data;
 
-static bool take_column(struct cursor *cursor, struct dataset *dataset, size_t index,
-                        struct error *error)
-{
-    struct column_facts facts;
-    CURSOR_GET(cursor, facts);
-    struct column *column = &dataset->table.columns[index];
-    struct stored_column *stored = &dataset->state->columns[index];
-    *column = (struct column){.type = (enum column_type)facts.type,
-                              .missing = facts.missing,
-                              .whole = facts.whole,
-                              .min = facts.min,
-                              .max = facts.max};
-    column->name = take_text(cursor);
-    column->key = take_text(cursor);
-    dataset->habits[index] = facts.habits;
-    stored->slot = facts.slot;
-    if (!take_texts(cursor, facts.level_count, &stored->levels, error))
-        return false;
-    if (facts.all_listed)
-        column->levels = stored->levels;
-    if (facts.type == COLUMN_NUMBER && facts.level_count) {
-        column->level_values = calloc(facts.level_count, sizeof(double));
-        if (!column->level_values)
-            return error_no_memory(error);
-        cursor_get(cursor, column->level_values, facts.level_count * sizeof(double));
+    size_t value_count = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        struct column_description *column = &description->columns[i];
+        column->name = (char *)cursor_text(&names.data);
+        column->key = (char *)cursor_text(&keys);
+        column->unit = (char *)cursor_text(&units);
+        value_count += column->type == COLUMN_NUMBER ? column->level_count : 0;
+        archive_require(&archive, column->key && column->unit && strlen(column->unit) < UNIT_SIZE &&
+                                      column->type <= COLUMN_TEXT &&
+                                      column->level_count <= levels.count);
     }
-    return facts.type <= COLUMN_TEXT || damaged(error);
+    return archive_require(&archive,
+                           description->group_rows && count_levels(description) == levels.count &&
+                               value_count == description->level_values.left / sizeof(double)) ||
+           dataset_damaged(error);
 }
 
-static bool fetch(struct dataset_state *state, enum part_kind kind, size_t *position,
+void description_clear(struct dataset_description *description)
+{
+    free(description->columns);
+    free(description->storage.data);
+    *description = (struct dataset_description){0};
+}
+
+static bool fetch(const struct part_source *source, enum part_kind kind, size_t position,
                   struct bytes *part, struct error *error)
 {
     part->size = 0;
-    if (state->source.get(state->source.context, kind, position, part, error) &&
-        (!part->failed || error_no_memory(error)))
-        return true;
-    part->size = 0;
-    return false;
+    return source->get(source->context, kind, &position, part, error) &&
+           (!part->failed || error_no_memory(error));
 }
 
 static bool read_cells(const struct table *table, size_t column, size_t first_row, size_t count,
                        double *cells, struct error *error)
 {
     struct dataset_state *state = table->source;
-    /* A row before the group wraps around to a large difference. */
-    if (!state->group.size || first_row - state->group_row >= table->group_rows) {
-        state->group_row = first_row;
-        if (!fetch(state, PART_GROUP, &state->group_row, &state->group, error))
+    struct row_group *group = &state->group;
+    if (!state->source.get) {
+        group = (struct row_group *)state->parts.groups.data + first_row / table->group_rows;
+    } else if (first_row - group->first_row >= group->rows) { /* an earlier row wraps around */
+        group->rows = 0;
+        if (!fetch(&state->source, PART_GROUP, first_row, &group->bytes, error) ||
+            !row_group_load(group, error))
             return false;
     }
-    struct cursor starts = {state->group.data, state->group.size, false}, chunk = starts;
-    uint32_t start;
-    cursor_take(&starts, state->columns[column].slot, sizeof start);
-    CURSOR_GET(&starts, start);
-    cursor_take(&chunk, start, 1);
-    return (!starts.failed && chunk_unpack(chunk, first_row - state->group_row, count, cells)) ||
-           damaged(error);
+    return row_group_unpack(group, state->columns[column].chunk, first_row, count, cells) ||
+           dataset_damaged(error);
 }
 
-static bool take_description(struct dataset *dataset, struct error *error)
+static void set_columns(struct dataset *dataset, const struct dataset_description *description)
 {
-    struct cursor cursor = {dataset->description.data, dataset->description.size, false};
-    struct file_facts file;
-    CURSOR_GET(&cursor, file);
-    const char *date_format = take_text(&cursor);
-    if (cursor.failed || file.column_count > cursor.left || !file.table.group_rows)
-        return damaged(error);
-    dataset->spelling = (struct spelling){.decimal = (char)file.decimal,
-                                          .date_order = (char)file.date_order,
-                                          .date_format = *date_format ? date_format : NULL,
-                                          .missing_words = file.missing_words};
-    dataset->table = (struct table){.rows = file.table.rows,
-                                    .columns = calloc(file.column_count + 1, sizeof(struct column)),
-                                    .text_rules = &text_rules,
-                                    .group_rows = file.table.group_rows,
+    char **levels = dataset->state->levels;
+    double *values = dataset->state->level_values;
+    struct cursor texts = description->level_texts;
+    if (description->level_values.left)
+        memcpy(values, description->level_values.next, description->level_values.left);
+    for (size_t i = 0; i < description->column_count; i++) {
+        const struct column_description *from = &description->columns[i];
+        struct column *column = &dataset->table.columns[i];
+        struct stored_column *stored = &dataset->state->columns[i];
+        *stored = (struct stored_column){from->chunk,
+                                         {from->level_count ? levels : NULL, from->level_count}};
+        *column = (struct column){.name = from->name,
+                                  .key = from->key,
+                                  .type = from->type,
+                                  .missing = from->missing,
+                                  .whole = from->whole,
+                                  .min = from->min,
+                                  .max = from->max};
+        for (size_t level = 0; level < from->level_count; level++)
+            *levels++ = (char *)cursor_text(&texts);
+        if (from->all_listed)
+            column->levels = stored->levels;
+        if (from->type == COLUMN_NUMBER && from->level_count) {
+            column->level_values = values;
+            values += from->level_count;
+        }
+        struct habits *format = &dataset->column_formats[i];
+        *format = (struct habits){.decimal = from->decimal, .date_order = from->date_order};
+        memcpy(format->unit, from->unit, strlen(from->unit));
+    }
+}
+
+struct dataset *dataset_in_memory(struct dataset_description *description,
+                                  struct memory_parts *parts, struct error *error)
+{
+    struct dataset *dataset = calloc(1, sizeof *dataset + sizeof *dataset->state);
+    if (!dataset)
+        goto no_memory;
+    struct dataset_state *state = dataset->state = (struct dataset_state *)(dataset + 1);
+    size_t count = description->column_count;
+    dataset->table = (struct table){.rows = description->rows,
+                                    .column_count = count,
+                                    .columns = calloc(count + 1, sizeof(struct column)),
+                                    .group_rows = description->group_rows,
                                     .read = read_cells,
-                                    .source = dataset->state};
-    dataset->habits = calloc(file.column_count + 1, sizeof *dataset->habits);
-    dataset->state->columns = calloc(file.column_count + 1, sizeof *dataset->state->columns);
-    if (!dataset->table.columns || !dataset->habits || !dataset->state->columns)
-        return error_no_memory(error);
-    dataset->table.column_count = file.column_count;
-    bool ok = take_texts(&cursor, file.missing_count, &dataset->spelling.missing, error);
-    for (size_t i = 0; ok && i < file.column_count; i++)
-        ok = take_column(&cursor, dataset, i, error);
-    return ok && (!cursor.failed || damaged(error));
+                                    .source = state};
+    dataset->column_formats = calloc(count + 1, sizeof *dataset->column_formats);
+    state->columns = calloc(count + 1, sizeof *state->columns);
+    state->levels = calloc(count_levels(description) + 1, sizeof *state->levels);
+    state->level_values = malloc(description->level_values.left + sizeof(double));
+    if (!dataset->table.columns || !dataset->column_formats || !state->columns || !state->levels ||
+        !state->level_values)
+        goto no_memory;
+    set_columns(dataset, description);
+    dataset->description = description->storage;
+    description->storage = (struct bytes){0};
+    state->parts = *parts;
+    *parts = (struct memory_parts){0};
+    return dataset;
+no_memory:
+    dataset_free(dataset);
+    (void)error_no_memory(error);
+    return NULL;
 }
 
 struct dataset *dataset_new(struct bytes *description, struct part_source source,
                             struct error *error)
 {
-    struct dataset *dataset = calloc(1, sizeof *dataset + sizeof *dataset->state);
-    struct bytes taken = *description;
+    struct dataset_description loaded = {.storage = *description};
     *description = (struct bytes){0};
-    if (!dataset) {
-        free(taken.data);
+    bool ok = loaded.storage.failed ? error_no_memory(error) : description_load(&loaded, error);
+    struct dataset *dataset =
+        ok ? dataset_in_memory(&loaded, &(struct memory_parts){0}, error) : NULL;
+    if (dataset) {
+        dataset->table.text_rules = &text_rules;
+        dataset->spelling = loaded.spelling;
+        dataset->state->source = source;
+    } else {
+        free(loaded.spelling.missing.items);
         if (source.release)
             source.release(source.context);
-        (void)error_no_memory(error);
-        return NULL;
     }
-    dataset->description = taken;
-    dataset->state = (struct dataset_state *)(dataset + 1);
-    dataset->state->source = source;
-    if (taken.failed ? error_no_memory(error) : take_description(dataset, error))
-        return dataset;
-    dataset_free(dataset);
-    return NULL;
+    description_clear(&loaded);
+    return dataset;
 }
 
 void dataset_free(struct dataset *dataset)
@@ -204,30 +246,46 @@ void dataset_free(struct dataset *dataset)
     if (!dataset)
         return;
     struct dataset_state *state = dataset->state;
-    for (size_t i = 0; i < dataset->table.column_count; i++) {
-        free(dataset->table.columns[i].level_values);
-        free(state->columns[i].levels.items);
-    }
     if (state->source.release)
         state->source.release(state->source.context);
+    memory_parts_clear(&state->parts);
+    row_group_clear(&state->group);
+    free(state->page.bytes.data);
     free(state->columns);
-    free(state->group.data);
-    free(state->page.data);
+    free(state->levels);
+    free(state->level_values);
     free(dataset->table.columns);
-    free(dataset->habits);
+    free(dataset->column_formats);
     free(dataset->spelling.missing.items);
     free(dataset->description.data);
     free(dataset);
 }
 
-/* Steps forward within the page in hand. NULL if the text is not there. */
-static const char *seek_text(struct dataset_state *state, size_t number)
+static bool page_holds(const struct text_page *page, size_t number)
 {
-    const char *text = NULL;
-    for (; state->next_text <= number && state->page_rest.left; state->next_text++)
-        if (!(text = take_text(&state->page_rest)))
-            return NULL;
-    return state->next_text == number + 1 ? text : NULL;
+    return number - page->first < page->count;
+}
+
+/* Takes in hand the page with this text, at its start. */
+static bool open_page(struct dataset_state *state, size_t number, struct error *error)
+{
+    struct text_page *page = &state->page;
+    state->end_text = 0;
+    for (size_t i = 0; i < state->parts.pages.size / sizeof *page && !page_holds(page, number); i++)
+        page = (struct text_page *)state->parts.pages.data + i;
+    if (state->source.get && !page_holds(page, number)) {
+        page->count = 0;
+        if (!fetch(&state->source, PART_TEXTS, number, &page->bytes, error) ||
+            !text_page_load(page, error))
+            return false;
+    }
+    if (!page_holds(page, number))
+        return dataset_damaged(error);
+    state->texts_left = cursor_of(&page->bytes);
+    cursor_take(&state->texts_left, page->start, 1);
+    state->next_text = page->first;
+    state->end_text = page->first + page->count;
+    return true;
 }
 
 const char *dataset_text(struct dataset *dataset, size_t column, double cell, struct error *error)
@@ -236,16 +294,12 @@ const char *dataset_text(struct dataset *dataset, size_t column, double cell, st
     const struct texts *levels = &state->columns[column].levels;
     if (cell >= 0 && cell < (double)levels->count)
         return levels->items[(size_t)cell];
-    size_t number = cell < 0 && cell > -0x1p53 ? (size_t)-cell - 1 : SIZE_MAX / 2;
-    const char *text = seek_text(state, number);
-    if (text)
-        return text;
-    state->page_rest = (struct cursor){0};
-    state->next_text = number;
-    if (!fetch(state, PART_TEXTS, &state->next_text, &state->page, error))
+    size_t number = cell <= -1 && cell > -0x1p53 ? (size_t)-cell - 1 : SIZE_MAX / 2;
+    if ((number < state->next_text || number >= state->end_text) &&
+        !open_page(state, number, error))
         return NULL;
-    state->page_rest = (struct cursor){state->page.data, state->page.size, false};
-    if (!(text = seek_text(state, number)))
-        damaged(error);
+    const char *text = NULL;
+    for (; state->next_text <= number; state->next_text++)
+        text = cursor_text(&state->texts_left);
     return text;
 }

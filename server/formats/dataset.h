@@ -2,47 +2,22 @@
  * parts, which are fetched one at a time. */
 #pragma once
 
-#include "core/base/bytes.h"
 #include "core/data/table.h"
 #include "server/formats/cell.h"
+#include "server/formats/parts.h"
 
 /* In the order of enum column_type, ending with NULL. */
 extern const char *const column_type_names[];
 
-enum part_kind {
-    PART_GROUP, /* every column of `group_rows` rows; its position is its first row */
-    PART_TEXTS, /* texts that are no level, each ended by a NUL; its position counts such texts */
-    PART_DESCRIPTION, /* a piece of it; its position is its first byte */
-};
-
-/* Where parts go while a file is read. */
-struct part_sink {
-    /* Takes the buffer and leaves it empty. */
-    bool (*put)(void *context, enum part_kind kind, size_t position, struct bytes *part,
-                struct error *error);
-    /* Forgets all parts, because the file will be read again. */
-    bool (*reset)(void *context, struct error *error);
-    void *context;
-};
-
-/* Where they come from afterwards. */
-struct part_source {
-    /* Appends the last part that starts at or before `*position`, and moves that to its start. */
-    bool (*get)(void *context, enum part_kind kind, size_t *position, struct bytes *part,
-                struct error *error);
-    void (*release)(void *context);
-    void *context;
-};
-
 struct dataset {
     struct table table;
-    struct habits *habits; /* one for each column */
-    struct spelling spelling;
-    struct bytes description;
+    struct habits *column_formats;
+    struct spelling spelling; /* of a stored one */
+    struct bytes description; /* holds the texts; of a stored one, it is the archive */
     struct dataset_state *state;
 };
 
-/* Takes the description and the source, even when it fails. */
+/* Opens a stored data set. Takes the description and the source, even when it fails. */
 struct dataset *dataset_new(struct bytes *description, struct part_source source,
                             struct error *error);
 void dataset_free(struct dataset *dataset);
@@ -51,25 +26,33 @@ void dataset_free(struct dataset *dataset);
  * call. The cell is not NaN. */
 const char *dataset_text(struct dataset *dataset, size_t column, double cell, struct error *error);
 
-/* What a description says of one column. */
 struct column_description {
-    const char *name, *key;
-    struct span levels;         /* each ended by a NUL */
-    const double *level_values; /* of a number column */
-    struct column_facts {
-        uint64_t slot; /* its chunk in each group */
-        uint64_t type, missing, level_count;
-        double min, max;
-        struct habits habits;
-        uint32_t whole, all_listed;
-    } facts;
+    char *name, *key, *unit; /* borrowed */
+    char decimal, date_order;
+    uint8_t type, whole;
+    uint8_t all_listed; /* a text column that outgrew its levels keeps those of its first rows */
+    uint64_t chunk;     /* its place in each group, which also has the columns that are left out */
+    uint64_t missing, level_count;
+    double min, max;
 };
 
-struct table_facts {
+/* All that is known of a table but its cells. */
+struct dataset_description {
     uint64_t rows, group_rows;
+    struct spelling spelling;
+    size_t column_count;
+    struct column_description *columns;
+    struct cursor level_texts;  /* of one column after another, each ended by a NUL */
+    struct cursor level_values; /* float64, of the number columns alone */
+    struct bytes storage;       /* what those two point into */
 };
 
-/* A description is one call of the first of these, then one of the second for each column. */
-void description_begin(struct bytes *description, struct table_facts facts, size_t column_count,
-                       const struct spelling *spelling);
-void description_add(struct bytes *description, const struct column_description *column);
+/* Appends the archive that dataset_new takes. */
+void description_save(const struct dataset_description *description, struct bytes *out);
+/* Frees the columns and the storage. */
+void description_clear(struct dataset_description *description);
+
+/* A data set that is never stored, and so needs no archives. It borrows the columns' names, and
+ * takes the description's storage and the parts. */
+struct dataset *dataset_in_memory(struct dataset_description *description,
+                                  struct memory_parts *parts, struct error *error);

@@ -112,7 +112,7 @@ struct dataset *input_read_csv(const struct input_form *form, const void *data, 
                               &input.notes, error) &&
               (layout.header ? match_names(form, &layout, sources, error)
                              : match_positions(&input, form, &layout, sources, error)) &&
-              csv_body_read(&body, &input.sink, &input.notes, error);
+              csv_body_read(&body, NULL, &input.notes, error);
     struct dataset *dataset = ok ? input_finish(&input, warnings, error) : NULL;
     free(sources);
     csv_layout_clear(&layout);

@@ -1,7 +1,5 @@
 #include "server/formats/input_form.h"
 
-#include "server/formats/memory_parts.h"
-
 #include <stdlib.h>
 
 /* The model decides, as a fine-tuned one's last data set may lack levels or whole columns. */
@@ -14,7 +12,7 @@ static bool plan_needed(struct input_form *form, size_t index, const struct inpu
             form->training->table.columns[index].type == COLUMN_DATE ? COLUMN_DATE : COLUMN_NUMBER;
     return needed->type != COLUMN_CATEGORY ||
            known_levels_index(&needed->known, &input->levels.names,
-                              form->training->habits[index].decimal);
+                              form->training->column_formats[index].decimal);
 }
 
 static bool index_columns(struct input_form *form, const struct encoder *encoder)
@@ -94,7 +92,7 @@ bool input_start(struct input *input, const struct input_form *form,
     if (!csv_options_spelling(options, &reading->spelling, error))
         return false;
     reading->columns = calloc(form->count + 1, sizeof *reading->columns);
-    if (!reading->columns || !memory_parts_new(&input->sink, &input->source))
+    if (!reading->columns)
         return error_no_memory(error);
     reading->column_count = form->count;
     for (size_t i = 0; i < form->count; i++) {
@@ -105,9 +103,9 @@ bool input_start(struct input *input, const struct input_form *form,
             .key = column->key,
             .type = form->columns[i].type,
             .type_is_fixed = true,
-            .habits = training->habits[index],
+            .habits = training->column_formats[index],
             .most_texts = UINT32_MAX,
-            .trained = &training->habits[index],
+            .trained = &training->column_formats[index],
             .known = &form->columns[i].known,
         };
     }
@@ -123,22 +121,13 @@ bool input_lacks(const struct input_form *form, size_t column, struct error *err
 
 struct dataset *input_finish(struct input *input, struct texts *warnings, struct error *error)
 {
-    if (!notes_publish(&input->notes, warnings, error))
-        return NULL;
-    struct bytes description = {0};
-    reading_describe(&input->reading, &description);
-    struct part_source source = input->source;
-    input->source = (struct part_source){0};
-    struct dataset *dataset = dataset_new(&description, source, error);
-    if (dataset)
-        dataset->table.text_rules = NULL; /* the levels are matched already */
-    return dataset;
+    return notes_publish(&input->notes, warnings, error)
+               ? reading_take_dataset(&input->reading, error)
+               : NULL;
 }
 
 void input_clear(struct input *input)
 {
-    if (input->source.release)
-        input->source.release(input->source.context);
     reading_clear(&input->reading);
     notes_clear(&input->notes);
 }

@@ -20,8 +20,6 @@ struct input_form {
 /* One batch of rows. */
 struct input {
     struct reading reading;
-    struct part_sink sink;
-    struct part_source source;
     struct notes notes;
 };
 

@@ -17,7 +17,7 @@ static bool start_reading(struct input_rows *rows, size_t expected_rows, struct 
     memset(rows->last_set, 0, rows->form->count * sizeof *rows->last_set);
     rows->input.reading.place = "row";
     rows->input.reading.line = 1;
-    return reading_restart(&rows->input.reading, expected_rows, &rows->input.sink, error);
+    return reading_restart(&rows->input.reading, expected_rows, NULL, error);
 }
 
 struct input_rows *input_rows_new(const struct input_form *form, const struct csv_options *options,
@@ -79,10 +79,8 @@ bool input_rows_end_row(struct input_rows *rows, struct error *error)
 
 bool input_rows_revise(struct input_rows *rows, bool *again, struct error *error)
 {
-    const struct part_sink *sink = &rows->input.sink;
     *again = guess_plans(&rows->input.reading);
-    return !*again || (sink->reset(sink->context, error) &&
-                       start_reading(rows, rows->input.reading.line - 1, error));
+    return !*again || start_reading(rows, rows->input.reading.line - 1, error);
 }
 
 struct dataset *input_rows_finish(struct input_rows *rows, struct texts *warnings,

@@ -162,9 +162,8 @@ bool upload_read_npz(struct upload *upload, struct error *error)
     bool ok = npy_open(&npz.x, archive, "x", upload->limits, error) &&
               npy_open(&npz.y, archive, "y", upload->limits, error) &&
               check_shapes(&npz, upload->limits, error) && plan_columns(&npz, error) &&
-              take_rows(&npz, upload, error);
-    if (ok)
-        reading_describe(&npz.reading, &upload->description);
+              take_rows(&npz, upload, error) &&
+              reading_describe(&npz.reading, &upload->description, error);
     npy_close(&npz.x);
     npy_close(&npz.y);
     zip_discard(archive);

@@ -48,9 +48,9 @@ static double smooth_until(struct curve_reader *curve, struct series *series, in
     }
     while (average.count < position) {
         int64_t count;
-        const struct step_record *records = series_records(series, average.count, position, &count);
+        const float *losses = series_losses(series, average.count, position, &count);
         for (int64_t i = 0; i < count; i++)
-            average_add(&average, records[i].loss);
+            average_add(&average, losses[i]);
     }
     curve->average = average;
     return curve->options.bias_correction ? average_corrected(&average) : average.value;
@@ -121,7 +121,8 @@ bool curve_read(struct curve_reader *curve, struct db *db, int64_t count,
     for (; count > 0 && curve->position < curve->end; count--) {
         struct point point;
         if (!next_point(curve, &series, &point))
-            return error_set(error, ERROR_CONFLICT, "history_gone",
+            return series_check(&series, error) &&
+                   error_set(error, ERROR_CONFLICT, "history_gone",
                              "the job was deleted or restarted while its history was being read");
         take(context, &point);
     }

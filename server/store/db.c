@@ -68,11 +68,16 @@ static bool explain(const struct db *db, struct error *error)
                      db->message);
 }
 
-bool db_settle(struct db *db, struct error *error)
+void db_reset_statements(struct db *db)
 {
     for (sqlite3_stmt *each = NULL; db->handle && (each = sqlite3_next_stmt(db->handle, each));)
         if (sqlite3_stmt_busy(each))
             sqlite3_reset(each);
+}
+
+bool db_settle(struct db *db, struct error *error)
+{
+    db_reset_statements(db);
     bool ok = db_ok(db) || (db->handle ? explain(db, error) : error_no_memory(error));
     db->status = SQLITE_OK;
     return ok;

@@ -48,6 +48,9 @@ bool db_finish(struct db *db, sqlite3_stmt *statement);
 #define db_number(db, ...) db_first_integer(db, db_query(db, __VA_ARGS__))
 int64_t db_first_integer(struct db *db, sqlite3_stmt *statement);
 
+/* Ends every statement that is under way, as dropping a table requires. */
+void db_reset_statements(struct db *db);
+
 /* Whether nothing has failed in this transaction. */
 bool db_ok(const struct db *db);
 /* Fails the transaction unless an allocation succeeded. Returns db_ok. */

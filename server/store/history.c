@@ -79,18 +79,19 @@ static void insert_epoch(struct db *db, const struct history_batch *batch,
            db_real(epoch->dead_units));
 }
 
-static bool append_series(struct db *db, int64_t job, enum series_unit unit, int64_t from,
-                          const struct step_record *records, size_t count)
-{
-    struct series series = {.db = db, .job = job, .unit = unit};
-    series_append(&series, from, records, count);
-    return !series.missing;
-}
-
 static bool refuse_gap(const struct history_batch *batch, struct error *error)
 {
     return error_set(error, ERROR_CONFLICT, "history_gap",
                      "the stored history does not reach step %lld", (long long)batch->after_step);
+}
+
+static bool append_series(struct db *db, const struct history_batch *batch, enum series_unit unit,
+                          const struct step_record *records, size_t count, struct error *error)
+{
+    struct series series = {.db = db, .job = batch->job, .unit = unit};
+    series_append(&series, unit == SERIES_STEPS ? batch->after_step : batch->after_epoch, records,
+                  count);
+    return series_check(&series, error) && (!series.missing || refuse_gap(batch, error));
 }
 
 static bool append_epochs(struct db *db, const struct history_batch *batch, struct error *error)
@@ -104,10 +105,9 @@ static bool append_epochs(struct db *db, const struct history_batch *batch, stru
         records[i] = (struct step_record){(float)epoch->loss, (float)epoch->learning_rate,
                                           (float)epoch->grad_norm};
     }
-    bool whole = append_series(db, batch->job, SERIES_EPOCHS, batch->after_epoch, records,
-                               batch->epoch_count);
+    bool ok = append_series(db, batch, SERIES_EPOCHS, records, batch->epoch_count, error);
     free(records);
-    return whole || refuse_gap(batch, error);
+    return ok;
 }
 
 bool history_append(struct db *db, const struct history_batch *batch, struct error *error)
@@ -126,8 +126,6 @@ bool history_append(struct db *db, const struct history_batch *batch, struct err
            db_integer(batch->after_step + (int64_t)batch->step_count),
            db_integer(batch->after_epoch + (int64_t)batch->epoch_count),
            db_real(batch->seconds_after));
-    if (!append_series(db, batch->job, SERIES_STEPS, batch->after_step, batch->steps,
-                       batch->step_count))
-        return refuse_gap(batch, error);
-    return append_epochs(db, batch, error);
+    return append_series(db, batch, SERIES_STEPS, batch->steps, batch->step_count, error) &&
+           append_epochs(db, batch, error);
 }

@@ -1,11 +1,16 @@
 #include "server/store/migrate.h"
 
 #include "core/base/numbers.h"
+#include "server/base/log.h"
 #include "server/store/connection.h"
+#include "server/store/legacy.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 
 enum { APPLICATION_ID = 0x44534344 /* "DSCD" */ };
+enum { COMMIT_BYTES = 16 * DB_PAGE_BYTES }; /* more than a commit adds once the cache is flushed */
 
 /* A file's user_version is how many of these it has run. */
 static const char *const migrations[] = {
@@ -45,15 +50,71 @@ static void configure(struct db *db, bool blank)
                   "PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF");
 }
 
-static void upgrade(struct db *db, size_t version)
+static int64_t database_bytes(struct db *db)
 {
-    g_autofree char *commit =
-        g_strdup_printf("PRAGMA application_id = %d; PRAGMA user_version = %zu; COMMIT",
-                        APPLICATION_ID, COUNT_OF(migrations));
+    return db_number(db, "PRAGMA page_count") * db_number(db, "PRAGMA page_size");
+}
+
+/* The WAL gives its room back only once it has been copied into the file, so a commit after which
+ * the file can't grow would leave the disk full for good. */
+static bool has_room_to_grow(struct db *db, const char *path)
+{
+    struct stat file;
+    struct statvfs disk;
+    int status = sqlite3_db_cacheflush(db->handle);
+    if (status != SQLITE_OK && status != SQLITE_BUSY)
+        return false;
+    return stat(path, &file) != 0 || statvfs(path, &disk) != 0 || !disk.f_blocks ||
+           database_bytes(db) - file.st_size + COMMIT_BYTES <=
+               (int64_t)(disk.f_bavail * disk.f_frsize);
+}
+
+/* All or nothing, so that the version before still opens the file after any failure. */
+static bool upgrade(struct db *db, const char *path, size_t version, struct error *error)
+{
+    g_autofree char *stamp =
+        g_strdup_printf("PRAGMA application_id = %d; PRAGMA user_version = %zu", APPLICATION_ID,
+                        COUNT_OF(migrations));
     db_script(db, "BEGIN IMMEDIATE");
-    for (; version < COUNT_OF(migrations); version++)
-        db_script(db, migrations[version]);
-    db_script(db, commit);
+    for (size_t next = version; next < COUNT_OF(migrations); next++)
+        db_script(db, migrations[next]);
+    if (version <= LEGACY_LAST_VERSION)
+        legacy_convert(db);
+    bool ok = db_script(db, stamp) && (!version || has_room_to_grow(db, path) ||
+                                       error_set(error, ERROR_DISK_FULL, "disk_full",
+                                                 "the disk is full or refused a write"));
+    if (ok)
+        db_script(db, "COMMIT");
+    ok = db_settle(db, error) && ok;
+    db_roll_back(db);
+    return ok;
+}
+
+static void empty_wal(struct db *db)
+{
+    sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+}
+
+/* The writing thread later gives back the pages that this frees. */
+static bool upgrade_in_use(struct db *db, const char *path, size_t version, struct error *error)
+{
+    /* The WAL may get a copy of every page, and what is converted may grow a little. */
+    int64_t room_mib = (database_bytes(db) / 4 * 5 >> 20) + 2;
+    log_info("converting %s from schema %zu to %zu, which needs up to %" PRId64
+             " MiB of free space for a while",
+             path, version, COUNT_OF(migrations), room_mib);
+    empty_wal(db);
+    bool ok = upgrade(db, path, version, error);
+    empty_wal(db);
+    if (ok)
+        log_info("converted %s", path);
+    else if (error->kind == ERROR_DISK_FULL)
+        return error_set(
+            error, ERROR_DISK_FULL, "disk_full",
+            "can't convert %s, as its disk is full or refused a write; nothing is lost: "
+            "make sure that %" PRId64 " MiB are free, and start again",
+            path, room_mib);
+    return ok;
 }
 
 bool migrate(struct db *db, const char *path, struct error *error)
@@ -68,7 +129,7 @@ bool migrate(struct db *db, const char *path, struct error *error)
         return false;
     sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     configure(db, version == 0);
-    if (version < (int64_t)COUNT_OF(migrations))
-        upgrade(db, (size_t)version);
-    return db_settle(db, error);
+    if (version == (int64_t)COUNT_OF(migrations))
+        return db_settle(db, error);
+    return (version ? upgrade_in_use : upgrade)(db, path, (size_t)version, error);
 }

@@ -1,22 +1,61 @@
 #include "server/store/series.h"
 
+#include "core/base/archive.h"
 #include "core/base/numbers.h"
 #include "server/store/db.h"
 
 #include <string.h>
 
-_Static_assert(sizeof(struct step_record) == 12 && sizeof(struct summary) == 24, "as stored");
-
 static const int64_t spans[SERIES_LEVELS] = {1, 32, 512, 8192, 131072};
 
-static size_t entry_size(int level)
+/* What a block's archive holds: a vector of each figure. */
+struct block_tensor {
+    const char *name;
+    enum dtype dtype;
+    size_t offset; /* in struct series_block */
+};
+
+/* The view `steps` finds these by their order and the lengths of their names. */
+static const struct block_tensor record_tensors[] = {
+    {"loss", DTYPE_F32, offsetof(struct series_block, loss)},
+    {"learning_rate", DTYPE_F32, offsetof(struct series_block, learning_rate)},
+    {"grad_norm", DTYPE_F32, offsetof(struct series_block, grad_norm)},
+    {0},
+};
+
+static const struct block_tensor summary_tensors[] = {
+    {"loss_sum", DTYPE_F64, offsetof(struct series_block, loss_sum)},
+    {"loss_min", DTYPE_F32, offsetof(struct series_block, loss_min)},
+    {"loss_max", DTYPE_F32, offsetof(struct series_block, loss_max)},
+    {"learning_rate", DTYPE_F32, offsetof(struct series_block, learning_rate)},
+    {"grad_norm", DTYPE_F32, offsetof(struct series_block, grad_norm)},
+    {0},
+};
+
+static const struct block_tensor *tensors_of(int level)
 {
-    return level == 0 ? sizeof(struct step_record) : sizeof(struct summary);
+    return level == 0 ? record_tensors : summary_tensors;
 }
 
 static int64_t block_entries(int level)
 {
-    return (int64_t)(SERIES_BLOCK_BYTES / entry_size(level));
+    return level == 0 ? SERIES_BLOCK_RECORDS : SERIES_BLOCK_SUMMARIES;
+}
+
+/* Gives the number of entries, or 0 if the archive is damaged. */
+static int64_t unpack_block(struct series_block *block, int level, struct cursor stored)
+{
+    struct archive archive = archive_open(stored);
+    size_t count = 0;
+    for (const struct block_tensor *each = tensors_of(level); each->name; each++) {
+        struct stored_tensor tensor = archive_get(&archive, each->name, each->dtype);
+        count = each == tensors_of(level) ? tensor.count : count;
+        if (!archive_require(&archive,
+                             tensor.count == count && count <= (size_t)block_entries(level)))
+            return 0;
+        memcpy((char *)block + each->offset, tensor.data.next, tensor.data.left);
+    }
+    return (int64_t)count;
 }
 
 /* Makes the level's cached block the one that holds entry `index`. */
@@ -31,85 +70,92 @@ static struct series_block *load(struct series *series, int level, int64_t index
                                  " WHERE job = ? AND series = ? AND span = ? AND block = ?",
                                  db_integer(series->job), db_integer(series->unit),
                                  db_integer(spans[level]), db_integer(number));
-    struct cursor stored = db_next(series->db, row) ? db_column_blob(row, 0) : (struct cursor){0};
-    size_t size = min_size(stored.left, SERIES_BLOCK_BYTES);
+    bool found = db_next(series->db, row);
+    block->count = found ? unpack_block(block, level, db_column_blob(row, 0)) : 0;
     block->first = number * block_entries(level);
-    block->count = (int64_t)(size / entry_size(level));
-    cursor_get(&stored, block->records, size);
+    series->damaged |= found && !block->count;
     if (index >= block->first + block->count) {
         series->missing = true;
+        memset(block, 0xff, sizeof *block); /* NaN in either width */
+        block->first = number * block_entries(level);
         block->count = block_entries(level);
-        memset(block->records, 0xff, SERIES_BLOCK_BYTES);
     }
     return block;
 }
 
-const struct step_record *series_records(struct series *series, int64_t from, int64_t to,
-                                         int64_t *count)
+bool series_check(const struct series *series, struct error *error)
+{
+    return !series->damaged || error_set(error, ERROR_INTERNAL, "damaged_history",
+                                         "the job's stored history is damaged");
+}
+
+const float *series_losses(struct series *series, int64_t from, int64_t to, int64_t *count)
 {
     const struct series_block *block = load(series, 0, from);
     *count = (int64_t)min_size(to, block->first + block->count) - from;
-    return block->records + (from - block->first);
+    return block->loss + (from - block->first);
 }
 
-struct tally {
+struct summary_accumulator {
     struct summary summary;
     double grad_norm_sum;
 };
 
-static void tally_add(struct tally *tally, struct summary part, int64_t span)
+static void accumulate(struct summary_accumulator *sums, struct summary part, int64_t span)
 {
-    struct summary *total = &tally->summary;
+    struct summary *total = &sums->summary;
     total->loss_sum += part.loss_sum;
     total->loss_min = part.loss_min < total->loss_min ? part.loss_min : total->loss_min;
     total->loss_max = part.loss_max > total->loss_max ? part.loss_max : total->loss_max;
     total->learning_rate = part.learning_rate;
-    tally->grad_norm_sum += (double)part.grad_norm * (double)span;
+    sums->grad_norm_sum += (double)part.grad_norm * (double)span;
 }
 
-static struct summary summary_of(struct step_record record)
+static struct summary get_entry(const struct series_block *block, int level, int64_t i)
 {
-    return (struct summary){record.loss, record.loss, record.loss, record.learning_rate,
-                            record.grad_norm};
+    if (level == 0)
+        return (struct summary){block->loss[i], block->loss[i], block->loss[i],
+                                block->learning_rate[i], block->grad_norm[i]};
+    return (struct summary){block->loss_sum[i], block->loss_min[i], block->loss_max[i],
+                            block->learning_rate[i], block->grad_norm[i]};
 }
 
-static void tally_entries(struct series *series, int level, int64_t from, int64_t to,
-                          struct tally *result)
+static void accumulate_entries(struct series *series, int level, int64_t from, int64_t to,
+                               struct summary_accumulator *result)
 {
-    struct tally tally = *result; /* a local copy stays in registers */
+    struct summary_accumulator sums = *result; /* a local copy stays in registers */
     while (from < to) {
         const struct series_block *block = load(series, level, from);
         int64_t end = (int64_t)min_size(to - block->first, block->count);
         for (int64_t i = from - block->first; i < end; i++)
-            tally_add(&tally, level ? block->summaries[i] : summary_of(block->records[i]),
-                      spans[level]);
+            accumulate(&sums, get_entry(block, level, i), spans[level]);
         from = block->first + end;
     }
-    *result = tally;
+    *result = sums;
 }
 
 /* Takes the whole spans from this level, and the ragged ends from those below. */
-static void tally_range(struct series *series, int level, int64_t from, int64_t to,
-                        struct tally *tally)
+static void accumulate_range(struct series *series, int level, int64_t from, int64_t to,
+                             struct summary_accumulator *sums)
 {
     while (level > 0 && to - from < spans[level])
         level--;
     if (level == 0) {
-        tally_entries(series, 0, from, to, tally);
+        accumulate_entries(series, 0, from, to, sums);
         return;
     }
     int64_t first = (int64_t)divide_up(from, spans[level]), end = to / spans[level];
-    tally_range(series, level - 1, from, first * spans[level], tally);
-    tally_entries(series, level, first, end, tally);
-    tally_range(series, level - 1, end * spans[level], to, tally);
+    accumulate_range(series, level - 1, from, first * spans[level], sums);
+    accumulate_entries(series, level, first, end, sums);
+    accumulate_range(series, level - 1, end * spans[level], to, sums);
 }
 
 static struct summary summarize(struct series *series, int top_level, int64_t from, int64_t to)
 {
-    struct tally tally = {.summary = {.loss_min = INFINITY, .loss_max = -INFINITY}};
-    tally_range(series, top_level, from, to, &tally);
-    tally.summary.grad_norm = (float)(tally.grad_norm_sum / (double)(to - from));
-    return tally.summary;
+    struct summary_accumulator sums = {.summary = {.loss_min = INFINITY, .loss_max = -INFINITY}};
+    accumulate_range(series, top_level, from, to, &sums);
+    sums.summary.grad_norm = (float)(sums.grad_norm_sum / (double)(to - from));
+    return sums.summary;
 }
 
 struct summary series_summary(struct series *series, int64_t from, int64_t to)
@@ -140,12 +186,35 @@ static struct series_block *open_block(struct series *series, int level, int64_t
 static void save_block(struct series *series, int level)
 {
     const struct series_block *block = &series->cache[level];
+    struct bytes stored = {0};
+    struct archive archive = archive_create(&stored);
+    for (const struct block_tensor *each = tensors_of(level); each->name; each++)
+        archive_put(&archive, each->name, each->dtype, SHAPE(block->count),
+                    (const char *)block + each->offset);
+    archive_finish(&archive);
+    db_require_memory(series->db, !stored.failed);
     db_run(series->db,
            "INSERT INTO history_blocks (job, series, span, block, entries) VALUES (?, ?, ?, ?, ?)"
            " ON CONFLICT DO UPDATE SET entries = excluded.entries",
            db_integer(series->job), db_integer(series->unit), db_integer(spans[level]),
-           db_integer(block->first / block_entries(level)),
-           db_blob(block->records, block->count * entry_size(level)));
+           db_integer(block->first / block_entries(level)), db_blob(stored.data, stored.size));
+    bytes_clear(&stored);
+}
+
+static void add_record(struct series_block *block, struct step_record record)
+{
+    block->loss[block->count] = record.loss;
+    block->learning_rate[block->count] = record.learning_rate;
+    block->grad_norm[block->count++] = record.grad_norm;
+}
+
+static void add_summary(struct series_block *block, struct summary summary)
+{
+    block->loss_sum[block->count] = summary.loss_sum;
+    block->loss_min[block->count] = summary.loss_min;
+    block->loss_max[block->count] = summary.loss_max;
+    block->learning_rate[block->count] = summary.learning_rate;
+    block->grad_norm[block->count++] = summary.grad_norm;
 }
 
 void series_append(struct series *series, int64_t from, const struct step_record *records,
@@ -155,12 +224,12 @@ void series_append(struct series *series, int64_t from, const struct step_record
         int64_t span = spans[level], end = (from + (int64_t)count) / span;
         for (int64_t index = from / span; index < end;) {
             struct series_block *block = open_block(series, level, index);
-            for (; index < end && block->count < block_entries(level); index++, block->count++) {
+            for (; index < end && block->count < block_entries(level); index++) {
                 if (level == 0)
-                    block->records[block->count] = records[index - from];
+                    add_record(block, records[index - from]);
                 else
-                    block->summaries[block->count] =
-                        summarize(series, level - 1, index * span, (index + 1) * span);
+                    add_summary(block,
+                                summarize(series, level - 1, index * span, (index + 1) * span));
             }
             save_block(series, level);
         }

@@ -9,14 +9,14 @@
 
 enum { BATCH_BYTES = 1 << 20 };
 
-struct part {
+struct staged_part {
     enum part_kind kind;
     size_t position;
     struct bytes bytes;
 };
 
-struct batch {
-    struct bytes parts; /* a list of struct part */
+struct part_batch {
+    struct bytes parts; /* a list of struct staged_part */
     size_t size;
 };
 
@@ -24,10 +24,10 @@ struct staging {
     struct store *store;
     const atomic_bool *stopping;
     struct part_sink sink;
-    XXH128_hash_t digest;
+    struct dataset_digest digest;
     size_t size;
-    struct batch filling, writing; /* one is read while the other is written */
-    int64_t key;                   /* 0 until a batch has been committed */
+    struct part_batch filling, writing; /* one is read while the other is written */
+    int64_t key;                        /* 0 until a batch has been committed */
     int64_t uncommitted_key;
 
     struct store_request request;
@@ -37,20 +37,30 @@ struct staging {
     struct error failure;
 };
 
-static void batch_clear(struct batch *batch)
+void dataset_digest_add(struct dataset_digest *digest, enum part_kind kind, size_t position,
+                        struct cursor part)
 {
-    for (size_t i = 0; i < batch->parts.size / sizeof(struct part); i++)
-        free(((struct part *)batch->parts.data)[i].bytes.data);
+    XXH128_canonical_t hash;
+    XXH128_canonicalFromHash(
+        &hash, XXH3_128bits_withSeed(part.next, part.left, (uint64_t)position << 8 | kind));
+    for (size_t i = 0; i < sizeof digest->bytes; i++)
+        digest->bytes[i] ^= hash.digest[i];
+}
+
+static void batch_clear(struct part_batch *batch)
+{
+    for (size_t i = 0; i < batch->parts.size / sizeof(struct staged_part); i++)
+        free(((struct staged_part *)batch->parts.data)[i].bytes.data);
     free(batch->parts.data);
-    *batch = (struct batch){0};
+    *batch = (struct part_batch){0};
 }
 
 /* Gives the key of the data set's row, which the first batch makes. */
-static int64_t insert_batch(struct db *db, int64_t key, const struct batch *batch)
+static int64_t insert_batch(struct db *db, int64_t key, const struct part_batch *batch)
 {
     if (!key && db_run(db, "INSERT INTO datasets DEFAULT VALUES"))
         key = db_inserted(db);
-    const struct part *parts = (const struct part *)batch->parts.data;
+    const struct staged_part *parts = (const struct staged_part *)batch->parts.data;
     for (size_t i = 0; i < batch->parts.size / sizeof *parts; i++)
         db_run(db, "INSERT INTO dataset_parts VALUES (?, ?, ?, ?)", db_integer(key),
                db_integer(parts[i].kind), db_integer(parts[i].position),
@@ -98,14 +108,13 @@ static bool put_part(void *context, enum part_kind kind, size_t position, struct
     if (*staging->stopping)
         return error_set(error, ERROR_BUSY, "stopping",
                          "the daemon is stopping; send the file again");
-    struct part *part = bytes_extend(&staging->filling.parts, sizeof *part);
+    struct staged_part *part = bytes_extend(&staging->filling.parts, sizeof *part);
     if (!part || bytes->failed) {
         staging->filling.parts.size -= part ? sizeof *part : 0;
         return error_no_memory(error);
     }
-    *part = (struct part){kind, position, *bytes};
-    XXH128_hash_t chain[] = {staging->digest, XXH3_128bits(bytes->data, bytes->size)};
-    staging->digest = XXH3_128bits(chain, sizeof chain);
+    *part = (struct staged_part){kind, position, *bytes};
+    dataset_digest_add(&staging->digest, kind, position, cursor_of(bytes));
     staging->size += bytes->size;
     staging->filling.size += bytes->size;
     *bytes = (struct bytes){0};
@@ -114,7 +123,7 @@ static bool put_part(void *context, enum part_kind kind, size_t position, struct
     if (!await_batch(staging, error))
         return false;
     staging->writing = staging->filling;
-    staging->filling = (struct batch){0};
+    staging->filling = (struct part_batch){0};
     staging->in_flight = true;
     staging->request = (struct store_request){
         .change = write_batch, .done = batch_written, .context = staging, .kind = WRITE_UNSYNCED};
@@ -131,7 +140,7 @@ static bool discard(void *context, struct error *error)
     batch_clear(&staging->filling);
     staging->key = 0;
     staging->size = 0;
-    staging->digest = (XXH128_hash_t){0};
+    staging->digest = (struct dataset_digest){0};
     return ok;
 }
 
@@ -178,7 +187,7 @@ static bool publish(struct db *db, void *context, struct error *error)
     struct publication *publication = context;
     const struct staging *staging = publication->staging;
     const struct dataset_record *record = publication->record;
-    struct db_value digest = db_blob(&staging->digest, sizeof staging->digest);
+    struct db_value digest = db_blob(staging->digest.bytes, sizeof staging->digest.bytes);
     if (db_number(db, "SELECT 1 FROM datasets WHERE name = ? AND digest != ?",
                   db_text(record->name), digest))
         return error_set(error, ERROR_CONFLICT, "name_taken",
@@ -209,9 +218,10 @@ static bool publish(struct db *db, void *context, struct error *error)
 bool staging_publish(struct staging *staging, const struct bytes *description,
                      const struct dataset_record *record, char id[ID_SIZE], struct error *error)
 {
-    for (size_t at = 0; at < description->size; at += BATCH_BYTES) {
+    for (size_t at = 0; at < description->size; at += DESCRIPTION_PIECE_BYTES) {
         struct bytes piece = {0};
-        bytes_put(&piece, description->data + at, min_size(BATCH_BYTES, description->size - at));
+        bytes_put(&piece, description->data + at,
+                  min_size(DESCRIPTION_PIECE_BYTES, description->size - at));
         bool put = put_part(staging, PART_DESCRIPTION, at, &piece, error);
         free(piece.data);
         if (!put)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "server/formats/input.h"
-#include "server/formats/memory_parts.h"
 #include "server/formats/upload.h"
 
 #include <glib.h>
@@ -37,13 +36,61 @@ static void check_cells(struct dataset *dataset)
     g_free(missing);
 }
 
+struct kept_part {
+    enum part_kind kind;
+    size_t position;
+    struct bytes archive;
+};
+
+static void clear_part(void *part)
+{
+    bytes_clear(&((struct kept_part *)part)->archive);
+}
+
+static bool put_part(void *parts, enum part_kind kind, size_t position, struct bytes *archive,
+                     struct error *error)
+{
+    (void)error;
+    g_array_append_vals(parts, &(struct kept_part){kind, position, *archive}, 1);
+    *archive = (struct bytes){0};
+    return true;
+}
+
+static bool reset_parts(void *parts, struct error *error)
+{
+    (void)error;
+    g_array_set_size(parts, 0);
+    return true;
+}
+
+static bool get_part(void *context, enum part_kind kind, size_t *position, struct bytes *archive,
+                     struct error *error)
+{
+    GArray *parts = context;
+    for (size_t i = parts->len; i--;) {
+        const struct kept_part *part = &g_array_index(parts, struct kept_part, i);
+        if (part->kind == kind && part->position <= *position) {
+            *position = part->position;
+            bytes_put(archive, part->archive.data, part->archive.size);
+            return true;
+        }
+    }
+    return dataset_damaged(error);
+}
+
+static void release_parts(void *parts)
+{
+    g_array_unref(parts);
+}
+
 /* NULL if the file is refused. */
 static struct dataset *read_upload(bool (*read)(struct upload *, struct error *), struct span file,
                                    const struct csv_options *options)
 {
-    struct part_sink sink;
-    struct part_source source;
-    g_assert_true(memory_parts_new(&sink, &source));
+    GArray *parts = g_array_new(false, false, sizeof(struct kept_part));
+    g_array_set_clear_func(parts, clear_part);
+    struct part_sink sink = {put_part, reset_parts, parts};
+    struct part_source source = {get_part, release_parts, parts};
     struct upload upload = {file, options, &limits, .sink = &sink};
     struct error error = {0};
     bool accepted = read(&upload, &error);

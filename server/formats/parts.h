@@ -1,0 +1,87 @@
+/* A data set's cells are kept in parts of about a megabyte, so that it need never be in memory
+ * whole: groups of rows, and pages of free text. A stored part is an archive. */
+#pragma once
+
+#include "core/base/bytes.h"
+#include "core/base/error.h"
+
+#include <stdint.h>
+
+/* The values are stored. */
+enum part_kind {
+    PART_GROUP,       /* its position is its first row */
+    PART_TEXTS,       /* its position is the number of its first text */
+    PART_DESCRIPTION, /* a piece of it; its position is its first byte */
+};
+
+/* Where parts go while a file is read. */
+struct part_sink {
+    /* Takes the buffer and leaves it empty. */
+    bool (*put)(void *context, enum part_kind kind, size_t position, struct bytes *part,
+                struct error *error);
+    /* Forgets all parts, because the file will be read again. */
+    bool (*reset)(void *context, struct error *error);
+    void *context;
+};
+
+/* Where they come from afterwards. */
+struct part_source {
+    /* Appends the last part that starts at or before `*position`, and moves that to its start. */
+    bool (*get)(void *context, enum part_kind kind, size_t *position, struct bytes *part,
+                struct error *error);
+    void (*release)(void *context);
+    void *context;
+};
+
+/* One column's cells within a group, packed without loss into as few bytes each as they need: 0, 1,
+ * 2 or 4 for decimals within a range, 4 for floats, and otherwise 8. A decimal is
+ * (base + code) / 10^places, and the largest code stands for a missing one if there are any. */
+struct chunk {
+    double base;
+    uint8_t width, places, has_missing;
+    size_t start; /* of its codes, in the group's bytes */
+};
+
+struct row_group {
+    size_t first_row, rows, columns;
+    struct chunk *chunks; /* one for each column */
+    struct bytes bytes;
+};
+
+/* With no number at all, `min` is above `max`. */
+struct cell_summary {
+    double min, max;
+    size_t missing;
+    bool whole;
+};
+
+/* Packs the group's next column, from cells that are finite, or NaN for missing. */
+struct cell_summary row_group_pack(struct row_group *group, size_t column, const double *cells);
+/* Unpacks cells of a column, from a row of the table on. False unless the group has them all. */
+bool row_group_unpack(const struct row_group *group, size_t column, size_t first_row, size_t count,
+                      double *cells);
+
+/* Texts that are no level of their column, numbered through the whole table. */
+struct text_page {
+    size_t first, count;
+    size_t start; /* in the bytes, from where each text is ended by a NUL */
+    struct bytes bytes;
+};
+
+/* Each appends the archive of a part that has just been filled. */
+void row_group_save(const struct row_group *group, struct bytes *out);
+void text_page_save(const struct text_page *page, struct bytes *out);
+/* Each reads the archive that is in the part's bytes, and leaves the part empty if it fails. */
+bool row_group_load(struct row_group *group, struct error *error);
+bool text_page_load(struct text_page *page, struct error *error);
+void row_group_clear(struct row_group *group);
+
+/* The parts of a table that is never stored: arrays of the two structs, in order. */
+struct memory_parts {
+    struct bytes groups, pages;
+};
+
+void memory_parts_clear(struct memory_parts *parts);
+
+/* Reports that a stored data set is damaged, and is false. */
+bool dataset_damaged(struct error *error);
