@@ -37,4 +37,4 @@ soak:
 	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	@$(MAKE) --silent $(JOBS) all
 	SOAK=1 DESCENTD_BINARY=$(abspath $(BUILD)/descentd) $(PYTHON) -m pytest -q -n auto \
-	    tests/api/test_recovery.py tests/api/test_store.py
+	    tests/api/test_recovery.py tests/api/test_store.py tests/api/test_migration.py

@@ -1,4 +1,6 @@
 import contextlib
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +33,23 @@ def new_daemon(contract):
 def start_daemon(new_daemon):
     """Starts daemons for one test. Takes the arguments of Daemon."""
     return lambda *flags, **options: new_daemon(*flags, **options).start()
+
+
+@pytest.fixture(scope="session")
+def shim(tmp_path_factory):
+    """failing_writes.c, for LD_PRELOAD."""
+    library = tmp_path_factory.mktemp("shim") / "failing_writes.so"
+    source = Path(__file__).with_name("failing_writes.c")
+    subprocess.run(["gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
+    return library
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", tmp_path]).returncode:
+        pytest.skip("mounting a small file system needs root")
+    yield tmp_path
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
 def pytest_make_parametrize_id(val):

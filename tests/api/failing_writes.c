@@ -1,8 +1,10 @@
 /* Preloaded into a daemon, this fails its Nth write to the database, and some after it.
- * FAIL_WRITES is "N COUNT ERRNO". The file FAIL_MARK is created at the first failure. */
+ * FAIL_WRITES is "N COUNT ERRNO", and an ERRNO of 0 kills the daemon instead. The file FAIL_MARK is
+ * created at the first failure. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -21,6 +23,8 @@ static bool fails(void)
         return false;
     close(open(mark, O_CREAT | O_WRONLY, 0600));
     errno = (int)strtol(rest, NULL, 10);
+    if (!errno)
+        raise(SIGKILL);
     return true;
 }
 

@@ -5,7 +5,6 @@ import errno
 import itertools
 import os
 import sqlite3
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pytest
 from harness import eventually
 from harness.fake_slurm import FakeSlurm
 from harness.samples import outcome, quadrants
-from harness.store import SOAK, assert_intact, read_only, stored_bytes
+from harness.store import SOAK, assert_intact, fill, read_only, stored_bytes
 
 TABLE = quadrants(300)
 JOB = {"dataset": "table", "target": "y", "preset": "plain", "batch_size": 10, "epochs": 10}
@@ -24,14 +23,6 @@ JOB = {"dataset": "table", "target": "y", "preset": "plain", "batch_size": 10, "
 def expected(daemon):
     daemon.upload(TABLE, name="table")
     return outcome(daemon, daemon.submit(**JOB))
-
-
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    library = tmp_path_factory.mktemp("shim") / "failing_writes.so"
-    source = Path(__file__).with_name("failing_writes.c")
-    subprocess.run(["gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
-    return library
 
 
 def insist(daemon, method, path, body=None, headers=None, **query):
@@ -70,20 +61,6 @@ def test_a_failure_at_any_write_loses_nothing(new_daemon, shim, expected, tmp_pa
         if not mark.exists():
             break
     assert nth > 30
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", tmp_path]).returncode:
-        pytest.skip("mounting a small file system needs root")
-    yield tmp_path
-    subprocess.run(["umount", "--lazy", tmp_path], check=True)
-
-
-def fill(folder):
-    with open(folder / "ballast", "ab", buffering=0) as file, pytest.raises(OSError):
-        while True:
-            file.write(bytes(4096))
 
 
 def test_a_full_disk_refuses_and_holds_jobs_until_there_is_room(small_disk, start_daemon):
@@ -217,6 +194,26 @@ def test_a_newer_or_foreign_file_is_refused_untouched(new_daemon, tmp_path, ours
     before = path.read_bytes()
     assert cause in daemon.refusal()
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("table, column, rows, path, code", [
+    ("dataset_parts", "data", "kind = 0", "datasets/table/rows", "damaged_dataset"),
+    ("dataset_parts", "data", "kind = 1", "datasets/texts/rows", "damaged_dataset"),
+    ("dataset_parts", "data", "kind = 2", "datasets/table/rows", "damaged_dataset"),
+    ("history_blocks", "entries", "span = 1", "jobs/{id}/history", "damaged_history"),
+    ("history_blocks", "entries", "span > 1", "jobs/{id}/history?max_points=1", "damaged_history"),
+])
+def test_one_flipped_bit_is_an_error(start_daemon, table, column, rows, path, code):
+    daemon = start_daemon()
+    daemon.upload(TABLE, name="table")
+    daemon.upload("n,text\n" + "".join(f"{i},{'x' * 50_000}{i}\n" for i in range(50)), name="texts")
+    path = "/v1/" + path.format(**daemon.train(**JOB))
+    daemon.get(path).expect(200)
+    daemon.stop()
+    with contextlib.closing(sqlite3.connect(daemon.data_dir / "descentd.db")) as db, db:
+        db.create_function("flip", 1, lambda old: old[:-12] + bytes([old[-12] ^ 1]) + old[-11:])
+        db.execute(f"UPDATE {table} SET {column} = flip({column}) WHERE {rows}")
+    assert daemon.start().get(path).expect(500)["code"] == code
 
 
 def poll_until_ended(daemon, job):

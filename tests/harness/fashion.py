@@ -1,6 +1,7 @@
 """Fashion-MNIST (Xiao, Rasul and Vollgraf, Zalando Research), from Debian's package."""
 
 import gzip
+import io
 from pathlib import Path
 
 import numpy as np
@@ -15,3 +16,9 @@ def read_fashion(part):
         return np.frombuffer(content, np.uint8, offset=header_bytes)
 
     return read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
+
+
+def upload_fashion(client, part):
+    file = io.BytesIO()
+    np.savez(file, **dict(zip("xy", read_fashion(part))))
+    return client.upload(file.getvalue())

@@ -28,3 +28,10 @@ def stored_model(daemon, job):
         return b"".join(data for data, in db.execute(
             "SELECT data FROM model_parts JOIN models ON models.key = model "
             "JOIN jobs ON jobs.key = job WHERE id = ? ORDER BY part", [job["id"]]))
+
+
+def fill(folder):
+    """Takes all the room on the folder's disk, with a file called ballast."""
+    with open(folder / "ballast", "ab", buffering=0) as file, contextlib.suppress(OSError):
+        while True:
+            file.write(bytes(4096))
