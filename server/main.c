@@ -9,7 +9,6 @@
 #include "server/http/server.h"
 #include "server/service.h"
 
-#include <curl/curl.h>
 #include <glib.h>
 #include <inttypes.h>
 #include <semaphore.h>
@@ -107,7 +106,7 @@ static bool run_mode(const struct config *config, struct error *error)
 {
     json_object_seed(0);
     if (config->health_check || config->work_for || config->demo)
-        curl_global_init(CURL_GLOBAL_DEFAULT);
+        client_init();
     if (config->health_check)
         return check_health(config, error);
     catch_signals();

@@ -11,6 +11,11 @@ struct client_transfer {
     GString *problem;
 };
 
+void client_init(void)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
 static long status_of(CURL *curl)
 {
     long status = 0;

@@ -16,6 +16,9 @@ struct client {
     bool local;
 };
 
+/* Call once, before any thread starts. */
+void client_init(void);
+
 /* A GET, or a POST if there is a body. A successful reply is written to `reply`. A daemon that
  * can't be reached, or can't answer just now, is ERROR_BUSY; one that no longer takes the token, or
  * finds the state wrong, is ERROR_CONFLICT. */
