@@ -3,23 +3,27 @@
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/demo.h"
+#include "server/executors/local.h"
 #include "server/executors/remote/client.h"
 #include "server/executors/remote/worker.h"
 #include "server/executors/slurm.h"
 #include "server/http/server.h"
 #include "server/service.h"
+#include "server/store/datasets.h"
+#include "server/sweeps/sweeps.h"
 
 #include <glib.h>
 #include <inttypes.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { EXIT_USAGE = 2 };
 
 /* Counted from the signal, so that requests and checkpoints together stay within two seconds. */
-static const double REQUEST_GRACE_SECONDS = 1.5;
+static const double REQUEST_GRACE_SECONDS = 1.5, CHECKPOINT_GRACE_SECONDS = 1.4;
 
 static sem_t stop_wanted;
 static atomic_bool terminated;
@@ -41,6 +45,59 @@ static void catch_signals(void)
     /* The write fails instead, and is dealt with where it happens. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+}
+
+static bool make_data_folder(const char *folder, struct error *error)
+{
+    umask(S_IRWXG | S_IRWXO); /* a folder that exists already may be open to others */
+    return g_mkdir_with_parents(folder, S_IRWXU) == 0 ||
+           bad_setting(error, "can't create the data folder %s: %m; choose another --data-dir",
+                       folder);
+}
+
+/* Opens the data folder and starts the workers. Call service_close even if this fails. */
+static bool service_open(struct service *service, const struct config *config, struct error *error)
+{
+    *service = (struct service){.config = config};
+    if (!make_data_folder(config->data_dir, error) || !(service->wakeups = wakeups_new(error)) ||
+        !(service->store = store_open(config->data_dir, error)))
+        return false;
+    if (!store_sweep_datasets(service->store, true, error))
+        log_warning("can't clear away unfinished uploads: %s", error->detail);
+    service->models = model_cache_new(service->store, (enum kernel_choice)config->kernel);
+    service->fits = fit_cache_new();
+    service->features = feature_cache_new();
+    service->queue = queue_new(config, service->store, service->wakeups, service->models, error);
+    if (!service->queue || (config->executor == EXECUTOR_LOCAL &&
+                            !(service->local = local_start(config, service->store, service->queue,
+                                                           service->features, error))))
+        return false;
+    const struct sweep_context context = {config, service->store, service->wakeups, service->queue,
+                                          service->fits};
+    return (service->sweeps = sweeps_start(&context, error));
+}
+
+/* Checkpoints the running jobs and ends the workers. Handlers may still run until service_close.
+ * False if a worker is still busy: then exit without closing. */
+static bool service_stop(struct service *service)
+{
+    service->stopping = true;
+    sweeps_stop(service->sweeps);
+    queue_close(service->queue);
+    return local_stop(service->local, clock_seconds() + CHECKPOINT_GRACE_SECONDS);
+}
+
+static void service_close(struct service *service)
+{
+    sweeps_stop(service->sweeps);
+    local_free(service->local);
+    queue_free(service->queue);
+    feature_cache_free(service->features);
+    fit_cache_free(service->fits);
+    model_cache_free(service->models);
+    store_close(service->store);
+    wakeups_free(service->wakeups);
+    sweeps_free(service->sweeps);
 }
 
 static void log_start(const struct config *config, const struct server *server)

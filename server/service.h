@@ -1,4 +1,4 @@
-/* The long-lived parts of the daemon, as handlers get them. */
+/* The long-lived parts of the daemon, as main.c opens them and handlers get them. */
 #pragma once
 
 #include "server/config.h"
@@ -17,10 +17,3 @@ struct service {
     struct local_executor *local; /* NULL if jobs run on other machines */
     struct sweeps *sweeps;
 };
-
-/* Opens the data folder and starts the workers. Call service_close even if this fails. */
-bool service_open(struct service *service, const struct config *config, struct error *error);
-/* Checkpoints the running jobs and ends the workers. Handlers may still run until service_close.
- * False if a worker is still busy: then exit without closing. */
-bool service_stop(struct service *service);
-void service_close(struct service *service);
