@@ -15,7 +15,7 @@ enum {
 
 const struct part_sink discarding_sink = {0};
 
-bool builder_start(struct builder *builder, size_t columns, size_t expected_rows,
+bool builder_start(struct table_builder *builder, size_t columns, size_t expected_rows,
                    const struct part_sink *sink, struct error *error)
 {
     size_t rows = FEWEST_GROUP_ROWS;
@@ -24,7 +24,7 @@ bool builder_start(struct builder *builder, size_t columns, size_t expected_rows
     rows = min_size(rows, max_size(expected_rows, 1));
     /* With a power of two between columns, a row's cells would compete for one cache set. */
     size_t stride = rows + (rows < FEWEST_GROUP_ROWS ? 0 : CACHE_LINE_CELLS);
-    *builder = (struct builder){
+    *builder = (struct table_builder){
         .sink = sink,
         .columns = columns,
         .group_rows = rows,
@@ -39,14 +39,14 @@ bool builder_start(struct builder *builder, size_t columns, size_t expected_rows
     return true;
 }
 
-void builder_clear(struct builder *builder)
+void builder_clear(struct table_builder *builder)
 {
     free(builder->cells);
     free(builder->summaries);
     row_group_clear(&builder->group);
     bytes_clear(&builder->page.bytes);
     memory_parts_clear(&builder->kept);
-    *builder = (struct builder){0};
+    *builder = (struct table_builder){0};
 }
 
 /* Frees the archive. */
@@ -59,7 +59,7 @@ static bool put_part(const struct part_sink *sink, enum part_kind kind, size_t p
     return ok;
 }
 
-static bool flush_page(struct builder *builder, struct error *error)
+static bool flush_page(struct table_builder *builder, struct error *error)
 {
     struct text_page page = builder->page;
     if (!builder->sink && !page.bytes.failed)
@@ -77,7 +77,8 @@ static bool flush_page(struct builder *builder, struct error *error)
     return put_part(builder->sink, PART_TEXTS, page.first, &archive, error);
 }
 
-bool builder_add_text(struct builder *builder, struct span text, double *cell, struct error *error)
+bool builder_add_text(struct table_builder *builder, struct span text, double *cell,
+                      struct error *error)
 {
     struct text_page *page = &builder->page;
     bytes_put(&page->bytes, text.text, text.size);
@@ -87,7 +88,7 @@ bool builder_add_text(struct builder *builder, struct span text, double *cell, s
            flush_page(builder, error);
 }
 
-static bool pack_group(struct builder *builder)
+static bool pack_group(struct table_builder *builder)
 {
     struct row_group *group = &builder->group;
     if (!group->chunks &&
@@ -108,7 +109,7 @@ static bool pack_group(struct builder *builder)
     return !group->bytes.failed;
 }
 
-static bool flush_group(struct builder *builder, struct error *error)
+static bool flush_group(struct table_builder *builder, struct error *error)
 {
     if (!pack_group(builder))
         return error_no_memory(error);
@@ -126,13 +127,13 @@ static bool flush_group(struct builder *builder, struct error *error)
     return true;
 }
 
-bool builder_add_rows(struct builder *builder, size_t count, struct error *error)
+bool builder_add_rows(struct table_builder *builder, size_t count, struct error *error)
 {
     builder->filled += count;
     return builder->filled < builder->group_rows || flush_group(builder, error);
 }
 
-bool builder_finish(struct builder *builder, struct error *error)
+bool builder_finish(struct table_builder *builder, struct error *error)
 {
     return (!builder->filled || flush_group(builder, error)) &&
            (!builder->page.count || flush_page(builder, error));

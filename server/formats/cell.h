@@ -1,4 +1,5 @@
-/* What the text of one cell can stand for. */
+/* What the text of one cell can stand for: a number or a date as people and spreadsheets write
+ * them, a missing value, or a word. */
 #pragma once
 
 #include "core/base/texts.h"
@@ -48,14 +49,14 @@ struct cell {
 };
 
 /* How one column is written. */
-struct habits {
+struct column_format {
     char decimal;    /* '.' or ',', which settles the unsure numbers; 0 if nothing told */
     char date_order; /* 'd' or 'm', which settles the unsure dates; 0 if nothing told */
     char unit[UNIT_SIZE];
 };
 
 /* What holds for a whole file. All but the last are as declared, and zero if they were not. */
-struct spelling {
+struct file_format {
     char decimal;
     char date_order;         /* 'd', 'm' or 'y' */
     const char *date_format; /* for strptime */
@@ -67,11 +68,17 @@ struct spelling {
 enum { SURE_MISSING_WORDS = 0x3ff, ALL_MISSING_WORDS = INT32_MAX };
 
 /* `text` is trimmed. */
-void cell_read(struct span text, const struct spelling *spelling, const struct habits *habits,
-               struct cell *cell);
+void cell_read(struct span text, const struct file_format *file_format,
+               const struct column_format *format, struct cell *cell);
+
+/* Sets the cell's kind, value and unit, or returns false. `decimal` settles 1,234 and 1.234. */
+bool number_read(struct span text, char decimal, struct cell *cell);
+/* The same for the commonest forms alone, such as -12.5 and 1e-3, which have no unit. Returns
+ * CELL_WORD for any other. */
+enum cell_kind number_read_plain(struct span text, char decimal, double *value);
 
 /* A declared -999 covers -999.0 too. */
-bool is_declared_missing_number(double value, const struct spelling *spelling);
+bool is_declared_missing_number(double value, const struct file_format *file_format);
 bool is_missing_word(const char *text);
 /* The first of some missing words. */
 const char *missing_word(uint32_t words);

@@ -1,15 +1,229 @@
 #include "server/formats/csv_layout.h"
 
 #include "core/base/numbers.h"
+#include "server/formats/cell.h"
 #include "server/formats/dictionary.h"
 
 #include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* The delimiter */
+
+enum { SAMPLE_BYTES = 1 << 18, FEWEST_ROWS = 8, HEADER_ROWS = 30 };
+
+/* A comma is the likeliest to lie inside cells, so it loses a tie unless it gives far more. */
+static const char delimiters[] = "\t;|,";
+
+/* What the start of the file shows. */
+struct file_start {
+    size_t skipped_lines;
+    char hint; /* from Excel's first line, sep=; */
+    bool has[sizeof delimiters];
+};
+
+static bool require_no_other_format(struct span start, struct error *error)
+{
+    static const struct {
+        const char *start, *name;
+    } formats[] = {
+        {"PK\x03\x04", "a spreadsheet, npz or other zip file"},
+        {"\xd0\xcf\x11\xe0", "a spreadsheet's own file"},
+        {"PAR1\x15", "a Parquet file"},
+        {"[{\"", "JSON"},
+        {"{\"", "JSON"},
+    };
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (span_starts(start, formats[i].start))
+            return error_set(error, ERROR_UNREADABLE, "not_csv", "this is %s; save it as CSV",
+                             formats[i].name);
+    return true;
+}
+
+static enum read_status inspect_start(void *context, struct span piece, struct error *error)
+{
+    struct file_start *start = context;
+    if (!start->skipped_lines && !require_no_other_format(piece, error))
+        return READ_FAILED;
+    struct span line = {piece.text, 0};
+    while (line.size < piece.size && !strchr("\r\n", piece.text[line.size]))
+        line.size++;
+    /* UTF-16 has a NUL or a byte-order mark in its first two bytes. */
+    bool has_nul = line.size < min_size(piece.size, 2) && !piece.text[line.size];
+    if (has_nul || span_starts(piece, "\xff\xfe") || span_starts(piece, "\xfe\xff")) {
+        span_require_utf8((struct span){piece.text, line.size + has_nul}, 1, error);
+        return READ_FAILED;
+    }
+    if (line.size == 5 && span_is((struct span){line.text, 4}, "sep="))
+        start->hint = line.text[4];
+    for (size_t i = 0; delimiters[i]; i++)
+        start->has[i] = start->skipped_lines || memchr(piece.text, delimiters[i], piece.size);
+    return READ_STOP;
+}
+
+bool csv_row_is_remark(const struct csv_row *row, size_t width)
+{
+    struct span first = row->cells[0];
+    if (span_starts(first, "```"))
+        return row->count == 1;
+    return span_starts(first, "#") && row->count != width &&
+           (row->count == 1 || span_starts(first, "# "));
+}
+
+static void csv_sample_clear(struct csv_sample *sample)
+{
+    for (size_t i = 0; i < sample->count; i++)
+        free(sample->rows[i]);
+    *sample = (struct csv_sample){0};
+}
+
+static enum read_status keep_row(void *context, const struct csv_row *row, struct error *error)
+{
+    struct csv_sample *sample = context;
+    if (!(sample->rows[sample->count] = csv_row_copy(row))) {
+        (void)error_no_memory(error);
+        return READ_FAILED;
+    }
+    sample->count++;
+    for (size_t i = 0; i < row->count; i++)
+        sample->bytes += row->cells[i].size + 1;
+    bool enough = sample->bytes > SAMPLE_BYTES && sample->count >= FEWEST_ROWS;
+    return enough || sample->count == SAMPLE_ROWS ? READ_STOP : READ_MORE;
+}
+
+/* Sets the width, and returns the share of the rows that have it. One cell is a table's width only
+ * if the first row has no more, since titles and remarks look the same. */
+static double measure_width(struct csv_sample *sample)
+{
+    size_t most = 0, first_width = sample->count ? sample->rows[0]->count : 1;
+    sample->width = 1;
+    for (size_t i = 0; i < sample->count && most < sample->count - i; i++) {
+        size_t width = sample->rows[i]->count, same = 0;
+        for (size_t j = i; j < sample->count; j++)
+            same += sample->rows[j]->count == width && !csv_row_is_remark(sample->rows[j], 0);
+        bool ends_the_sample = sample->rows[sample->count - 1]->count == width;
+        if (width > 1 && same > most &&
+            (first_width > 1 || 2 * same > sample->count - i || (ends_the_sample && same > 1))) {
+            most = same;
+            sample->width = width;
+        }
+    }
+    return sample->count ? (double)most / (double)sample->count : 0;
+}
+
+static void find_known_row(struct csv_sample *sample, struct name_test names)
+{
+    for (size_t i = 0; names.knows && i < min_size(sample->count, HEADER_ROWS); i++) {
+        const struct csv_row *row = sample->rows[i];
+        size_t known = 0;
+        for (size_t j = 0; j < row->count; j++)
+            known += names.knows(names.context, row->cells[j]);
+        if (known > sample->known) {
+            sample->known = known;
+            sample->known_row = i;
+        }
+        if (known > 1 && 2 * known > row->filled)
+            break;
+    }
+}
+
+/* One name above rows such as 1,5 is one column with decimal commas. */
+static bool is_one_column_of_decimals(const struct csv_sample *sample)
+{
+    bool is = sample->dialect.delimiter == ',' && sample->rows[0]->count == 1 &&
+              sample->width == 2 && !csv_row_is_remark(sample->rows[0], 2) &&
+              sample->rows[1]->line == sample->rows[0]->line + 1;
+    for (size_t i = 1; is && i < sample->count; i++)
+        for (size_t j = 0; is && j < sample->rows[i]->count; j++) {
+            double value;
+            enum cell_kind kind = number_read_plain(sample->rows[i]->cells[j], '.', &value);
+            is = j < 2 && (kind == CELL_INTEGER || kind == CELL_PADDED);
+        }
+    return is;
+}
+
+/* Scores a delimiter by the known names that it gives, and then by how even the rows are. */
+static double try_delimiter(struct csv_sample *sample, const struct text_file *file,
+                            struct name_test names, struct error *error)
+{
+    *error = (struct error){0};
+    sample->is_whole_file =
+        csv_rows_read(file, sample->dialect, keep_row, sample, NULL, error) == READ_MORE;
+    double share = measure_width(sample);
+    find_known_row(sample, names);
+    if (sample->count > 1 && is_one_column_of_decimals(sample))
+        return -1;
+    /* A wrong delimiter trips over quotes, and the right one over a limit. */
+    if (error->kind)
+        share = error->kind == ERROR_TOO_LARGE && !sample->count ? 0.01 : share * 0.99;
+    return (double)sample->known + share;
+}
+
+static void choose_delimiter(struct csv_sample *best, const struct text_file *file,
+                             const struct file_start *start, struct name_test names,
+                             struct error *error)
+{
+    struct csv_dialect dialect = best->dialect;
+    double best_score = -1;
+    for (size_t i = 0; delimiters[i]; i++) {
+        /* The comma is always tried, for a file of one column. */
+        bool is_comma = delimiters[i] == ',';
+        if (!start->has[i] && !is_comma)
+            continue;
+        struct csv_sample sample = {.dialect = dialect};
+        struct error failure;
+        sample.dialect.delimiter = delimiters[i];
+        double score = try_delimiter(&sample, file, names, &failure);
+        if (score < 0) {
+            csv_sample_clear(&sample);
+            sample.dialect = dialect;
+            sample.dialect.delimiter = ';';
+            score = try_delimiter(&sample, file, names, &failure);
+        }
+        bool wins_ties = is_comma && (best->width == 1 || sample.width > 2 * best->width);
+        if (score > best_score || (wins_ties && score == best_score)) {
+            struct csv_sample worse = *best;
+            *best = sample;
+            sample = worse;
+            best_score = score;
+            *error = failure;
+        }
+        csv_sample_clear(&sample);
+    }
+}
+
+/* It has at least one row. Call csv_sample_clear even if this fails. */
+static bool csv_sample_take(struct csv_sample *sample, const struct text_file *file,
+                            const struct csv_options *options, struct name_test names,
+                            struct error *error)
+{
+    struct file_start start = {.skipped_lines =
+                                   options->skip_rows == UNSET ? 0 : (size_t)options->skip_rows};
+    *sample = (struct csv_sample){.dialect = {.quote = '"', .skipped_lines = start.skipped_lines}};
+    struct csv_dialect *dialect = &sample->dialect;
+    if (decode_file(file, inspect_start, &start, error) == READ_FAILED)
+        return false;
+    if (start.hint) {
+        dialect->delimiter = start.hint;
+        dialect->skipped_lines = max_size(dialect->skipped_lines, 1);
+    }
+    if (!csv_options_characters(options, &dialect->delimiter, &dialect->quote, error))
+        return false;
+    if (dialect->delimiter)
+        try_delimiter(sample, file, names, error);
+    else
+        choose_delimiter(sample, file, &start, names, error);
+    return !error->kind &&
+           (sample->count ||
+            error_set(error, ERROR_INVALID, "empty_file",
+                      "the file has no rows; with curl, send it as --data-binary @FILE"));
+}
+
+/* Titles, the header and the names */
+
 enum { MOST_TITLE_ROWS = 30, COMPARED_ROWS = 20, LONGEST_NAME = 1000 };
 
-enum sort { SORT_EMPTY, SORT_MISSING, SORT_WORD, SORT_VALUE };
+enum cell_class { CLASS_EMPTY, CLASS_MISSING, CLASS_WORD, CLASS_VALUE };
 
 static struct span cell_in(const struct csv_row *row, size_t column)
 {
@@ -19,34 +233,34 @@ static struct span cell_in(const struct csv_row *row, size_t column)
 static struct cell read_in(const struct csv_row *row, size_t column)
 {
     struct cell cell;
-    cell_read(cell_in(row, column), &(struct spelling){0}, &(struct habits){0}, &cell);
+    cell_read(cell_in(row, column), &(struct file_format){0}, &(struct column_format){0}, &cell);
     return cell;
 }
 
-static enum sort sort_in(const struct csv_row *row, size_t column)
+static enum cell_class class_in(const struct csv_row *row, size_t column)
 {
     enum cell_kind kind = read_in(row, column).kind;
     if (kind == CELL_EMPTY)
-        return SORT_EMPTY;
-    return kind < CELL_WORD ? SORT_MISSING : kind == CELL_WORD ? SORT_WORD : SORT_VALUE;
+        return CLASS_EMPTY;
+    return kind < CELL_WORD ? CLASS_MISSING : kind == CELL_WORD ? CLASS_WORD : CLASS_VALUE;
 }
 
 /* What the column mostly holds below a row. */
-static enum sort sort_below(const struct csv_sample *sample, size_t row, size_t column)
+static enum cell_class class_below(const struct csv_sample *sample, size_t row, size_t column)
 {
-    size_t counts[SORT_VALUE + 1] = {0};
+    size_t counts[CLASS_VALUE + 1] = {0};
     for (size_t i = row + 1; i < min_size(sample->count, row + 1 + COMPARED_ROWS); i++)
         if (!csv_row_is_remark(sample->rows[i], sample->width))
-            counts[sort_in(sample->rows[i], column)]++;
-    if (!counts[SORT_WORD] && !counts[SORT_VALUE])
-        return SORT_EMPTY;
-    return counts[SORT_VALUE] >= counts[SORT_WORD] ? SORT_VALUE : SORT_WORD;
+            counts[class_in(sample->rows[i], column)]++;
+    if (!counts[CLASS_WORD] && !counts[CLASS_VALUE])
+        return CLASS_EMPTY;
+    return counts[CLASS_VALUE] >= counts[CLASS_WORD] ? CLASS_VALUE : CLASS_WORD;
 }
 
 static bool has_no_values(const struct csv_row *row)
 {
     for (size_t i = 0; i < row->count; i++)
-        if (sort_in(row, i) == SORT_VALUE)
+        if (class_in(row, i) == CLASS_VALUE)
             return false;
     return true;
 }
@@ -59,7 +273,7 @@ static size_t filled_width(const struct csv_row *row)
     return width;
 }
 
-static bool is_hashed(const struct csv_row *row)
+static bool starts_with_hash(const struct csv_row *row)
 {
     return span_starts(row->cells[0], "# ");
 }
@@ -70,12 +284,12 @@ static size_t find_full_header(const struct csv_sample *sample)
 {
     size_t fullest = 0, found = sample->count;
     for (size_t i = 0; i < sample->count; i++)
-        if (sample->rows[i]->count <= sample->width && !is_hashed(sample->rows[i]))
+        if (sample->rows[i]->count <= sample->width && !starts_with_hash(sample->rows[i]))
             fullest = max_size(fullest, sample->rows[i]->filled);
     size_t most_above = 0;
     for (size_t i = 0; i < min_size(sample->count, MOST_TITLE_ROWS); i++) {
         const struct csv_row *row = sample->rows[i];
-        if (is_hashed(row) || csv_row_is_remark(row, sample->width))
+        if (starts_with_hash(row) || csv_row_is_remark(row, sample->width))
             continue;
         bool full = row->filled + !row->cells[0].size >= fullest;
         bool is_names = row->filled > most_above && has_no_values(row);
@@ -94,7 +308,7 @@ static size_t find_full_header(const struct csv_sample *sample)
 static bool is_title(const struct csv_sample *sample, size_t index)
 {
     const struct csv_row *row = sample->rows[index];
-    bool lone_words = row->filled == 1 && sort_in(row, 0) == SORT_WORD;
+    bool lone_words = row->filled == 1 && class_in(row, 0) == CLASS_WORD;
     return csv_row_is_remark(row, sample->width) || (row->count == 1 && sample->width > 1) ||
            (lone_words && sample->width > 1 && index + 1 < sample->count &&
             sample->rows[index + 1]->line > row->line + 1) ||
@@ -158,11 +372,11 @@ static bool is_header(const struct csv_sample *sample, size_t index, bool has_kn
         return true;
     size_t names_above_values = 0, values = 0, recurring = 0;
     for (size_t i = 0; i < row->count; i++) {
-        enum sort sort = sort_in(row, i);
-        values += sort == SORT_VALUE;
-        if (sort != SORT_WORD)
+        enum cell_class own = class_in(row, i);
+        values += own == CLASS_VALUE;
+        if (own != CLASS_WORD)
             continue;
-        names_above_values += sort_below(sample, index, i) == SORT_VALUE;
+        names_above_values += class_below(sample, index, i) == CLASS_VALUE;
         recurring += recurs_below(sample, index, i);
     }
     if (names_above_values && !values)
@@ -190,10 +404,10 @@ static bool is_units_row(const struct csv_sample *sample, size_t index)
         return false;
     size_t units = 0, dashes = 0, texts = 0;
     for (size_t i = 0; i < row->count; i++) {
-        enum sort below = row->cells[i].size ? sort_below(sample, index, i) : SORT_EMPTY;
-        units += below == SORT_VALUE && sort_in(row, i) == SORT_WORD;
-        dashes += below == SORT_VALUE && span_is(row->cells[i], "-");
-        texts += below == SORT_WORD && !span_is(row->cells[i], "-");
+        enum cell_class below = row->cells[i].size ? class_below(sample, index, i) : CLASS_EMPTY;
+        units += below == CLASS_VALUE && class_in(row, i) == CLASS_WORD;
+        dashes += below == CLASS_VALUE && span_is(row->cells[i], "-");
+        texts += below == CLASS_WORD && !span_is(row->cells[i], "-");
     }
     return !texts && units && units + dashes > (row->count == 1);
 }
@@ -228,7 +442,8 @@ static bool name_columns(struct csv_layout *layout, struct notes *notes, struct 
     bool ok = true;
     for (size_t i = 0; ok && i < layout->width; i++) {
         struct span name = header ? cell_in(header, i) : span_of("");
-        if (header && !i && is_hashed(header) && name.size > 2) /* as numpy.savetxt writes it */
+        if (header && !i && starts_with_hash(header) &&
+            name.size > 2) /* as numpy.savetxt writes it */
             name = span_trim((struct span){name.text + 2, name.size - 2});
         ok = (name.size <= LONGEST_NAME ||
               error_set(error, ERROR_INVALID, "name_too_long",

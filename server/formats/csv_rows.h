@@ -1,7 +1,24 @@
-/* Splits a file into rows of trimmed cells. Rows with nothing in them are left out. */
+/* From a CSV file's bytes to rows of trimmed cells. */
 #pragma once
 
-#include "server/formats/decoder.h"
+#include "server/formats/options.h"
+#include "server/formats/text.h"
+
+struct text_file {
+    struct span bytes;
+    const char *charset; /* NULL for UTF-8 */
+    const struct read_limits *limits;
+};
+
+enum read_status { READ_MORE, READ_STOP, READ_FAILED };
+
+typedef enum read_status text_callback(void *context, struct span piece, struct error *error);
+
+/* Gives a file's text in pieces, none empty: inflated if it is gzipped, converted to UTF-8 if it
+ * has a declared charset, and without a byte-order mark. READ_MORE means that the file has ended.
+ */
+enum read_status decode_file(const struct text_file *file, text_callback *take, void *context,
+                             struct error *error);
 
 struct csv_dialect {
     char delimiter;
@@ -19,15 +36,20 @@ struct csv_row {
 };
 
 /* The row is valid during the call. */
-typedef enum flow row_taker(void *context, const struct csv_row *row, struct error *error);
+typedef enum read_status row_callback(void *context, const struct csv_row *row,
+                                      struct error *error);
 
-/* FLOW_MORE means that the file has ended. `empty_after`, unless it is NULL, gets the cells of the
- * empty rows at the end. */
-enum flow csv_rows_read(const struct text_file *file, struct csv_dialect dialect, row_taker *take,
-                        void *context, size_t *empty_after, struct error *error);
+/* Rows with nothing in them are left out. `empty_after`, unless it is NULL, gets the cells of those
+ * at the end. READ_MORE means that the file has ended. */
+enum read_status csv_rows_read(const struct text_file *file, struct csv_dialect dialect,
+                               row_callback *take, void *context, size_t *empty_after,
+                               struct error *error);
 
-/* The bytes that a copy takes. Another may follow it directly. */
-size_t csv_row_size(const struct csv_row *row);
-struct csv_row *csv_row_copy_to(const struct csv_row *row, void *room);
+/* The same, but a second thread splits a large file ahead of `take`, which runs on the calling
+ * thread and sees the same rows and errors. */
+enum read_status csv_rows_read_ahead(const struct text_file *file, struct csv_dialect dialect,
+                                     row_callback *take, void *context, size_t *empty_after,
+                                     struct error *error);
+
 /* A copy to free with free. NULL if memory ran out. */
 struct csv_row *csv_row_copy(const struct csv_row *row);

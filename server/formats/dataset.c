@@ -35,9 +35,9 @@ static void archive_numbers(struct archive *archive, struct dataset_description 
     size_t count = description->column_count;
     ARCHIVE_VALUE(archive, "rows", description->rows);
     ARCHIVE_VALUE(archive, "group_rows", description->group_rows);
-    ARCHIVE_VALUE(archive, "decimal", description->spelling.decimal);
-    ARCHIVE_VALUE(archive, "date_order", description->spelling.date_order);
-    ARCHIVE_VALUE(archive, "missing_words", description->spelling.missing_words);
+    ARCHIVE_VALUE(archive, "decimal", description->file_format.decimal);
+    ARCHIVE_VALUE(archive, "date_order", description->file_format.date_order);
+    ARCHIVE_VALUE(archive, "missing_words", description->file_format.missing_words);
     ARCHIVE_MEMBERS(archive, "columns.decimal", columns, count, decimal);
     ARCHIVE_MEMBERS(archive, "columns.date_order", columns, count, date_order);
     ARCHIVE_MEMBERS(archive, "columns.type", columns, count, type);
@@ -60,7 +60,7 @@ static size_t count_levels(const struct dataset_description *description)
 
 void description_save(const struct dataset_description *description, struct bytes *out)
 {
-    const struct spelling *format = &description->spelling;
+    const struct file_format *format = &description->file_format;
     const struct column_description *columns = description->columns;
     size_t count = description->column_count;
     struct cursor texts = description->level_texts, values = description->level_values;
@@ -90,7 +90,7 @@ static bool description_load(struct dataset_description *description, struct err
     struct cursor units = archive_get(&archive, "columns.unit", DTYPE_TEXT).data;
     struct stored_tensor missing = archive_get(&archive, "missing", DTYPE_TEXT);
     const char *date_format = archive_get_text(&archive, "date_format");
-    struct spelling *format = &description->spelling;
+    struct file_format *format = &description->file_format;
     format->date_format = *date_format ? date_format : NULL;
     format->missing = (struct texts){calloc(missing.count + 1, sizeof(char *)), missing.count};
     description->columns = calloc(names.count + 1, sizeof *description->columns);
@@ -181,8 +181,8 @@ static void set_columns(struct dataset *dataset, const struct dataset_descriptio
             column->level_values = values;
             values += from->level_count;
         }
-        struct habits *format = &dataset->column_formats[i];
-        *format = (struct habits){.decimal = from->decimal, .date_order = from->date_order};
+        struct column_format *format = &dataset->column_formats[i];
+        *format = (struct column_format){.decimal = from->decimal, .date_order = from->date_order};
         memcpy(format->unit, from->unit, strlen(from->unit));
     }
 }
@@ -230,10 +230,10 @@ struct dataset *dataset_new(struct bytes *description, struct part_source source
         ok ? dataset_in_memory(&loaded, &(struct memory_parts){0}, error) : NULL;
     if (dataset) {
         dataset->table.text_rules = &text_rules;
-        dataset->spelling = loaded.spelling;
+        dataset->file_format = loaded.file_format;
         dataset->state->source = source;
     } else {
-        free(loaded.spelling.missing.items);
+        free(loaded.file_format.missing.items);
         if (source.release)
             source.release(source.context);
     }
@@ -256,7 +256,7 @@ void dataset_free(struct dataset *dataset)
     free(state->level_values);
     free(dataset->table.columns);
     free(dataset->column_formats);
-    free(dataset->spelling.missing.items);
+    free(dataset->file_format.missing.items);
     free(dataset->description.data);
     free(dataset);
 }

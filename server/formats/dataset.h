@@ -11,9 +11,9 @@ extern const char *const column_type_names[];
 
 struct dataset {
     struct table table;
-    struct habits *column_formats;
-    struct spelling spelling; /* of a stored one */
-    struct bytes description; /* holds the texts; of a stored one, it is the archive */
+    struct column_format *column_formats;
+    struct file_format file_format; /* of a stored one */
+    struct bytes description;       /* holds the texts; of a stored one, it is the archive */
     struct dataset_state *state;
 };
 
@@ -39,7 +39,7 @@ struct column_description {
 /* All that is known of a table but its cells. */
 struct dataset_description {
     uint64_t rows, group_rows;
-    struct spelling spelling;
+    struct file_format file_format;
     size_t column_count;
     struct column_description *columns;
     struct cursor level_texts;  /* of one column after another, each ended by a NUL */

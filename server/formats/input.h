@@ -6,9 +6,8 @@
 #pragma once
 
 #include "core/data/encoder.h"
-#include "server/formats/csv_options.h"
 #include "server/formats/dataset.h"
-#include "server/formats/read_limits.h"
+#include "server/formats/options.h"
 #include "server/formats/text.h"
 
 /* Made once for a model, and then used by any number of threads. */

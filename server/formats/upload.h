@@ -1,9 +1,8 @@
 /* Reads an uploaded file into the parts and the description of a data set. */
 #pragma once
 
-#include "server/formats/csv_options.h"
 #include "server/formats/dataset.h"
-#include "server/formats/read_limits.h"
+#include "server/formats/options.h"
 
 struct upload {
     struct span file;

@@ -5,7 +5,7 @@
 #include "server/store/history.h"
 #include "server/store/series.h"
 
-enum axis { AXIS_STEP, AXIS_EPOCH, AXIS_SAMPLES, AXIS_SECONDS };
+enum curve_axis { AXIS_STEP, AXIS_EPOCH, AXIS_SAMPLES, AXIS_SECONDS };
 
 /* `until`, `limit`, `max_points`, `smoothing` and `x` may be unset. */
 struct curve_options {
@@ -13,7 +13,7 @@ struct curve_options {
     int64_t after, until, limit, max_points;
     double smoothing;
     int64_t bias_correction;
-    int64_t x; /* an enum axis */
+    int64_t x; /* an enum curve_axis */
 };
 
 struct point {

@@ -1,4 +1,4 @@
-#include "server/store/connection.h"
+#include "server/store/db.h"
 
 #include "core/base/numbers.h"
 

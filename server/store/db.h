@@ -10,10 +10,36 @@
 #pragma once
 
 #include "core/base/bytes.h"
-#include "server/store/stamp.h"
-#include "server/store/store.h"
+#include "core/base/error.h"
 
+#include <glib.h>
 #include <sqlite3.h>
+#include <stdint.h>
+
+enum { DB_PAGE_BYTES = 8192, DB_BUSY_MS = 1000 };
+
+struct db {
+    sqlite3 *handle;
+    GHashTable *statements; /* by their text */
+    int status;             /* SQLITE_OK, or the primary code of the first failure */
+    char message[200];
+    struct store *store; /* a reader's, and the next reader that is idle there */
+    struct db *next;
+};
+
+/* Always gives a connection to close; if it could not be opened, it has failed. */
+struct db *db_open(const char *path, int flags);
+void db_close(struct db *db);
+
+/* Runs any number of statements, without caching them. */
+bool db_script(struct db *db, const char *sql);
+
+/* Ends every statement that is under way. */
+void db_reset_statements(struct db *db);
+/* Does that, and forgets the failure, if any, after putting it in `error`. */
+bool db_settle(struct db *db, struct error *error);
+/* Ends the transaction without its changes, if it is still open. */
+void db_roll_back(struct db *db);
 
 /* A parameter. Texts and blobs are borrowed until the statement's last step. */
 struct db_value {
@@ -47,9 +73,6 @@ bool db_finish(struct db *db, sqlite3_stmt *statement);
 /* db_number(db, sql, parameters...) gives the first column of the first row, or 0 if none. */
 #define db_number(db, ...) db_first_integer(db, db_query(db, __VA_ARGS__))
 int64_t db_first_integer(struct db *db, sqlite3_stmt *statement);
-
-/* Ends every statement that is under way, as dropping a table requires. */
-void db_reset_statements(struct db *db);
 
 /* Whether nothing has failed in this transaction. */
 bool db_ok(const struct db *db);

@@ -2,7 +2,7 @@
 
 #include "core/base/numbers.h"
 #include "server/base/log.h"
-#include "server/store/connection.h"
+#include "server/store/db.h"
 #include "server/store/series.h"
 #include "server/store/staging.h"
 
@@ -79,7 +79,7 @@ struct converted_dataset {
 static bool convert_description(struct cursor in, struct converted_dataset *dataset)
 {
     struct dataset_description description = {0};
-    struct spelling *format = &description.spelling;
+    struct file_format *format = &description.file_format;
     dataset->rows = description.rows = take_integer(&in, 8);
     dataset->group_rows = description.group_rows = take_integer(&in, 8);
     size_t columns = description.column_count = take_integer(&in, 8);

@@ -2,7 +2,7 @@
 
 #include "core/base/numbers.h"
 #include "server/base/log.h"
-#include "server/store/connection.h"
+#include "server/store/db.h"
 #include "server/store/legacy.h"
 
 #include <inttypes.h>

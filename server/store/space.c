@@ -1,6 +1,6 @@
 #include "server/store/space.h"
 
-#include "server/store/connection.h"
+#include "server/store/db.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +18,7 @@ enum {
 };
 
 /* The reserve has room for a full WAL to be copied into the file, and for some more. */
-static int wal_limit(const struct space *space)
+static int wal_limit(const struct disk_space *space)
 {
     return (int)(space->reserve_bytes / 2 / DB_PAGE_BYTES) + 1;
 }
@@ -27,13 +27,13 @@ static int wal_limit(const struct space *space)
 static int note_wal_pages(void *context, sqlite3 *handle, const char *name, int pages)
 {
     (void)handle, (void)name;
-    struct space *space = context;
+    struct disk_space *space = context;
     space->wal_pages = pages;
     return SQLITE_OK;
 }
 
 /* Keeps whatever it gets, or a program that is filling the disk would take that too. */
-static bool hold_reserve(struct space *space)
+static bool hold_reserve(struct disk_space *space)
 {
     for (int64_t piece = space->reserve_bytes; space->held_bytes < space->reserve_bytes;) {
         piece = MIN(piece, space->reserve_bytes - space->held_bytes);
@@ -48,7 +48,7 @@ static bool hold_reserve(struct space *space)
 }
 
 /* Lets go of the reserve if the disk is short, for work that will give more back. */
-static void make_room(struct space *space)
+static void make_room(struct disk_space *space)
 {
     struct statvfs disk;
     if (fstatvfs(space->reserve, &disk) == 0 &&
@@ -62,9 +62,9 @@ void space_release_reserve(int folder)
     unlinkat(folder, RESERVE_NAME, 0);
 }
 
-void space_open(struct space *space, struct db *db, int folder)
+void space_open(struct disk_space *space, struct db *db, int folder)
 {
-    *space = (struct space){.db = db, .reserve_bytes = RESERVE_BYTES};
+    *space = (struct disk_space){.db = db, .reserve_bytes = RESERVE_BYTES};
     struct statvfs disk;
     if (fstatvfs(folder, &disk) == 0 && disk.f_blocks)
         space->reserve_bytes = (int64_t)MIN(RESERVE_BYTES, disk.f_blocks * disk.f_frsize / 8);
@@ -76,11 +76,11 @@ void space_open(struct space *space, struct db *db, int folder)
     db_script(db, limit);
 }
 
-bool space_admit(struct space *space, enum write_kind kind, struct error *error)
+bool space_admit(struct disk_space *space, bool frees_space, struct error *error)
 {
-    if (kind == WRITE_FREEING)
+    if (frees_space)
         make_room(space);
-    if (kind == WRITE_FREEING || hold_reserve(space))
+    if (frees_space || hold_reserve(space))
         return true;
     return error_set(error, ERROR_DISK_FULL, "disk_full",
                      "the data folder's disk is full; make room, or delete jobs or data sets, and "
@@ -88,7 +88,7 @@ bool space_admit(struct space *space, enum write_kind kind, struct error *error)
 }
 
 /* Waits briefly for readers, as ours are short. If one stays, tries again a WAL's length later. */
-static void checkpoint(struct space *space, int mode)
+static void checkpoint(struct disk_space *space, int mode)
 {
     sqlite3 *handle = space->db->handle;
     sqlite3_busy_timeout(handle, READER_WAIT_MS);
@@ -99,12 +99,12 @@ static void checkpoint(struct space *space, int mode)
     space->checkpoint_at = space->wal_pages + wal_limit(space);
 }
 
-void space_recover(struct space *space)
+void space_recover(struct disk_space *space)
 {
     checkpoint(space, SQLITE_CHECKPOINT_TRUNCATE);
 }
 
-bool space_tidy(struct space *space)
+bool space_tidy(struct disk_space *space)
 {
     struct db *db = space->db;
     if (space->wal_pages >= space->checkpoint_at)
@@ -129,7 +129,7 @@ bool space_tidy(struct space *space)
     return space->shrinking;
 }
 
-void space_close(struct space *space)
+void space_close(struct disk_space *space)
 {
     make_room(space);
     checkpoint(space, SQLITE_CHECKPOINT_TRUNCATE);

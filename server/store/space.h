@@ -4,7 +4,7 @@
 
 #include "server/store/db.h"
 
-struct space {
+struct disk_space {
     struct db *db;
     int reserve; /* a descriptor, or -1 if the file could not be made */
     int64_t reserve_bytes, held_bytes;
@@ -14,13 +14,13 @@ struct space {
 
 /* Before the database is opened: gives it the room that the last daemon kept. */
 void space_release_reserve(int folder);
-void space_open(struct space *space, struct db *db, int folder);
+void space_open(struct disk_space *space, struct db *db, int folder);
 /* Writes the WAL back, and leaves the reserve for the next start. */
-void space_close(struct space *space);
+void space_close(struct disk_space *space);
 
-/* Before a write: refuses it if it would eat the reserve, or makes room if it frees space. */
-bool space_admit(struct space *space, enum write_kind kind, struct error *error);
+/* Before a write: refuses it if it would take the reserve, or makes room if it frees space. */
+bool space_admit(struct disk_space *space, bool frees_space, struct error *error);
 /* After a write that the disk refused: gives back what it took. */
-void space_recover(struct space *space);
+void space_recover(struct disk_space *space);
 /* Between transactions: does a short piece of housekeeping, and tells whether more is due. */
-bool space_tidy(struct space *space);
+bool space_tidy(struct disk_space *space);

@@ -1,7 +1,24 @@
-#include "server/formats/csv_options.h"
+#include "server/formats/options.h"
 
 #include <glib.h>
 #include <string.h>
+
+bool require_column_count(size_t count, const struct read_limits *limits, struct error *error)
+{
+    return count <= limits->columns ||
+           error_set(error, ERROR_TOO_LARGE, "too_many_columns",
+                     "the file has more than %zu columns, the limit that --max-columns sets",
+                     limits->columns);
+}
+
+bool require_inflated_size(size_t size, const struct read_limits *limits, struct error *error)
+{
+    return size <= limits->inflated_bytes ||
+           error_set(error, ERROR_TOO_LARGE, "inflated_too_large",
+                     "the file inflates to more than %zu bytes, the limit that "
+                     "--max-inflated-bytes sets",
+                     limits->inflated_bytes);
+}
 
 #define OPTION(member, kind)                                                                       \
     .name = #member, .type = (kind), .offset = offsetof(struct csv_options, member),               \
@@ -61,7 +78,8 @@ bool csv_options_characters(const struct csv_options *options, char *delimiter, 
     return true;
 }
 
-static bool read_date_format(const char *format, struct spelling *spelling, struct error *error)
+static bool read_date_format(const char *format, struct file_format *file_format,
+                             struct error *error)
 {
     const char *first = strpbrk(format, "dDemMyY");
     bool is_pattern = strchr(format, '%');
@@ -70,22 +88,22 @@ static bool read_date_format(const char *format, struct spelling *spelling, stru
         return error_at(error, "/date_format",
                         "date_format must be dmy, mdy or ymd, or a pattern such as %%d/%%m/%%Y "
                         "(in a URL, write each %% as %%25)");
-    spelling->date_order = *first == 'e' ? 'd' : g_ascii_tolower(*first);
-    spelling->date_format = is_pattern ? format : NULL;
+    file_format->date_order = *first == 'e' ? 'd' : g_ascii_tolower(*first);
+    file_format->date_format = is_pattern ? format : NULL;
     return true;
 }
 
-bool csv_options_spelling(const struct csv_options *options, struct spelling *spelling,
-                          struct error *error)
+bool csv_options_format(const struct csv_options *options, struct file_format *file_format,
+                        struct error *error)
 {
     if (options->decimal) {
-        spelling->decimal = character_of(options->decimal);
-        if (spelling->decimal != '.' && spelling->decimal != ',')
+        file_format->decimal = character_of(options->decimal);
+        if (file_format->decimal != '.' && file_format->decimal != ',')
             return error_at(error, "/decimal", "decimal must be point or comma");
     }
     if (options->missing.count) {
-        spelling->missing = options->missing;
-        spelling->missing_words = 0;
+        file_format->missing = options->missing;
+        file_format->missing_words = 0;
     }
-    return !options->date_format || read_date_format(options->date_format, spelling, error);
+    return !options->date_format || read_date_format(options->date_format, file_format, error);
 }

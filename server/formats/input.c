@@ -1,0 +1,374 @@
+#include "server/formats/input.h"
+
+#include "server/formats/csv.h"
+#include "server/formats/notes.h"
+#include "server/formats/table_reader.h"
+#include "server/formats/type_inference.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct input_form {
+    const struct dataset *training;
+    size_t count; /* of the needed columns */
+    struct needed_column {
+        size_t index; /* in the training table */
+        enum column_type type;
+        struct known_levels known;
+    } * columns;
+    /* From each training column's name and key to its place above, or to INPUT_IGNORED. */
+    struct dictionary by_name;
+};
+
+/* One batch of rows. */
+struct input_batch {
+    struct table_reader reader;
+    struct notes notes;
+};
+
+/* The model decides, as a fine-tuned one's last data set may lack levels or whole columns. */
+static bool plan_needed(struct input_form *form, size_t index, const struct input_column *input)
+{
+    struct needed_column *needed = &form->columns[form->count++];
+    *needed = (struct needed_column){.index = index, .type = input->type};
+    if (input->levels.values)
+        needed->type =
+            form->training->table.columns[index].type == COLUMN_DATE ? COLUMN_DATE : COLUMN_NUMBER;
+    return needed->type != COLUMN_CATEGORY ||
+           known_levels_index(&needed->known, &input->levels.names,
+                              form->training->column_formats[index].decimal);
+}
+
+static bool index_columns(struct input_form *form, const struct encoder *encoder)
+{
+    const struct table *table = &form->training->table;
+    struct dictionary inputs = {0};
+    bool ok = (form->columns = calloc(encoder->column_count + 1, sizeof *form->columns));
+    for (size_t i = 0; ok && i < encoder->column_count; i++)
+        ok = dictionary_add(&inputs, span_of(encoder->columns[i].key), i);
+    for (size_t i = 0; ok && i < table->column_count; i++) {
+        const struct column *column = &table->columns[i];
+        uint64_t input;
+        bool needed = dictionary_find(&inputs, span_of(column->key), &input);
+        size_t place = needed ? form->count : INPUT_IGNORED;
+        ok = dictionary_add(&form->by_name, span_of(column->name), place) &&
+             dictionary_add(&form->by_name, span_of(column->key), place) &&
+             (!needed || plan_needed(form, i, &encoder->columns[input]));
+    }
+    dictionary_clear(&inputs);
+    return ok;
+}
+
+struct input_form *input_form_new(const struct dataset *training, const struct encoder *encoder,
+                                  struct error *error)
+{
+    struct input_form *form = calloc(1, sizeof *form);
+    if (form)
+        form->training = training;
+    if (form && index_columns(form, encoder))
+        return form;
+    input_form_free(form);
+    (void)error_no_memory(error);
+    return NULL;
+}
+
+void input_form_free(struct input_form *form)
+{
+    if (!form)
+        return;
+    for (size_t i = 0; i < form->count; i++)
+        known_levels_clear(&form->columns[i].known);
+    dictionary_clear(&form->by_name);
+    free(form->columns);
+    free(form);
+}
+
+/* Whether the training table has the column, needed or not. */
+static bool input_form_knows(const struct input_form *form, struct span name, uint64_t *column)
+{
+    if (dictionary_find(&form->by_name, name, column))
+        return true;
+    char *key = span_key(name);
+    bool found = key && dictionary_find(&form->by_name, span_of(key), column);
+    free(key);
+    return found;
+}
+
+size_t input_form_find(const struct input_form *form, struct span name)
+{
+    uint64_t column;
+    return input_form_knows(form, name, &column) ? column : INPUT_IGNORED;
+}
+
+/* Plans the needed columns. Call input_clear even if this fails. */
+static bool input_start(struct input_batch *input, const struct input_form *form,
+                        const struct csv_options *options, struct error *error)
+{
+    const struct dataset *training = form->training;
+    /* What was declared at upload is only a habit now, since these rows may come from elsewhere.
+     * A missing word that is no level of the model is better missing than unseen. */
+    *input = (struct input_batch){
+        .reader.file_format = {.date_format = training->file_format.date_format,
+                               .missing = training->file_format.missing,
+                               .missing_words = ALL_MISSING_WORDS}};
+    struct table_reader *reader = &input->reader;
+    if (training->file_format.date_order == 'y')
+        reader->file_format.date_order = 'y';
+    if (options->types.count)
+        return error_at(error, "/types", "the model's columns have their types already");
+    if (!csv_options_format(options, &reader->file_format, error))
+        return false;
+    reader->columns = calloc(form->count + 1, sizeof *reader->columns);
+    if (!reader->columns)
+        return error_no_memory(error);
+    reader->column_count = form->count;
+    for (size_t i = 0; i < form->count; i++) {
+        size_t index = form->columns[i].index;
+        const struct column *column = &training->table.columns[index];
+        reader->columns[i].plan = (struct column_plan){
+            .name = column->name,
+            .key = column->key,
+            .type = form->columns[i].type,
+            .type_is_fixed = true,
+            .format = training->column_formats[index],
+            .most_texts = UINT32_MAX,
+            .trained = &training->column_formats[index],
+            .known = &form->columns[i].known,
+        };
+    }
+    return true;
+}
+
+/* Refuses the input for lacking a needed column. */
+static bool input_lacks(const struct input_form *form, size_t column, struct error *error)
+{
+    return error_set(error, ERROR_INVALID, "missing_column",
+                     "the rows have no column \"%.200s\", which the model needs",
+                     form->training->table.columns[form->columns[column].index].name);
+}
+
+/* The table that the builder has finished. */
+static struct dataset *input_finish(struct input_batch *input, struct texts *warnings,
+                                    struct error *error)
+{
+    return notes_publish(&input->notes, warnings, error)
+               ? table_reader_take_dataset(&input->reader, error)
+               : NULL;
+}
+
+static void input_clear(struct input_batch *input)
+{
+    table_reader_clear(&input->reader);
+    notes_clear(&input->notes);
+}
+
+/* Rows as CSV */
+
+static bool knows_name(const void *form, struct span name)
+{
+    return input_form_knows(form, name, &(uint64_t){0});
+}
+
+static bool match_names(const struct input_form *form, const struct csv_layout *layout,
+                        size_t *sources, struct error *error)
+{
+    for (size_t i = 0; i < form->count; i++)
+        sources[i] = SIZE_MAX;
+    for (size_t i = 0; i < layout->width; i++) {
+        size_t column = input_form_find(form, span_of(layout->keys.items[i]));
+        if (column != INPUT_IGNORED)
+            sources[column] = i;
+    }
+    for (size_t i = 0; i < form->count; i++)
+        if (sources[i] == SIZE_MAX)
+            return input_lacks(form, i, error);
+    return true;
+}
+
+/* In how many of the first rows the cell at `source` is of the column's kind. */
+static long fit(const struct input_batch *input, const struct csv_layout *layout, size_t column,
+                size_t source)
+{
+    const struct column_plan *plan = &input->reader.columns[column].plan;
+    long fitting = 0;
+    for (size_t i = 0; i < layout->sample.count; i++) {
+        const struct csv_row *row = layout->sample.rows[i];
+        if (source >= row->count)
+            continue;
+        struct cell cell;
+        const char *level = NULL;
+        cell_read(row->cells[source], &input->reader.file_format, &plan->format, &cell);
+        if (plan->type == COLUMN_NUMBER || plan->type == COLUMN_DATE)
+            fitting +=
+                plan->type == COLUMN_DATE ? cell_is_date(cell.kind) : cell_is_number(cell.kind);
+        else
+            fitting += known_levels_find(plan->known, row->cells[source], &cell, &level) && level;
+    }
+    return fitting;
+}
+
+/* The rows lack one of the training table's columns, presumably the target. Finds how many needed
+ * columns come before it, or fails if two answers fit the cells equally well. */
+static bool place_gap(const struct input_batch *input, const struct input_form *form,
+                      const struct csv_layout *layout, size_t *before_gap)
+{
+    long score = 0, best = LONG_MIN;
+    bool tied = false;
+    for (size_t i = 0, next = 0; i <= form->count; i++) {
+        size_t index =
+            i < form->count ? form->columns[i].index : form->training->table.column_count;
+        if (index > next) { /* an unneeded column lies here */
+            tied = score == best || (tied && score < best);
+            *before_gap = score > best ? i : *before_gap;
+            best = score > best ? score : best;
+        }
+        if (i < form->count)
+            score += fit(input, layout, i, index) - fit(input, layout, i, index - 1);
+        next = index + 1;
+    }
+    return !tied;
+}
+
+/* Without a header the columns are those of the training table, or all but one of those, or the
+ * needed ones alone. */
+static bool match_positions(const struct input_batch *input, const struct input_form *form,
+                            const struct csv_layout *layout, size_t *sources, struct error *error)
+{
+    size_t all = form->training->table.column_count, width = layout->width;
+    size_t before_gap = form->count;
+    bool has_trailing_delimiter = true;
+    for (size_t i = 0; i < layout->sample.count; i++) {
+        const struct csv_row *row = layout->sample.rows[i];
+        has_trailing_delimiter &=
+            row->line < layout->first_row->line || !row->cells[row->count - 1].size;
+    }
+    /* An empty last cell may also be a missing one, so it goes only if nothing else fits. */
+    width -= has_trailing_delimiter && width != all && width != all - 1 && width != form->count;
+    if (width != all && width != form->count &&
+        (width != all - 1 || !place_gap(input, form, layout, &before_gap)))
+        return error_set(error, ERROR_INVALID, "missing_column",
+                         "line %zu names none of the model's columns, such as \"%.80s\", and its "
+                         "%zu cells can't be matched by position with the %zu of the training "
+                         "data; add a header",
+                         layout->first_row->line,
+                         form->training->table.columns[form->columns[0].index].name, width, all);
+    for (size_t i = 0; i < form->count; i++)
+        sources[i] = width == form->count ? i : form->columns[i].index - (i >= before_gap);
+    return true;
+}
+
+struct dataset *input_read_csv(const struct input_form *form, const void *data, size_t size,
+                               const struct csv_options *options, const struct read_limits *limits,
+                               struct texts *warnings, struct error *error)
+{
+    struct text_file file = {{data, size}, options->charset, limits};
+    struct csv_layout layout = {0};
+    struct input_batch input;
+    size_t *sources = calloc(form->count + 1, sizeof *sources);
+    struct csv_body body = {&file,         &layout, options,
+                            &input.reader, sources, .keeps_empty_rows = true};
+    bool ok = input_start(&input, form, options, error) && (sources || error_no_memory(error)) &&
+              csv_layout_find(&layout, &file, options, (struct name_test){knows_name, form},
+                              &input.notes, error) &&
+              (layout.header ? match_names(form, &layout, sources, error)
+                             : match_positions(&input, form, &layout, sources, error)) &&
+              csv_body_read(&body, NULL, &input.notes, error);
+    struct dataset *dataset = ok ? input_finish(&input, warnings, error) : NULL;
+    free(sources);
+    csv_layout_clear(&layout);
+    input_clear(&input);
+    return dataset;
+}
+
+/* Rows cell by cell */
+
+struct input_rows {
+    const struct input_form *form;
+    struct input_batch input;
+    size_t last_set[]; /* for each column, the last row that set it, from 1 */
+};
+
+static bool start_reading(struct input_rows *rows, size_t expected_rows, struct error *error)
+{
+    memset(rows->last_set, 0, rows->form->count * sizeof *rows->last_set);
+    rows->input.reader.place = "row";
+    rows->input.reader.line = 1;
+    return table_reader_restart(&rows->input.reader, expected_rows, NULL, error);
+}
+
+struct input_rows *input_rows_new(const struct input_form *form, const struct csv_options *options,
+                                  size_t expected_rows, struct error *error)
+{
+    struct input_rows *rows = calloc(1, sizeof *rows + form->count * sizeof *rows->last_set);
+    if (!rows) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    rows->form = form;
+    if (!input_start(&rows->input, form, options, error) ||
+        !start_reading(rows, expected_rows, error)) {
+        input_rows_free(rows);
+        return NULL;
+    }
+    return rows;
+}
+
+void input_rows_free(struct input_rows *rows)
+{
+    if (rows)
+        input_clear(&rows->input);
+    free(rows);
+}
+
+static bool claim(struct input_rows *rows, size_t column, struct error *error)
+{
+    const struct table_reader *reader = &rows->input.reader;
+    if (rows->last_set[column] == reader->line)
+        return error_set(error, ERROR_INVALID, "repeated_column",
+                         "row %zu names column \"%.200s\" twice", reader->line,
+                         reader->columns[column].plan.name);
+    rows->last_set[column] = reader->line;
+    return true;
+}
+
+bool input_rows_number(struct input_rows *rows, size_t column, double value, struct error *error)
+{
+    return claim(rows, column, error) &&
+           table_reader_take_number(&rows->input.reader, column, value, error);
+}
+
+bool input_rows_text(struct input_rows *rows, size_t column, struct span text, struct error *error)
+{
+    return claim(rows, column, error) &&
+           table_reader_take_text(&rows->input.reader, column, span_trim(text), error);
+}
+
+bool input_rows_end_row(struct input_rows *rows, struct error *error)
+{
+    struct table_reader *reader = &rows->input.reader;
+    for (size_t i = 0; i < reader->column_count; i++)
+        if (rows->last_set[i] != reader->line)
+            *builder_cell(&reader->builder, i) = NAN;
+    reader->line++;
+    return builder_add_rows(&reader->builder, 1, error);
+}
+
+bool input_rows_revise(struct input_rows *rows, bool *again, struct error *error)
+{
+    *again = infer_column_plans(&rows->input.reader);
+    return !*again || start_reading(rows, rows->input.reader.line - 1, error);
+}
+
+struct dataset *input_rows_finish(struct input_rows *rows, struct texts *warnings,
+                                  struct error *error)
+{
+    struct table_reader *reader = &rows->input.reader;
+    bool ok = true;
+    for (size_t i = 0; ok && i < reader->column_count; i++)
+        ok = rows->last_set[i] || input_lacks(rows->form, i, error);
+    ok = ok && check_columns(reader, &rows->input.notes, error) &&
+         builder_finish(&reader->builder, error);
+    return ok ? input_finish(&rows->input, warnings, error) : NULL;
+}
