@@ -1,7 +1,7 @@
 #include "server/api/routes.h"
 
 #include "server/api/datasets.h"
-#include "server/formats/json_rows.h"
+#include "server/formats/input.h"
 #include "server/http/reply.h"
 #include "server/http/request.h"
 #include "server/json/schema.h"

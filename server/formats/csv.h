@@ -9,7 +9,7 @@ struct csv_body {
     const struct text_file *file;
     const struct csv_layout *layout;
     const struct csv_options *options;
-    struct table_reader *reader; /* with its plans and spelling */
+    struct table_reader *reader; /* with its plans and the file's format */
     const size_t *sources;       /* the cell of a row that each column reads */
     bool keeps_empty_rows;       /* above the last filled one, so that answers line up with rows */
 };

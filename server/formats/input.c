@@ -1,14 +1,19 @@
 #include "server/formats/input.h"
 
+#include "core/base/numbers.h"
 #include "server/formats/csv.h"
 #include "server/formats/notes.h"
 #include "server/formats/table_reader.h"
 #include "server/formats/type_inference.h"
 
+#include <jansson.h>
 #include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define INPUT_IGNORED SIZE_MAX /* a column that the model has no use for */
 
 struct input_form {
     const struct dataset *training;
@@ -96,7 +101,7 @@ static bool input_form_knows(const struct input_form *form, struct span name, ui
     return found;
 }
 
-size_t input_form_find(const struct input_form *form, struct span name)
+static size_t input_form_find(const struct input_form *form, struct span name)
 {
     uint64_t column;
     return input_form_knows(form, name, &column) ? column : INPUT_IGNORED;
@@ -107,7 +112,7 @@ static bool input_start(struct input_batch *input, const struct input_form *form
                         const struct csv_options *options, struct error *error)
 {
     const struct dataset *training = form->training;
-    /* What was declared at upload is only a habit now, since these rows may come from elsewhere.
+    /* What was declared at upload is only a default now, since these rows may come from elsewhere.
      * A missing word that is no level of the model is better missing than unseen. */
     *input = (struct input_batch){
         .reader.file_format = {.date_format = training->file_format.date_format,
@@ -282,93 +287,177 @@ struct dataset *input_read_csv(const struct input_form *form, const void *data, 
     return dataset;
 }
 
-/* Rows cell by cell */
+/* Rows as JSON. They are parsed one by one, as a whole parsed document can take many times its size
+ * in memory. */
 
-struct input_rows {
+#define EXPECTED "send {\"rows\": [{\"column\": value}]}, or CSV with a header"
+
+enum { SMALL_BODY_BYTES = 1 << 16, SHOWN_NAME_BYTES = 60 };
+static const size_t ROW_FLAGS =
+    JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES;
+
+struct json_rows {
     const struct input_form *form;
     struct input_batch input;
-    size_t last_set[]; /* for each column, the last row that set it, from 1 */
+    size_t *last_set; /* for each column, the last row that set it, from 1 */
+    struct span rest;
+    size_t max_row_bytes;
 };
 
-static bool start_reading(struct input_rows *rows, size_t expected_rows, struct error *error)
+static void skip(struct span *rest, size_t size)
 {
-    memset(rows->last_set, 0, rows->form->count * sizeof *rows->last_set);
-    rows->input.reader.place = "row";
-    rows->input.reader.line = 1;
-    return table_reader_restart(&rows->input.reader, expected_rows, NULL, error);
+    rest->text += size;
+    rest->size -= size;
 }
 
-struct input_rows *input_rows_new(const struct input_form *form, const struct csv_options *options,
-                                  size_t expected_rows, struct error *error)
+/* Steps over the token, and the spaces before it, if it comes next. */
+static bool accept(struct span *rest, const char *token)
 {
-    struct input_rows *rows = calloc(1, sizeof *rows + form->count * sizeof *rows->last_set);
-    if (!rows) {
-        (void)error_no_memory(error);
-        return NULL;
-    }
-    rows->form = form;
-    if (!input_start(&rows->input, form, options, error) ||
-        !start_reading(rows, expected_rows, error)) {
-        input_rows_free(rows);
-        return NULL;
-    }
-    return rows;
+    while (rest->size && *rest->text && strchr(" \t\r\n", *rest->text))
+        skip(rest, 1);
+    size_t size = strlen(token);
+    if (rest->size < size || memcmp(rest->text, token, size) != 0)
+        return false;
+    skip(rest, size);
+    return true;
 }
 
-void input_rows_free(struct input_rows *rows)
+static struct span without_bom(struct span body)
 {
-    if (rows)
-        input_clear(&rows->input);
-    free(rows);
+    accept(&body, "\xef\xbb\xbf");
+    return body;
 }
 
-static bool claim(struct input_rows *rows, size_t column, struct error *error)
+bool json_rows_likely(struct span body)
 {
-    const struct table_reader *reader = &rows->input.reader;
+    body = without_bom(body);
+    return !body.size || accept(&body, "{") || (accept(&body, "[") && accept(&body, "{"));
+}
+
+static bool read_cell(struct json_rows *rows, struct span name, const json_t *value,
+                      struct error *error)
+{
+    struct table_reader *reader = &rows->input.reader;
+    size_t column = input_form_find(rows->form, name);
+    if (column == INPUT_IGNORED)
+        return true;
+    if (json_is_array(value) || json_is_object(value))
+        return error_at(error, "", "\"%.*s\" must be a number, a text, true, false or null",
+                        (int)min_size(name.size, SHOWN_NAME_BYTES), name.text);
     if (rows->last_set[column] == reader->line)
         return error_set(error, ERROR_INVALID, "repeated_column",
                          "row %zu names column \"%.200s\" twice", reader->line,
                          reader->columns[column].plan.name);
     rows->last_set[column] = reader->line;
-    return true;
+    if (json_is_number(value) || json_is_null(value))
+        return table_reader_take_number(
+            reader, column, json_is_null(value) ? NAN : json_number_value(value), error);
+    struct span text = json_is_string(value)
+                           ? (struct span){json_string_value(value), json_string_length(value)}
+                           : span_of(json_is_true(value) ? "true" : "false");
+    return table_reader_take_text(reader, column, span_trim(text), error);
 }
 
-bool input_rows_number(struct input_rows *rows, size_t column, double value, struct error *error)
-{
-    return claim(rows, column, error) &&
-           table_reader_take_number(&rows->input.reader, column, value, error);
-}
-
-bool input_rows_text(struct input_rows *rows, size_t column, struct span text, struct error *error)
-{
-    return claim(rows, column, error) &&
-           table_reader_take_text(&rows->input.reader, column, span_trim(text), error);
-}
-
-bool input_rows_end_row(struct input_rows *rows, struct error *error)
+static bool read_cells(struct json_rows *rows, json_t *row, struct error *error)
 {
     struct table_reader *reader = &rows->input.reader;
+    if (!json_is_object(row))
+        return error_at(error, "", "each row must be an object: " EXPECTED);
+    const char *name;
+    size_t size;
+    json_t *value;
+    json_object_keylen_foreach(row, name, size, value)
+    {
+        if (!read_cell(rows, (struct span){name, size}, value, error))
+            return false;
+    }
     for (size_t i = 0; i < reader->column_count; i++)
         if (rows->last_set[i] != reader->line)
             *builder_cell(&reader->builder, i) = NAN;
-    reader->line++;
     return builder_add_rows(&reader->builder, 1, error);
 }
 
-bool input_rows_revise(struct input_rows *rows, bool *again, struct error *error)
+static bool read_row(struct json_rows *rows, struct error *error)
 {
-    *again = infer_column_plans(&rows->input.reader);
-    return !*again || start_reading(rows, rows->input.reader.line - 1, error);
+    json_error_t fault;
+    size_t number = ++rows->input.reader.line;
+    size_t size = min_size(rows->rest.size, rows->max_row_bytes);
+    json_t *row = json_loadb(rows->rest.text, size, ROW_FLAGS, &fault);
+    if (!row && size < rows->rest.size && (size_t)fault.position >= size)
+        return error_set(error, ERROR_TOO_LARGE, "too_large",
+                         "row %zu is longer than %zu bytes (--max-body-bytes)", number, size);
+    if (!row)
+        return error_set(error, ERROR_UNREADABLE, "invalid_json", "row %zu is not JSON: %s%s",
+                         number, fault.text,
+                         strstr(fault.text, "NaN") ? "; write a missing value as null" : "");
+    skip(&rows->rest, fault.position);
+    bool ok = read_cells(rows, row, error);
+    if (!ok && error->kind == ERROR_INVALID)
+        snprintf(error->pointer, sizeof error->pointer, "/rows/%zu", number - 1);
+    json_decref(row);
+    return ok;
 }
 
-struct dataset *input_rows_finish(struct input_rows *rows, struct texts *warnings,
-                                  struct error *error)
+/* Forgets any rows that were read before. `expected_rows` only sizes the buffers. */
+static bool read_list(struct json_rows *rows, struct span body, size_t expected_rows,
+                      struct error *error)
 {
     struct table_reader *reader = &rows->input.reader;
-    bool ok = true;
-    for (size_t i = 0; ok && i < reader->column_count; i++)
-        ok = rows->last_set[i] || input_lacks(rows->form, i, error);
-    ok = ok && check_columns(reader, &rows->input.notes, error) &&
+    struct span *rest = &rows->rest;
+    *rest = without_bom(body);
+    reader->place = "row";
+    reader->line = 0;
+    memset(rows->last_set, 0, reader->column_count * sizeof *rows->last_set);
+    if (!table_reader_restart(reader, expected_rows, NULL, error))
+        return false;
+    if (!accept(rest, "{") || !accept(rest, "\"rows\"") || !accept(rest, ":") || !accept(rest, "["))
+        return error_at(error, "/rows", "the body must hold a list named rows, alone: " EXPECTED);
+    if (accept(rest, "]"))
+        return error_at(error, "/rows", "rows must have at least one row");
+    do {
+        if (!read_row(rows, error))
+            return false;
+    } while (accept(rest, ","));
+    if (accept(rest, "]")) {
+        if (accept(rest, ","))
+            return error_at(error, "/rows", "rows must be the body's only field: " EXPECTED);
+        if (accept(rest, "}") && accept(rest, "") && !rest->size)
+            return true;
+    }
+    return error_set(error, ERROR_UNREADABLE, "invalid_json",
+                     "the body is not JSON after row %zu: " EXPECTED, reader->line);
+}
+
+/* Keeps the buffers of a small request small. */
+static size_t estimate_rows(struct span body)
+{
+    if (body.size > SMALL_BODY_BYTES)
+        return body.size;
+    size_t braces = 0;
+    for (size_t i = 0; i < body.size; i++)
+        braces += body.text[i] == '}';
+    return max_size(braces, 2) - 1;
+}
+
+struct dataset *json_rows_read(const struct input_form *form, struct span body,
+                               const struct csv_options *options, size_t max_row_bytes,
+                               struct texts *warnings, struct error *error)
+{
+    struct json_rows rows = {form, .last_set = calloc(form->count + 1, sizeof *rows.last_set),
+                             .max_row_bytes = max_row_bytes};
+    struct table_reader *reader = &rows.input.reader;
+    bool ok = input_start(&rows.input, form, options, error) &&
+              (rows.last_set || error_no_memory(error)) &&
+              read_list(&rows, body, estimate_rows(body), error);
+    /* The rows may show other formats than the training file's. */
+    if (ok && infer_column_plans(reader))
+        ok = read_list(&rows, body, reader->line, error);
+    for (size_t i = 0; ok && i < form->count; i++)
+        ok = rows.last_set[i] || input_lacks(form, i, error);
+    ok = ok && check_columns(reader, &rows.input.notes, error) &&
          builder_finish(&reader->builder, error);
-    return ok ? input_finish(&rows->input, warnings, error) : NULL;
+    struct dataset *dataset = ok ? input_finish(&rows.input, warnings, error) : NULL;
+    free(rows.last_set);
+    input_clear(&rows.input);
+    return dataset;
 }

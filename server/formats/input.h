@@ -1,4 +1,4 @@
-/* Reading rows to predict on, with a model's types and the habits of the file that it trained on.
+/* Reading rows to predict on, with a model's types and the formats of the file that it trained on.
  *
  * The result's table has the needed columns alone, in the training table's order and with its
  * names. A level that the model has is spelled as it is there, and any other as it came.
@@ -24,23 +24,10 @@ struct dataset *input_read_csv(const struct input_form *form, const void *data, 
                                const struct csv_options *options, const struct read_limits *limits,
                                struct texts *warnings, struct error *error);
 
-/* Rows that come cell by cell, as from JSON: set cells in any order, end the row, and so on. A cell
- * that is not set is missing, but a column that no row sets is an error that names it. */
-struct input_rows;
-
-/* `expected_rows` only sizes the buffers. Of the options, those about cells apply. */
-struct input_rows *input_rows_new(const struct input_form *form, const struct csv_options *options,
-                                  size_t expected_rows, struct error *error);
-/* The column that a name stands for, or INPUT_IGNORED if the model has no use for it. */
-#define INPUT_IGNORED SIZE_MAX
-size_t input_form_find(const struct input_form *form, struct span name);
-/* NaN is a missing cell, for null. Give true and false as text. */
-bool input_rows_number(struct input_rows *rows, size_t column, double value, struct error *error);
-bool input_rows_text(struct input_rows *rows, size_t column, struct span text, struct error *error);
-bool input_rows_end_row(struct input_rows *rows, struct error *error);
-/* Call after the last row. If the rows showed other habits than the training file's, it forgets
- * them and sets `*again`: give them all once more. */
-bool input_rows_revise(struct input_rows *rows, bool *again, struct error *error);
-struct dataset *input_rows_finish(struct input_rows *rows, struct texts *warnings,
-                                  struct error *error);
-void input_rows_free(struct input_rows *rows);
+/* Whether the text starts as JSON does, and so is no CSV file. */
+bool json_rows_likely(struct span body);
+/* {"rows": [{"column": value}]}. A cell that a row leaves out is missing, but a column that no row
+ * has is an error that names it. Of the options, those about cells apply. */
+struct dataset *json_rows_read(const struct input_form *form, struct span body,
+                               const struct csv_options *options, size_t max_row_bytes,
+                               struct texts *warnings, struct error *error);

@@ -114,7 +114,7 @@ static bool infer_format(const struct table_reader *reader, struct column_reader
     struct column_format *format = &column->plan.format, before = *format;
     struct column_format trained =
         column->plan.trained ? *column->plan.trained : (struct column_format){0};
-    /* A file that is separated by commas was not written with decimal commas out of habit. */
+    /* A file that is separated by commas is unlikely to have decimal commas. */
     if (reader->delimiter == ',' && evidence->counts[CELL_UNSURE_POINT])
         trained.decimal = '.';
     format->decimal = first_known(reader->file_format.decimal, decimal_shown(evidence),

@@ -80,12 +80,11 @@ static bool upgrade(struct db *db, const char *path, size_t version, struct erro
         db_script(db, migrations[next]);
     if (version <= LEGACY_LAST_VERSION)
         legacy_convert(db);
-    bool ok = db_script(db, stamp) && (!version || has_room_to_grow(db, path) ||
-                                       error_set(error, ERROR_DISK_FULL, "disk_full",
-                                                 "the disk is full or refused a write"));
-    if (ok)
+    bool out_of_room = db_script(db, stamp) && version && !has_room_to_grow(db, path);
+    if (!out_of_room)
         db_script(db, "COMMIT");
-    ok = db_settle(db, error) && ok;
+    bool ok = db_settle(db, error) &&
+              (!out_of_room || error_set(error, ERROR_DISK_FULL, "disk_full", "the disk is full"));
     db_roll_back(db);
     return ok;
 }

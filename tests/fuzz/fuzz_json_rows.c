@@ -1,5 +1,5 @@
 /* The bytes are JSON rows to predict on, for a model with a column of each type. */
-#include "server/formats/json_rows.h"
+#include "server/formats/input.h"
 #include "tests/fuzz/upload.h"
 
 static const char training_file[] = "n,c,d\n1.5,red,2020-01-02\n2,red,2020-03-04\n,blue,\n";
