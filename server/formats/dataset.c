@@ -132,7 +132,7 @@ static bool fetch(const struct part_source *source, enum part_kind kind, size_t 
                   struct bytes *part, struct error *error)
 {
     part->size = 0;
-    return source->get(source->context, kind, &position, part, error) &&
+    return source->get(source->context, kind, position, part, error) &&
            (!part->failed || error_no_memory(error));
 }
 

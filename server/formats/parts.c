@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 enum { MOST_PLACES = 9, AS_FLOATS = 0xff /* in place of `places`; the value is stored */ };
 
@@ -182,6 +183,16 @@ bool dataset_damaged(struct error *error)
 {
     return error_set(error, ERROR_INTERNAL, "damaged_dataset",
                      "the stored data set is damaged; delete it and upload it again");
+}
+
+void dataset_digest_add(struct dataset_digest *digest, enum part_kind kind, size_t position,
+                        struct cursor part)
+{
+    XXH128_canonical_t hash;
+    XXH128_canonicalFromHash(
+        &hash, XXH3_128bits_withSeed(part.next, part.left, (uint64_t)position << 8 | kind));
+    for (size_t i = 0; i < sizeof digest->bytes; i++)
+        digest->bytes[i] ^= hash.digest[i];
 }
 
 void row_group_save(const struct row_group *group, struct bytes *out)

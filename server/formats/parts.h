@@ -14,6 +14,17 @@ enum part_kind {
     PART_DESCRIPTION, /* a piece of it; its position is its first byte */
 };
 
+/* The same content has the same digest, in whatever order its parts are added. Starts as zeros. */
+struct dataset_digest {
+    uint8_t bytes[16];
+};
+
+void dataset_digest_add(struct dataset_digest *digest, enum part_kind kind, size_t position,
+                        struct cursor part);
+
+/* A description is stored in pieces of this size. */
+enum { DESCRIPTION_PIECE_BYTES = 1 << 20 };
+
 /* Where parts go while a file is read. */
 struct part_sink {
     /* Takes the buffer and leaves it empty. */
@@ -26,8 +37,8 @@ struct part_sink {
 
 /* Where they come from afterwards. */
 struct part_source {
-    /* Appends the last part that starts at or before `*position`, and moves that to its start. */
-    bool (*get)(void *context, enum part_kind kind, size_t *position, struct bytes *part,
+    /* Appends the last part that starts at or before `position`. */
+    bool (*get)(void *context, enum part_kind kind, size_t position, struct bytes *part,
                 struct error *error);
     void (*release)(void *context);
     void *context;

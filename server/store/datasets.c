@@ -41,22 +41,21 @@ struct stored_parts {
     int64_t key;
 };
 
-static bool get_part(void *context, enum part_kind kind, size_t *position, struct bytes *part,
+static bool get_part(void *context, enum part_kind kind, size_t position, struct bytes *part,
                      struct error *error)
 {
     const struct stored_parts *parts = context;
     struct db *db = store_read(parts->store);
     sqlite3_stmt *row = db_query(
         db,
-        "SELECT position, data FROM dataset_parts WHERE dataset = ?1 AND kind = ?2 AND position <= "
+        "SELECT data FROM dataset_parts WHERE dataset = ?1 AND kind = ?2 AND position <= "
         "?3 AND (SELECT digest NOT NULL FROM datasets WHERE key = ?1) ORDER BY position DESC LIMIT "
         "1",
-        db_integer(parts->key), db_integer(kind), db_integer(*position));
+        db_integer(parts->key), db_integer(kind), db_integer(position));
     bool found = db_next(db, row) || error_set(error, ERROR_NOT_FOUND, "dataset_not_found",
                                                "the data set has been deleted");
     if (found) {
-        struct cursor data = db_column_blob(row, 1);
-        *position = (size_t)sqlite3_column_int64(row, 0);
+        struct cursor data = db_column_blob(row, 0);
         bytes_put(part, data.next, data.left);
     }
     return store_read_end(db, found, error);

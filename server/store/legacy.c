@@ -2,9 +2,9 @@
 
 #include "core/base/numbers.h"
 #include "server/base/log.h"
-#include "server/store/db.h"
+#include "server/formats/dataset.h"
 #include "server/store/series.h"
-#include "server/store/staging.h"
+#include "server/store/stamp.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -155,35 +155,40 @@ static bool convert_page(struct cursor in, size_t first, struct bytes *out)
     return true;
 }
 
-static void put_part(struct db *db, struct converted_dataset *dataset, struct part_place place,
-                     struct cursor part)
+static void put_part(struct db *db, struct converted_dataset *dataset, enum part_kind kind,
+                     size_t position, struct cursor part)
 {
-    dataset_digest_add(&dataset->digest, (enum part_kind)place.kind, (size_t)place.position, part);
+    dataset_digest_add(&dataset->digest, kind, position, part);
     db_run(db,
            "INSERT INTO dataset_parts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET data = "
            "excluded.data",
-           db_integer(dataset->key), db_integer(place.kind), db_integer(place.position),
+           db_integer(dataset->key), db_integer(kind), db_integer(position),
            db_blob(part.next, part.left));
 }
 
 /* False if any part is damaged. Those are left as they are, and so fail the archive's checks. */
-static bool convert_cells(struct db *db, struct converted_dataset *dataset)
+static bool convert_parts(struct db *db, struct converted_dataset *dataset, enum part_kind kind)
 {
     bool all_sound = true;
-    struct part_place place = {PART_GROUP, -1};
     struct bytes part = {0};
-    for (struct cursor old;
-         store_next_part(db, dataset->key, &place, &old) && place.kind < PART_DESCRIPTION;) {
+    for (int64_t position = -1;;) {
+        sqlite3_stmt *row =
+            db_query(db,
+                     "SELECT position, data FROM dataset_parts WHERE dataset = ? AND kind = ? AND "
+                     "position > ? ORDER BY position LIMIT 1",
+                     db_integer(dataset->key), db_integer(kind), db_integer(position));
+        if (!db_next(db, row))
+            break;
+        position = sqlite3_column_int64(row, 0);
+        struct cursor old = db_column_blob(row, 1);
         part.size = 0;
-        bool sound = place.kind == PART_GROUP
-                         ? convert_group(old, (size_t)place.position, dataset, &part)
-                         : convert_page(old, (size_t)place.position, &part);
+        bool sound = kind == PART_GROUP ? convert_group(old, (size_t)position, dataset, &part)
+                                        : convert_page(old, (size_t)position, &part);
         db_reset_statements(db);
         if (db_require_memory(db, !part.failed) && sound)
-            put_part(db, dataset, place, cursor_of(&part));
+            put_part(db, dataset, kind, (size_t)position, cursor_of(&part));
         all_sound &= sound;
     }
-    db_reset_statements(db);
     bytes_clear(&part);
     return all_sound;
 }
@@ -194,7 +199,7 @@ static void put_description(struct db *db, struct converted_dataset *dataset)
     db_run(db, "DELETE FROM dataset_parts WHERE dataset = ? AND kind = ?", db_integer(dataset->key),
            db_integer(PART_DESCRIPTION));
     for (size_t at = 0; at < description->size; at += DESCRIPTION_PIECE_BYTES)
-        put_part(db, dataset, (struct part_place){PART_DESCRIPTION, (int64_t)at},
+        put_part(db, dataset, PART_DESCRIPTION, at,
                  (struct cursor){description->data + at,
                                  min_size(DESCRIPTION_PIECE_BYTES, description->size - at), false});
 }
@@ -217,7 +222,9 @@ static bool convert_dataset(struct db *db, int64_t key)
     if (!sound ||
         db_number(db, "SELECT digest IS NULL FROM datasets WHERE key = ?", db_integer(key)))
         return sound;
-    return convert_cells(db, &dataset) &&
+    sound = convert_parts(db, &dataset, PART_GROUP);
+    sound &= convert_parts(db, &dataset, PART_TEXTS);
+    return sound &&
            db_run(db, "UPDATE datasets SET digest = ? WHERE key = ?",
                   db_blob(dataset.digest.bytes, sizeof dataset.digest.bytes), db_integer(key));
 }
@@ -226,7 +233,7 @@ static bool convert_dataset(struct db *db, int64_t key)
 
 enum { OLD_BLOCK_RECORDS = 676, BLOCKS_AT_ONCE = 64 };
 
-/* Appends a block's first `count` records: f32 loss, learning rate and gradient norm. */
+/* Takes at most `count` of a block's records: f32 loss, learning rate and gradient norm. */
 static size_t take_records(struct cursor in, size_t count, struct step_record *records)
 {
     count = min_size(count, in.left / 12);
@@ -243,7 +250,7 @@ static size_t take_records(struct cursor in, size_t count, struct step_record *r
 static bool convert_series(struct db *db, int64_t job, enum series_unit unit, size_t length)
 {
     struct series series = {.db = db, .job = job, .unit = unit};
-    g_autofree struct step_record *records =
+    struct step_record *records =
         g_new(struct step_record, (size_t)BLOCKS_AT_ONCE * OLD_BLOCK_RECORDS);
     bool sound = true;
     for (size_t done = 0, count; sound && done < length; done += count) {
@@ -264,6 +271,7 @@ static bool convert_series(struct db *db, int64_t job, enum series_unit unit, si
         }
         series_append(&series, (int64_t)done, records, count);
     }
+    g_free(records);
     return sound;
 }
 

@@ -1,5 +1,5 @@
 /* Converts the blobs of descentd 0.1.0, which were C structs as they lay in memory, to archives.
- * Nothing else knows those layouts. */
+ * Nothing else knows those layouts. It runs while the store opens, so it has its own SQL. */
 #pragma once
 
 #include "server/store/db.h"

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "core/train/run.h"
-#include "server/store/store.h"
+
+struct db;
 
 /* The values are stored. */
 enum series_unit { SERIES_STEPS, SERIES_EPOCHS };

@@ -5,7 +5,6 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 enum { BATCH_BYTES = 1 << 20 };
 
@@ -36,16 +35,6 @@ struct staging {
     bool in_flight;
     struct error failure;
 };
-
-void dataset_digest_add(struct dataset_digest *digest, enum part_kind kind, size_t position,
-                        struct cursor part)
-{
-    XXH128_canonical_t hash;
-    XXH128_canonicalFromHash(
-        &hash, XXH3_128bits_withSeed(part.next, part.left, (uint64_t)position << 8 | kind));
-    for (size_t i = 0; i < sizeof digest->bytes; i++)
-        digest->bytes[i] ^= hash.digest[i];
-}
 
 static void batch_clear(struct part_batch *batch)
 {

@@ -6,17 +6,6 @@
 
 #include <stdatomic.h>
 
-/* The same content has the same digest, in whatever order its parts are added. Starts as zeros. */
-struct dataset_digest {
-    uint8_t bytes[16];
-};
-
-void dataset_digest_add(struct dataset_digest *digest, enum part_kind kind, size_t position,
-                        struct cursor part);
-
-/* A description is stored in pieces of this size. */
-enum { DESCRIPTION_PIECE_BYTES = 1 << 20 };
-
 struct staging;
 
 /* Once `*stopping` is set, the sink fails, and what was stored is left for the next start. */

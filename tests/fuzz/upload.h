@@ -63,14 +63,13 @@ static bool reset_parts(void *parts, struct error *error)
     return true;
 }
 
-static bool get_part(void *context, enum part_kind kind, size_t *position, struct bytes *archive,
+static bool get_part(void *context, enum part_kind kind, size_t position, struct bytes *archive,
                      struct error *error)
 {
     GArray *parts = context;
     for (size_t i = parts->len; i--;) {
         const struct kept_part *part = &g_array_index(parts, struct kept_part, i);
-        if (part->kind == kind && part->position <= *position) {
-            *position = part->position;
+        if (part->kind == kind && part->position <= position) {
             bytes_put(archive, part->archive.data, part->archive.size);
             return true;
         }

@@ -28,17 +28,17 @@ Json = dict[str, Any]
 FIXTURE = ROOT / "tests/api/released_store.tar.xz"
 FLAGS = ("--kernel", "baseline", "--workers", 2)
 
-SMALL = {"dataset": "mixed", "target": "kind", "ignore": "price", "preset": "plain",
-         "scaling": "standard", "model": {"hidden": [9]}, "batch_size": 32, "epochs": 4}
-PRICE = {**SMALL, "target": "price", "ignore": "kind", "scale_targets": True}
-AUTO = {"dataset": "mixed", "model": {"hidden": [6]}, "bins": 4, "epochs": 5}
+SMALL: Json = {"dataset": "mixed", "target": "kind", "ignore": "price", "preset": "plain",
+               "scaling": "standard", "model": {"hidden": [9]}, "batch_size": 32, "epochs": 4}
+PRICE: Json = {**SMALL, "target": "price", "ignore": "kind", "scale_targets": True}
+AUTO: Json = {"dataset": "mixed", "model": {"hidden": [6]}, "bins": 4, "epochs": 5}
 # Its steps are slow enough to be interrupted, and few. An epoch has three.
-SLOW = {**SMALL, "dataset": "tall", "model": {"hidden": [17, 5], "activation": "tanh"},
-        "batch_size": 15000, "epochs": 12}
+SLOW: Json = {**SMALL, "dataset": "tall", "model": {"hidden": [17, 5], "activation": "tanh"},
+              "batch_size": 15000, "epochs": 12}
 SLOW_PRICE = {**SLOW, "target": "price", "ignore": "kind", "scale_targets": True}
 KEYED = {**SMALL, "name": "keyed", "tags": {"team": "a", "try": "1"}}
 
-SUCCEEDED = {
+SUCCEEDED: dict[str, Json] = {
     "auto classes": {**AUTO, "target": "kind", "ignore": "price"},
     "auto regression": {**AUTO, "target": "price", "ignore": "kind"},
     "two targets": {**PRICE, "target": ["price", "size"], "optimizer": "rmsprop"},
@@ -57,7 +57,7 @@ SUCCEEDED = {
     "long": {**PRICE, "dataset": "short", "batch_size": 1, "epochs": 870, "shuffle": False,
              "optimizer": {"name": "sgd", "learning_rate": 1e-30}},
 }
-PAUSED = {
+PAUSED: dict[str, Json] = {
     "sgd": {**SLOW, "optimizer": "sgd", "model": {"hidden": [33]}},
     "momentum": {**SLOW_PRICE, "optimizer": {"name": "momentum", "nesterov": True}},
     "rmsprop": {**SLOW, "optimizer": "rmsprop", "averaging": 0.9},
@@ -70,7 +70,7 @@ PAUSED = {
     "auto": {**AUTO, "dataset": "tall", "target": "kind", "ignore": "price", "epochs": 30,
              "batch_size": 15000, "early_stopping": {"patience": 30}},
 }
-KILLED = {
+KILLED: dict[str, Json] = {
     "adamw": {**SLOW, "optimizer": "adamw", "batch_size": "full", "epochs": 120},
     "momentum": {**SLOW_PRICE, "optimizer": "momentum", "averaging": 0.5, "epochs": 100},
 }
@@ -244,7 +244,7 @@ def finish(daemon: Daemon, jobs: list[str]) -> Json:
         if not job["sweep"]:
             act(daemon, job, "resume")
     sweep = wait_for_sweep(daemon, daemon.get("/v1/sweeps").expect(200)["sweeps"][0])
-    ends = {"halving": {**sweep, "finished_at": None}}
+    ends: Json = {"halving": {**sweep, "finished_at": None}}
     for job in map(daemon.wait, jobs):
         ends[job["id"]] = {
             **{name: job[name] for name in ("name", "state", "spec", "result", "error")},

@@ -101,7 +101,7 @@ static bool append_part(const char *path, struct cursor archive, struct bytes *b
     return true;
 }
 
-static bool get_part(void *context, enum part_kind kind, size_t *position, struct bytes *part,
+static bool get_part(void *context, enum part_kind kind, size_t position, struct bytes *part,
                      struct error *error)
 {
     const struct dataset_copy *copy = context;
@@ -110,7 +110,7 @@ static bool get_part(void *context, enum part_kind kind, size_t *position, struc
     while (low < high) {
         size_t middle = (low + high) / 2;
         struct part_place place = parts[middle].place;
-        if (place.kind < kind || (place.kind == kind && (size_t)place.position <= *position))
+        if (place.kind < kind || (place.kind == kind && (size_t)place.position <= position))
             low = middle + 1;
         else
             high = middle;
@@ -118,7 +118,6 @@ static bool get_part(void *context, enum part_kind kind, size_t *position, struc
     if (low == 0 || parts[low - 1].place.kind != kind)
         return error_set(error, ERROR_INTERNAL, "cache_failed",
                          "the node's copy of the data set lacks a part");
-    *position = (size_t)parts[low - 1].place.position;
     return append_part(copy->path, parts[low - 1].archive, part, error);
 }
 
