@@ -1,6 +1,6 @@
 #include "server/config.h"
 
-#include "core/base/nearest.h"
+#include "core/base/texts.h"
 #include "core/kernels/dispatch.h"
 #include "server/base/log.h"
 #include "server/base/machine.h"

@@ -201,3 +201,14 @@ void archive_vector(struct archive *archive, const char *name, enum dtype dtype,
     for (size_t i = 0; i < count; i++)
         cursor_get(&tensor.data, (char *)items + i * stride, size);
 }
+
+void archive_fields(struct archive *archive, const struct field *fields, void *base)
+{
+    for (const struct field *field = fields; field && field->type; field++) {
+        void *place = field_place(field, base);
+        const bool is_number = field->type == FIELD_NUMBER;
+        archive_vector(archive, field->name, is_number ? DTYPE_F64 : DTYPE_I64, place, 1, 0);
+        archive_require(
+            archive, field_allows(field, is_number ? *(double *)place : (double)*(int64_t *)place));
+    }
+}

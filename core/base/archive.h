@@ -9,6 +9,7 @@
 
 #include "core/base/bytes.h"
 #include "core/base/error.h"
+#include "core/base/field.h"
 #include "core/base/shape.h"
 
 #include <stdint.h>
@@ -67,6 +68,9 @@ const char *archive_get_text(struct archive *archive, const char *name);
  * So one function can list a struct's members for both directions. */
 void archive_vector(struct archive *archive, const char *name, enum dtype dtype, void *items,
                     size_t count, size_t stride);
+
+/* The same for the numbers and integers of a field table. Reading holds them to their bounds. */
+void archive_fields(struct archive *archive, const struct field *fields, void *base);
 
 /* clang-format off */
 #define DTYPE_OF(item) _Generic((item), \

@@ -1,4 +1,4 @@
-/* One zeroed allocation, carved into arrays. Carve twice with the same calls: an arena of zeros
+/* One zeroed allocation for many arrays. Take them twice, with the same calls: an arena of zeros
  * only counts, and arena_allocate then makes room for what it counted. */
 #pragma once
 

@@ -26,6 +26,15 @@ static inline size_t round_up(size_t count, size_t unit)
     return divide_up(count, unit) * unit;
 }
 
+/* The place of the largest value, the first of any that tie. */
+static inline size_t argmax(const float *values, size_t count)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++)
+        best = values[i] > values[best] ? i : best;
+    return best;
+}
+
 /* Rounds a positive setting that people will read to some significant digits. */
 static inline double significant(double value, int digits)
 {

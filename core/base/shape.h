@@ -1,7 +1,9 @@
 /* The dimensions of a tensor, outermost first. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 enum { SHAPE_MAX_RANK = 4 };
 
@@ -18,4 +20,9 @@ static inline size_t shape_size(struct shape shape)
     for (size_t axis = 0; axis < shape.rank; axis++)
         size *= shape.dims[axis];
     return size;
+}
+
+static inline bool shape_equal(struct shape a, struct shape b)
+{
+    return a.rank == b.rank && memcmp(a.dims, b.dims, a.rank * sizeof *a.dims) == 0;
 }

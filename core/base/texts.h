@@ -1,9 +1,10 @@
-/* A list of owned strings: column names, warnings. All zeros is the empty list. */
+/* Lists of names: keeping them, quoting them in a message, and suggesting one for a typo. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Owned strings. All zeros is the empty list. */
 struct texts {
     char **items;
     size_t count;
@@ -12,3 +13,21 @@ struct texts {
 /* Appends a formatted string. False if memory ran out. */
 bool texts_add(struct texts *texts, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void texts_clear(struct texts *texts);
+
+/* A list for a message, of bounded length: "a", "b" and 7 more. All zeros is empty. */
+struct mention {
+    size_t count, shown, length;
+    char text[400];
+};
+
+void mention_add(struct mention *mention, const char *name);
+const char *mention_text(struct mention *mention);
+
+/* Start with {.typed = ...} and offer each valid name. `best` is borrowed, and stays NULL while
+ * none is near enough to suggest. */
+struct nearest {
+    const char *typed, *best;
+    size_t distance;
+};
+
+void nearest_offer(struct nearest *nearest, const char *name);

@@ -1,9 +1,5 @@
 #include "core/data/encode.h"
 
-#include "core/data/column_index.h"
-#include "core/data/groups.h"
-#include "core/data/matcher.h"
-
 #include <math.h>
 
 /* Cells come by column and leave by row. Features wait in a tile until they fill a cache line of
@@ -124,7 +120,7 @@ void binding_free(struct binding *binding)
 }
 
 static bool read_cells(struct binding *binding, const struct bound_column *bound,
-                       struct group group, struct error *error)
+                       struct range group, struct error *error)
 {
     const struct table *table = binding->table;
     if (table->columns[bound->source].missing < table->rows)
@@ -198,7 +194,7 @@ bool binding_encode(struct binding *binding, size_t first_row, size_t count,
 {
     for (size_t i = 0; i < binding->encoder->column_count; i++) {
         const struct input_column *column = &binding->encoder->columns[i];
-        if (!read_cells(binding, &binding->bound[i], (struct group){first_row, count}, error))
+        if (!read_cells(binding, &binding->bound[i], (struct range){first_row, count}, error))
             return false;
         if (column->type == COLUMN_CATEGORY)
             encode_levels(binding, column, &binding->bound[i], count, rows);
@@ -215,7 +211,7 @@ bool binding_encode_targets(struct binding *binding, size_t first_row, size_t co
     for (size_t t = 0; t < binding->bound_count - encoder->column_count; t++) {
         const struct bound_column *bound = &binding->bound[encoder->column_count + t];
         const struct target_column *target = &encoder->targets[t];
-        if (!read_cells(binding, bound, (struct group){first_row, count}, error))
+        if (!read_cells(binding, bound, (struct range){first_row, count}, error))
             return false;
         for (size_t i = 0; i < count; i++) {
             size_t place = place_of(rows, i);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/data/encoder.h"
-#include "core/data/examples.h"
 
 /* An encoder tied to one table's columns and levels. It borrows both. One thread at a time. */
 struct binding;

@@ -1,10 +1,10 @@
 #include "core/data/encoder.h"
 
-#include "core/base/vectorized.h"
-#include "core/data/examples.h"
+#include "core/base/cpu.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include <string.h>
+
+const char *const task_names[] = {"classification", "regression", NULL};
 
 void encoder_free(struct encoder *encoder)
 {
@@ -49,15 +49,22 @@ void encoder_lay_out(struct encoder *encoder)
     encoder->inputs = next;
 }
 
-bool encoder_makes_runs(const struct encoder *encoder)
+static bool is_binned(const struct encoder *encoder)
 {
     /* An unbounded value would swallow its neighbour when one is taken from the other. */
     for (size_t i = 0; i < encoder->dense_width; i++)
         if (encoder->features[i].curve == CURVE_LINEAR)
             return false;
-    /* A column's value, and the ramp that it falls on, break the runs in about four places. */
+    /* A column's value, and the bin that it falls in, break the runs of equal inputs in about four
+     * places. */
     size_t numbers = encoder->column_count - encoder->hot_count;
     return numbers > 0 && encoder->dense_width >= 10 * numbers;
+}
+
+struct examples encoder_examples(const struct encoder *encoder, size_t rows)
+{
+    return (struct examples){rows, encoder->dense_width, encoder->hot_count,
+                             .binned = is_binned(encoder)};
 }
 
 static inline double clip(double value, double limit)
@@ -66,11 +73,12 @@ static inline double clip(double value, double limit)
     return value > -limit ? value : -limit;
 }
 
-static inline float feature_of(enum curve curve, struct feature feature, double fill, double cell)
+static inline float feature_of(enum feature_curve curve, struct feature feature, double fill,
+                               double cell)
 {
     bool missing = isnan(cell);
     double z = ((missing ? fill : cell) - feature.center) * feature.scale;
-    z = clip(z, curve == CURVE_RAMP ? 1 : FEATURE_MAX);
+    z = clip(z, curve == CURVE_BIN ? 1 : FEATURE_MAX);
     if (curve == CURVE_SOFT_CLIP)
         z /= sqrt(1 + z * z * (1 / (SOFT_CLIP_LIMIT * SOFT_CLIP_LIMIT)));
     else if (curve == CURVE_SINE)
@@ -80,7 +88,7 @@ static inline float feature_of(enum curve curve, struct feature feature, double 
     return (float)(feature.gain * z);
 }
 
-static inline __attribute__((always_inline)) void apply_in_vectors(enum curve curve,
+static inline __attribute__((always_inline)) void apply_in_vectors(enum feature_curve curve,
                                                                    struct feature feature,
                                                                    double fill, const double *cells,
                                                                    size_t count, float *values)
@@ -96,11 +104,200 @@ VECTORIZED void feature_apply(const struct feature *feature, double fill, const 
     /* The curves that most cells take get loops of their own. */
     if (feature->curve == CURVE_LINEAR)
         apply_in_vectors(CURVE_LINEAR, *feature, fill, cells, count, values);
-    else if (feature->curve == CURVE_RAMP)
-        apply_in_vectors(CURVE_RAMP, *feature, fill, cells, count, values);
+    else if (feature->curve == CURVE_BIN)
+        apply_in_vectors(CURVE_BIN, *feature, fill, cells, count, values);
     else if (feature->curve == CURVE_SOFT_CLIP)
         apply_in_vectors(CURVE_SOFT_CLIP, *feature, fill, cells, count, values);
     else
         for (size_t i = 0; i < count; i++)
             values[i] = feature_of(feature->curve, *feature, fill, cells[i]);
+}
+
+/* The functions on numbers serve both writing and reading. */
+
+static void archive_settings(struct archive *archive, struct encoder *encoder)
+{
+    archive_prefix(archive, "encoder.");
+    ARCHIVE_VALUE(archive, "task", encoder->task);
+    ARCHIVE_VALUE(archive, "scaling", encoder->encoding.scaling);
+    ARCHIVE_VALUE(archive, "scale_targets", encoder->encoding.scale_targets);
+    ARCHIVE_VALUE(archive, "bins", encoder->encoding.bins);
+    ARCHIVE_VALUE(archive, "min_level_rows", encoder->encoding.min_level_rows);
+}
+
+static void archive_columns(struct archive *archive, struct input_column *columns, size_t count)
+{
+    ARCHIVE_MEMBERS(archive, "columns.type", columns, count, type);
+    ARCHIVE_MEMBERS(archive, "columns.fill", columns, count, fill);
+    ARCHIVE_MEMBERS(archive, "columns.feature_count", columns, count, feature_count);
+    ARCHIVE_MEMBERS(archive, "columns.other_input", columns, count, other_input);
+    ARCHIVE_MEMBERS(archive, "columns.missing_input", columns, count, missing_input);
+}
+
+static void archive_features(struct archive *archive, struct feature *features, size_t count)
+{
+    ARCHIVE_MEMBERS(archive, "features.curve", features, count, curve);
+    ARCHIVE_MEMBERS(archive, "features.center", features, count, center);
+    ARCHIVE_MEMBERS(archive, "features.scale", features, count, scale);
+    ARCHIVE_MEMBERS(archive, "features.gain", features, count, gain);
+}
+
+static void archive_targets(struct archive *archive, struct target_column *targets, size_t count)
+{
+    ARCHIVE_MEMBERS(archive, "targets.center", targets, count, center);
+    ARCHIVE_MEMBERS(archive, "targets.stddev", targets, count, stddev);
+}
+
+static void write_vocabulary(struct archive *archive, const struct vocabulary *vocabulary)
+{
+    const struct texts *names = &vocabulary->names;
+    archive_put_texts(archive, "names", names->items, names->count, sizeof *names->items);
+    archive_put(archive, "values", DTYPE_F64, SHAPE(vocabulary->values ? names->count : 0),
+                vocabulary->values);
+}
+
+void encoder_write(const struct encoder *encoder, struct archive *archive)
+{
+    struct input_column *columns = encoder->columns;
+    struct target_column *targets = encoder->targets;
+    archive_settings(archive, (struct encoder *)encoder);
+    archive_put_texts(archive, "columns.name", &columns->name, encoder->column_count,
+                      sizeof *columns);
+    archive_put_texts(archive, "columns.key", &columns->key, encoder->column_count,
+                      sizeof *columns);
+    archive_columns(archive, columns, encoder->column_count);
+    archive_features(archive, encoder->features, encoder->dense_width);
+    archive_put_texts(archive, "targets.name", &targets->name, encoder->target_count,
+                      sizeof *targets);
+    archive_put_texts(archive, "targets.key", &targets->key, encoder->target_count,
+                      sizeof *targets);
+    archive_targets(archive, targets, encoder->target_count);
+    archive_prefix(archive, "encoder.classes.");
+    write_vocabulary(archive, &encoder->classes);
+    for (size_t i = 0; i < encoder->column_count; i++) {
+        archive_prefix(archive, "encoder.columns.%zu.levels.", i);
+        if (columns[i].type == COLUMN_CATEGORY)
+            write_vocabulary(archive, &columns[i].levels);
+    }
+}
+
+/* These return false if memory ran out, and leave any other failure in the archive. */
+
+/* Zeroed items for the tensor of this name, and its count. */
+static void *items_for(struct archive *archive, const char *name, enum dtype dtype, size_t size,
+                       size_t *count)
+{
+    const size_t stored = archive_get(archive, name, dtype).count;
+    void *items = calloc(stored + 1, size);
+    *count = items ? stored : 0;
+    return items;
+}
+
+static bool read_texts(struct archive *archive, const char *name, char **texts, size_t count,
+                       size_t stride)
+{
+    struct stored_tensor tensor = archive_get(archive, name, DTYPE_TEXT);
+    for (size_t i = 0; archive_require(archive, tensor.count == count) && i < count; i++)
+        if (!(*(char **)((char *)texts + i * stride) = strdup(cursor_text(&tensor.data))))
+            return false;
+    return true;
+}
+
+static bool read_vocabulary(struct archive *archive, struct vocabulary *vocabulary)
+{
+    struct texts *names = &vocabulary->names;
+    if (!(names->items = items_for(archive, "names", DTYPE_TEXT, sizeof(char *), &names->count)) ||
+        !read_texts(archive, "names", names->items, names->count, sizeof(char *)))
+        return false;
+    double *values = NULL;
+    if (archive_get(archive, "values", DTYPE_F64).count > 0) {
+        if (!(values = vocabulary->values = calloc(names->count + 1, sizeof *values)))
+            return false;
+        archive_vector(archive, "values", DTYPE_F64, values, names->count, sizeof *values);
+    }
+    for (size_t i = 1; i < names->count && !archive->failed; i++)
+        archive_require(archive, values ? values[i - 1] < values[i]
+                                        : strcmp(names->items[i - 1], names->items[i]) < 0);
+    return true;
+}
+
+static bool read_inputs(struct archive *archive, struct encoder *encoder)
+{
+    struct input_column *columns = encoder->columns =
+        items_for(archive, "columns.name", DTYPE_TEXT, sizeof *columns, &encoder->column_count);
+    const size_t count = encoder->column_count;
+    if (!columns || !read_texts(archive, "columns.name", &columns->name, count, sizeof *columns) ||
+        !read_texts(archive, "columns.key", &columns->key, count, sizeof *columns))
+        return false;
+    archive_columns(archive, columns, count);
+    size_t width = 0;
+    struct feature *features = encoder->features =
+        items_for(archive, "features.curve", DTYPE_U32, sizeof *features, &width);
+    archive_features(archive, features, width);
+    for (size_t i = 0; i < width; i++)
+        archive_require(archive, features[i].curve < CURVE_COUNT && isfinite(features[i].center) &&
+                                     isfinite(features[i].scale) && isfinite(features[i].gain));
+    for (size_t i = 0; i < count; i++) {
+        const bool category = columns[i].type == COLUMN_CATEGORY;
+        archive_require(archive, columns[i].type <= COLUMN_DATE && isfinite(columns[i].fill) &&
+                                     category == !columns[i].feature_count &&
+                                     columns[i].feature_count <= width);
+        archive_prefix(archive, "encoder.columns.%zu.levels.", i);
+        if (category && !read_vocabulary(archive, &columns[i].levels))
+            return false;
+    }
+    encoder_lay_out(encoder);
+    archive_require(archive, encoder->dense_width == width && encoder->inputs &&
+                                 encoder->inputs <= MAX_WIDTH);
+    return features != NULL;
+}
+
+static bool read_targets(struct archive *archive, struct encoder *encoder)
+{
+    archive_prefix(archive, "encoder.");
+    struct target_column *targets = encoder->targets =
+        items_for(archive, "targets.name", DTYPE_TEXT, sizeof *targets, &encoder->target_count);
+    const size_t count = encoder->target_count;
+    if (!targets || !read_texts(archive, "targets.name", &targets->name, count, sizeof *targets) ||
+        !read_texts(archive, "targets.key", &targets->key, count, sizeof *targets))
+        return false;
+    archive_targets(archive, targets, count);
+    for (size_t i = 0; i < count; i++)
+        archive_require(archive, isfinite(targets[i].center) && isfinite(targets[i].stddev) &&
+                                     targets[i].stddev > 0);
+    archive_prefix(archive, "encoder.classes.");
+    if (!read_vocabulary(archive, &encoder->classes))
+        return false;
+    archive_require(archive, encoder_outputs(encoder) &&
+                                 (encoder->task == TASK_REGRESSION ||
+                                  (encoder->task == TASK_CLASSIFICATION && count == 1)));
+    return true;
+}
+
+struct encoder *encoder_read(struct archive *archive, struct error *error)
+{
+    struct encoder *encoder = calloc(1, sizeof *encoder);
+    if (encoder) {
+        archive_settings(archive, encoder);
+        archive_require(archive, (uint64_t)encoder->encoding.scaling <= SCALING_NONE);
+    }
+    bool allocated = encoder && read_inputs(archive, encoder) && read_targets(archive, encoder);
+    if (allocated ? archive_check(archive, "damaged_encoder", "encoder", error)
+                  : error_no_memory(error))
+        return encoder;
+    encoder_free(encoder);
+    return NULL;
+}
+
+void encoder_save(const struct encoder *encoder, struct bytes *out)
+{
+    struct archive archive = archive_create(out);
+    encoder_write(encoder, &archive);
+    archive_finish(&archive);
+}
+
+struct encoder *encoder_load(struct cursor bytes, struct error *error)
+{
+    struct archive archive = archive_open(bytes);
+    return encoder_read(&archive, error);
 }

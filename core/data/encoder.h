@@ -5,19 +5,19 @@
  * column, in order. */
 #pragma once
 
-#include "core/base/bytes.h"
-#include "core/data/table.h"
+#include "core/base/archive.h"
+#include "core/data/examples.h"
 #include "core/data/vocabulary.h"
-#include "core/model/network.h"
 
 #define SOFT_CLIP_LIMIT 3.0
 /* Every z is clipped to this, so that an absurd cell gives no infinite or undefined input. */
 #define FEATURE_MAX 1e38
 
-enum curve {
+/* The values are stored: append only. */
+enum feature_curve {
     CURVE_LINEAR,    /* z */
     CURVE_SOFT_CLIP, /* z / sqrt(1 + (z / SOFT_CLIP_LIMIT)^2) */
-    CURVE_RAMP,      /* z clipped to [-1, 1] */
+    CURVE_BIN,       /* z clipped to [-1, 1]: one piecewise-linear bin */
     CURVE_SINE,      /* sin(z) */
     CURVE_MISSING,   /* 1 if the cell is missing and else 0, whatever z is */
     CURVE_COUNT,
@@ -26,7 +26,7 @@ enum curve {
 /* One input: gain * curve(z), where z = (cell - center) * scale and a missing cell counts as its
  * column's `fill`. It is computed in double precision, and rounded to float32 at the end. */
 struct feature {
-    enum curve curve;
+    enum feature_curve curve;
     double center, scale, gain;
 };
 
@@ -58,7 +58,7 @@ enum scaling { SCALING_AUTO, SCALING_STANDARD, SCALING_MINMAX, SCALING_NONE };
 struct encoding {
     int64_t scaling;
     int64_t scale_targets;
-    int64_t bins;           /* the most ramps that a number gets beside its scaled value */
+    int64_t bins;           /* the most piecewise-linear bins that a number gets */
     int64_t min_level_rows; /* rarer levels share one input */
 };
 
@@ -89,8 +89,8 @@ static inline size_t encoder_outputs(const struct encoder *encoder)
     return encoder->task == TASK_REGRESSION ? encoder->target_count : encoder->classes.names.count;
 }
 
-/* Whether its rows are `in_runs`, as struct examples has it. */
-bool encoder_makes_runs(const struct encoder *encoder);
+/* The form of its rows: examples with this count, and no arrays. */
+struct examples encoder_examples(const struct encoder *encoder, size_t rows);
 
 /* One feature of `count` cells, in which NaN is a missing one. */
 void feature_apply(const struct feature *feature, double fill, const double *cells, size_t count,
@@ -102,6 +102,10 @@ static inline uint32_t encoder_level_input(const struct input_column *column, ui
     return level == NOT_LISTED ? column->other_input : column->first_input + level;
 }
 
-void encoder_save(const struct encoder *encoder, struct bytes *bytes);
-/* Reads what encoder_save wrote, and refuses anything else. */
-struct encoder *encoder_load(struct cursor *cursor, struct error *error);
+/* Adds its tensors to an archive. What encoder_lay_out can work out is left out. */
+void encoder_write(const struct encoder *encoder, struct archive *archive);
+/* Reads those, and refuses any that make no sense. */
+struct encoder *encoder_read(struct archive *archive, struct error *error);
+/* The same as an archive of its own. A model's archive will do too. */
+void encoder_save(const struct encoder *encoder, struct bytes *out);
+struct encoder *encoder_load(struct cursor bytes, struct error *error);

@@ -1,12 +1,251 @@
 #include "core/data/fit.h"
 
-#include "core/data/examples.h"
-#include "core/data/features.h"
-#include "core/data/usefulness.h"
+#include "core/data/profile.h"
 
-#include <math.h>
-#include <stdlib.h>
+#include <ctype.h>
 #include <string.h>
+
+enum { SHARED_MIN_COLUMNS = 48, DAY_SECONDS = 86400 };
+#define TAIL_SHARE 0.02
+#define BIN_GAIN 0.2 /* a column's bins rise together, so each has to be small */
+
+struct standardization {
+    double center, stddev;
+};
+
+static bool is_varying_number(const struct profile *profile, const struct table *table)
+{
+    return !profile->dropped && !profile->as_levels &&
+           table->columns[profile->column].type == COLUMN_NUMBER && profile->min < profile->max;
+}
+
+/* One standard deviation for all the columns of numbers if they are in one unit, as pixels and word
+ * counts are, and else 0. Scaling them one by one would blow up the noise in the quiet ones. */
+static double features_shared_stddev(const struct profile *profiles, size_t count,
+                                     const struct table *table)
+{
+    double min = INFINITY, max = -INFINITY, variance = 0;
+    size_t numbers = 0, spanning = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!is_varying_number(&profiles[i], table))
+            continue;
+        min = fmin(min, profiles[i].min);
+        max = fmax(max, profiles[i].max);
+        variance += pow(profile_stddev(&profiles[i]), 2);
+        numbers++;
+    }
+    for (size_t i = 0; i < count; i++)
+        spanning += is_varying_number(&profiles[i], table) &&
+                    profiles[i].max - profiles[i].min >= 0.9 * (max - min);
+    if (numbers < SHARED_MIN_COLUMNS || 2 * spanning < numbers || !isnormal(variance))
+        return 0;
+    return sqrt(variance / (double)numbers);
+}
+
+/* The mean and deviation once the tails are pulled in, so that no outlier decides either. Unlike
+ * quartiles, this also suits a column that is mostly one value. The sample is sorted. */
+static struct standardization robust_scale(const struct profile *profile)
+{
+    size_t count = profile->sample_count;
+    struct standardization whole = {profile_mean(profile), profile_stddev(profile)};
+    if (count < 10)
+        return whole;
+    size_t tail = (size_t)ceil(TAIL_SHARE * (double)count);
+    double low = profile->sample[tail], high = profile->sample[count - 1 - tail];
+    double range = high - low, sum = 0, squares = 0;
+    if (!isnormal(range))
+        return whole;
+    for (size_t i = 0; i < count; i++) {
+        double share = (fmin(fmax(profile->sample[i], low), high) - low) / range;
+        sum += share;
+        squares += share * share;
+    }
+    double mean = sum / (double)count;
+    return (struct standardization){low + mean * range,
+                                    sqrt(squares / (double)count - mean * mean) * range};
+}
+
+/* A column that never varied taught the network nothing, so it must not move a prediction. */
+static double inverse(double stddev)
+{
+    return isnormal(stddev) ? 1 / stddev : 0;
+}
+
+static struct feature scaled_value(const struct profile *profile, enum scaling scaling,
+                                   double shared_stddev)
+{
+    struct standardization scale = {profile_mean(profile), profile_stddev(profile)};
+    enum feature_curve curve = CURVE_LINEAR;
+    if (scaling == SCALING_NONE) {
+        scale = (struct standardization){0, 1};
+    } else if (scaling == SCALING_MINMAX && profile->present) {
+        scale = (struct standardization){profile->min, profile->max - profile->min};
+    } else if (scaling == SCALING_AUTO && shared_stddev) {
+        scale.stddev = scale.stddev ? shared_stddev : 0;
+    } else if (scaling == SCALING_AUTO) {
+        scale = robust_scale(profile);
+        curve = CURVE_SOFT_CLIP;
+    }
+    return (struct feature){curve, scale.center, inverse(scale.stddev), 1};
+}
+
+static void add_feature(struct bytes *features, struct feature feature)
+{
+    BYTES_PUT(features, feature);
+}
+
+static size_t run_length_at(const double *sorted, size_t count, size_t first)
+{
+    size_t end = first + 1;
+    while (end < count && sorted[end] == sorted[first])
+        end++;
+    return end - first;
+}
+
+/* The rows for each bin when no single value counts for more than one bin's worth. A column that is
+ * mostly zeros thereby spends its bins on the rest. */
+static double rows_per_bin(const double *sorted, size_t count, size_t bins)
+{
+    double rows = (double)count / (double)bins;
+    for (int round = 0; round < 32; round++) {
+        double total = 0;
+        for (size_t i = 0, run = 0; i < count; i += run) {
+            run = run_length_at(sorted, count, i);
+            total += fmin((double)run, rows);
+        }
+        rows = total / (double)bins;
+    }
+    return rows;
+}
+
+/* The piecewise-linear encoding of Gorishniy et al. (2022): a feature rises across each quantile
+ * bin. */
+static void add_bins(struct bytes *features, const struct profile *profile, size_t bins)
+{
+    const double *sorted = profile->sample;
+    size_t count = profile->sample_count, edge_count = 0;
+    double edges[MAX_BINS + 1], step = rows_per_bin(sorted, count, bins), passed = 0;
+    for (size_t i = 0, run = 0; i < count; i += run) {
+        run = run_length_at(sorted, count, i);
+        passed += fmin((double)run, step);
+        bool due = edge_count < bins && passed > (double)edge_count * step;
+        if (due || i + run == count)
+            edges[edge_count++] = sorted[i];
+    }
+    for (size_t i = 1; edge_count > 2 && i < edge_count; i++) {
+        double half = edges[i] / 2 - edges[i - 1] / 2;
+        add_feature(features,
+                    (struct feature){CURVE_BIN, edges[i - 1] + half, inverse(half), BIN_GAIN});
+    }
+}
+
+/* The time of day, of the week and of the year, where the data sees each come round again. */
+static void add_cycles(struct bytes *features, const struct profile *profile)
+{
+    static const double periods[] = {DAY_SECONDS, 7 * DAY_SECONDS, 365.2425 * DAY_SECONDS};
+    for (size_t i = 0; i < COUNT_OF(periods); i++) {
+        bool varies = false;
+        for (size_t j = 1; j < profile->sample_count && !varies; j++)
+            varies = fmod(profile->sample[j] - profile->sample[0], periods[i]) != 0;
+        if (!varies || profile->max - profile->min < 1.5 * periods[i])
+            continue;
+        double speed = 2 * M_PI / periods[i];
+        add_feature(features, (struct feature){CURVE_SINE, 0, speed, M_SQRT2});
+        add_feature(features, (struct feature){CURVE_SINE, -periods[i] / 4, speed, M_SQRT2});
+    }
+}
+
+/* Sets the column's fill and feature_count, and appends that many struct feature to `features`. */
+static void features_fit(struct input_column *column, struct profile *profile,
+                         const struct encoding *encoding, double shared_stddev,
+                         struct bytes *features)
+{
+    size_t size_before = features->size;
+    enum scaling scaling = encoding->scaling;
+    if (column->type == COLUMN_DATE) {
+        /* No network can learn from raw seconds since 1970. */
+        scaling = scaling == SCALING_NONE ? SCALING_STANDARD : scaling;
+        shared_stddev = 0;
+    }
+    bool robust = scaling == SCALING_AUTO && !shared_stddev;
+    if (robust || encoding->bins)
+        qsort(profile->sample, profile->sample_count, sizeof *profile->sample, compare_numbers);
+    struct feature value = scaled_value(profile, scaling, shared_stddev);
+    column->fill = robust ? value.center : profile_mean(profile);
+    add_feature(features, value);
+    if (encoding->bins)
+        add_bins(features, profile, (size_t)encoding->bins);
+    if (column->type == COLUMN_DATE)
+        add_cycles(features, profile);
+    if (profile->missing && profile->present)
+        add_feature(features, (struct feature){CURVE_MISSING, 0, 1, 1});
+    column->feature_count = (features->size - size_before) / sizeof value;
+}
+
+/* In fewer rows, a real quantity is too likely to look like an id. */
+enum { ID_MIN_ROWS = 30 };
+
+/* "id", "user_id" and "CustomerId", but not "paid". */
+static bool is_named_id(const char *name)
+{
+    size_t length = strlen(name);
+    if (length < 2 || strcasecmp(name + length - 2, "id") != 0)
+        return false;
+    unsigned char before = length > 2 ? name[length - 3] : ' ';
+    return !isalpha(before) || (islower(before) && name[length - 2] == 'I');
+}
+
+/* Whole numbers that never repeat, and either count the rows, with gaps where some were taken out,
+ * or say so by their name. */
+static bool is_numeric_id(const struct table *table, struct profile *profile)
+{
+    const struct column *column = &table->columns[profile->column];
+    double span = column->max - column->min + 1, rows = (double)table->rows;
+    if (column->type != COLUMN_NUMBER || !column->whole || column->missing ||
+        table->rows < ID_MIN_ROWS || span < rows || (span > 2 * rows && !is_named_id(column->name)))
+        return false;
+    qsort(profile->sample, profile->sample_count, sizeof *profile->sample, compare_numbers);
+    for (size_t i = 1; i < profile->sample_count; i++)
+        if (profile->sample[i] == profile->sample[i - 1])
+            return false;
+    return true;
+}
+
+/* Finds a column that a network can only memorize or ignore. */
+static enum drop_reason reason_to_drop(const struct table *table, struct profile *profile,
+                                       size_t min_level_rows)
+{
+    size_t distinct = profile->min < profile->max ? 2 : 1;
+    if (profile->as_levels)
+        distinct = profile_levels_met(profile);
+    if (!profile->present || (distinct == 1 && !profile->missing))
+        return DROP_CONSTANT;
+    if (!profile->as_levels)
+        return is_numeric_id(table, profile) ? DROP_ID : DROP_NONE;
+    bool all_rare = profile_rare_rows(profile, max_size(min_level_rows, 2)) == profile->present;
+    return all_rare && !profile->missing ? DROP_ID : DROP_NONE;
+}
+
+static bool warn_of_dropped(const struct profile *profiles, size_t count, const struct table *table,
+                            struct texts *warnings)
+{
+    static const char *const reasons[] = {
+        [DROP_CONSTANT] = "constant or empty in the training rows",
+        [DROP_ID] = "ids, whose values hardly ever repeat",
+        [DROP_TEXT] = "free text or ids",
+    };
+    bool ok = true;
+    for (enum drop_reason reason = DROP_CONSTANT; ok && reason < DROP_COUNT; reason++) {
+        struct mention columns = {0};
+        for (size_t i = 0; i < count; i++)
+            if (profiles[i].dropped == reason)
+                mention_add(&columns, table->columns[profiles[i].column].name);
+        ok = !columns.count ||
+             texts_add(warnings, "left out of the features as %s: %s; name `features` to choose",
+                       reasons[reason], mention_text(&columns));
+    }
+    return ok;
+}
 
 enum { MAX_GUESSED_CLASSES = 20 };
 
@@ -93,7 +332,7 @@ static bool list_profiles(struct fitting *fitting, struct error *error)
         fitting->profiles[fitting->profile_count++] = (struct profile){
             .column = place,
             .as_levels = named || !column_holds_numbers(column),
-            .flaw = text ? FLAW_TEXT : FLAW_NONE,
+            .dropped = text ? DROP_TEXT : DROP_NONE,
         };
     }
     fitting->input_count = fitting->profile_count;
@@ -102,27 +341,27 @@ static bool list_profiles(struct fitting *fitting, struct error *error)
     return true;
 }
 
-static void forgive(struct fitting *fitting, enum flaw flaw)
+static void keep_despite(struct fitting *fitting, enum drop_reason reason)
 {
     for (size_t i = 0; i < fitting->input_count; i++)
-        if (fitting->profiles[i].flaw == flaw)
-            fitting->profiles[i].flaw = FLAW_NONE;
+        if (fitting->profiles[i].dropped == reason)
+            fitting->profiles[i].dropped = DROP_NONE;
 }
 
-static void find_flaws(struct fitting *fitting)
+static void drop_useless(struct fitting *fitting)
 {
     const struct fit_request *request = fitting->request;
     size_t useful = 0;
     for (size_t i = 0; i < fitting->input_count; i++) {
         struct profile *profile = &fitting->profiles[i];
-        if (!profile->flaw && !request->categorical[profile->column])
-            profile->flaw =
-                column_flaw(fitting->table, profile, (size_t)request->encoding.min_level_rows);
-        useful += !profile->flaw;
+        if (!profile->dropped && !request->categorical[profile->column])
+            profile->dropped =
+                reason_to_drop(fitting->table, profile, (size_t)request->encoding.min_level_rows);
+        useful += !profile->dropped;
     }
     /* When x = 1, 2, 3... is all that there is, it was meant as a feature. */
     if (!useful)
-        forgive(fitting, FLAW_ID);
+        keep_despite(fitting, DROP_ID);
 }
 
 static bool fit_levels(struct input_column *input, const struct profile *profile,
@@ -136,17 +375,17 @@ static bool fit_levels(struct input_column *input, const struct profile *profile
     return ok;
 }
 
-static bool fit_inputs(struct fitting *fitting, double shared_spread)
+static bool fit_inputs(struct fitting *fitting, double shared_stddev)
 {
     struct encoder *encoder = fitting->encoder;
     struct bytes features = {0};
     bool ok = true;
     /* Past the limit the job will be refused, so there is no use in going on. */
-    const size_t most_bytes = NETWORK_MAX_WIDTH * sizeof(struct feature);
+    const size_t most_bytes = MAX_WIDTH * sizeof(struct feature);
     for (size_t i = 0; ok && i < fitting->input_count && features.size <= most_bytes; i++) {
         struct profile *profile = &fitting->profiles[i];
         const struct column *column = &fitting->table->columns[profile->column];
-        if (profile->flaw)
+        if (profile->dropped)
             continue;
         struct input_column *input = &encoder->columns[encoder->column_count++];
         input->name = strdup(column->name);
@@ -156,7 +395,7 @@ static bool fit_inputs(struct fitting *fitting, double shared_spread)
             ok = fit_levels(input, profile, fitting->table,
                             (size_t)encoder->encoding.min_level_rows);
         else
-            features_fit(input, profile, &encoder->encoding, shared_spread, &features);
+            features_fit(input, profile, &encoder->encoding, shared_stddev, &features);
         ok = ok && input->name && input->key && !features.failed;
     }
     encoder->features = (struct feature *)(void *)features.data;
@@ -168,7 +407,7 @@ static void scale_targets(struct fitting *fitting)
 {
     for (size_t i = fitting->input_count; i < fitting->profile_count; i++) {
         struct target_column *target = &fitting->encoder->targets[i - fitting->input_count];
-        double deviation = profile_deviation(&fitting->profiles[i]);
+        double deviation = profile_stddev(&fitting->profiles[i]);
         target->center = profile_mean(&fitting->profiles[i]);
         target->stddev = isnormal(deviation) ? deviation : 1;
     }
@@ -178,26 +417,26 @@ static bool fit_to_profiles(struct fitting *fitting, struct texts *warnings, str
 {
     struct encoder *encoder = fitting->encoder;
     if (fitting->request->prune)
-        find_flaws(fitting);
-    double shared_spread =
-        features_shared_spread(fitting->profiles, fitting->input_count, fitting->table);
+        drop_useless(fitting);
+    double shared_stddev =
+        features_shared_stddev(fitting->profiles, fitting->input_count, fitting->table);
     /* Pixels keep their grid, blank corners included. */
-    if (shared_spread)
-        forgive(fitting, FLAW_CONSTANT);
+    if (shared_stddev)
+        keep_despite(fitting, DROP_CONSTANT);
     if (encoder->encoding.scale_targets)
         scale_targets(fitting);
-    if (!fit_inputs(fitting, shared_spread) ||
-        !flaws_warn(fitting->profiles, fitting->input_count, fitting->table, warnings))
+    if (!fit_inputs(fitting, shared_stddev) ||
+        !warn_of_dropped(fitting->profiles, fitting->input_count, fitting->table, warnings))
         return error_no_memory(error);
     if (!encoder->inputs)
         return error_at(error, "/features",
                         "no column is left to learn from, once the target and whatever is "
                         "ignored, constant or free text are set aside");
-    if (encoder->inputs > NETWORK_MAX_WIDTH)
+    if (encoder->inputs > MAX_WIDTH)
         return error_at(error, "/features",
                         "the columns make more than the limit of %d inputs; use fewer columns or "
                         "`bins`, or raise `min_level_rows`",
-                        NETWORK_MAX_WIDTH);
+                        MAX_WIDTH);
     return true;
 }
 

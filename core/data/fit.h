@@ -3,7 +3,7 @@
 
 #include "core/data/split.h"
 
-enum { MAX_CLASSES = 10000 };
+enum { MAX_CLASSES = 10000, MAX_BINS = 256 };
 
 /* Places in a table, in the order in which the network takes or gives them. */
 struct column_list {

@@ -1,8 +1,5 @@
 #include "core/data/profile.h"
 
-#include "core/data/groups.h"
-#include "core/data/matcher.h"
-
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,16 +8,16 @@
 enum { SAMPLE_CELLS = 1 << 19, SAMPLE_MIN_ROWS = 64, SAMPLE_MAX_ROWS = 1 << 14, SAMPLE_KEY = 1 };
 
 /* The rows of the group at hand, counted from its first. */
-struct pass {
+struct group_rows {
     double *cells;
     uint32_t *rows, *sampled;
     size_t row_count, sampled_count;
-    struct picker sampler;
+    struct sampler sampler;
 };
 
 static bool open_profile(struct profile *profile, const struct column *column, size_t sample_rows)
 {
-    if (profile->flaw)
+    if (profile->dropped)
         return true;
     if (!profile->as_levels) {
         profile->min = INFINITY;
@@ -43,19 +40,19 @@ void profile_clear(struct profile *profile)
     free(profile->level_values);
 }
 
-static void list_rows(struct pass *pass, const struct split *split, struct group group)
+static void list_rows(struct group_rows *pass, const struct split *split, struct range group)
 {
     pass->row_count = pass->sampled_count = 0;
     for (uint32_t i = 0; i < group.count; i++) {
-        if (split && split->parts[group.first + i] != PART_TRAINING)
+        if (split && split->subsets[group.first + i] != SUBSET_TRAINING)
             continue;
         pass->rows[pass->row_count++] = i;
-        if (picker_takes(&pass->sampler, SAMPLE_KEY, group.first + i))
+        if (sampler_takes(&pass->sampler, SAMPLE_KEY, group.first + i))
             pass->sampled[pass->sampled_count++] = i;
     }
 }
 
-static void add_numbers(struct profile *profile, const struct pass *pass)
+static void add_numbers(struct profile *profile, const struct group_rows *pass)
 {
     for (size_t i = 0; !profile->present && i < pass->row_count; i++) {
         if (!isnan(pass->cells[pass->rows[i]])) {
@@ -105,7 +102,7 @@ static size_t level_of_number(struct profile *profile, double cell)
 }
 
 static bool add_levels(struct profile *profile, const struct column *column,
-                       const struct pass *pass, struct error *error)
+                       const struct group_rows *pass, struct error *error)
 {
     for (size_t i = 0; i < pass->row_count; i++) {
         double cell = pass->cells[pass->rows[i]];
@@ -125,8 +122,8 @@ static bool add_levels(struct profile *profile, const struct column *column,
     return true;
 }
 
-static bool add_group(struct profile *profile, const struct table *table, struct group group,
-                      struct pass *pass, struct error *error)
+static bool add_group(struct profile *profile, const struct table *table, struct range group,
+                      struct group_rows *pass, struct error *error)
 {
     if (!table->read(table, profile->column, group.first, group.count, pass->cells, error))
         return false;
@@ -142,7 +139,7 @@ bool profiles_take(struct profile *profiles, size_t count, const struct table *t
     size_t rows = split ? split->training_rows : table->rows;
     /* By the table's width, so that leaving one column out does not change the others' sample. */
     size_t sample_rows = max_size(SAMPLE_CELLS / table->column_count, SAMPLE_MIN_ROWS);
-    struct pass pass = {
+    struct group_rows pass = {
         .cells = group_buffer(table, sizeof *pass.cells),
         .rows = group_buffer(table, sizeof *pass.rows),
         .sampled = group_buffer(table, sizeof *pass.sampled),
@@ -152,10 +149,10 @@ bool profiles_take(struct profile *profiles, size_t count, const struct table *t
     for (size_t i = 0; ok && i < count; i++)
         ok = open_profile(&profiles[i], &table->columns[profiles[i].column], pass.sampler.wanted);
     ok = ok || error_no_memory(error);
-    for (struct group g = group_at(table, 0); ok && g.count; g = group_after(table, g)) {
+    for (struct range g = group_at(table, 0); ok && g.count; g = group_after(table, g)) {
         list_rows(&pass, split, g);
         for (size_t i = 0; ok && i < count; i++)
-            ok = profiles[i].flaw || add_group(&profiles[i], table, g, &pass, error);
+            ok = profiles[i].dropped || add_group(&profiles[i], table, g, &pass, error);
     }
     free(pass.cells);
     free(pass.rows);
@@ -171,7 +168,7 @@ double profile_mean(const struct profile *profile)
     return isfinite(mean) ? mean : profile->min / 2 + profile->max / 2;
 }
 
-double profile_deviation(const struct profile *profile)
+double profile_stddev(const struct profile *profile)
 {
     if (profile->min >= profile->max)
         return 0;

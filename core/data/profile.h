@@ -5,12 +5,12 @@
 
 enum { MAX_NUMERIC_LEVELS = 10000 };
 
-enum flaw { FLAW_NONE, FLAW_CONSTANT, FLAW_ID, FLAW_TEXT, FLAW_COUNT };
+enum drop_reason { DROP_NONE, DROP_CONSTANT, DROP_ID, DROP_TEXT, DROP_COUNT };
 
 struct profile {
     size_t column; /* the caller sets these three, and zeroes the rest */
     bool as_levels;
-    enum flaw flaw; /* why it is left out; a column with one is not read */
+    enum drop_reason dropped; /* why it is left out; a column with one is not read */
 
     size_t present, missing;
 
@@ -32,7 +32,7 @@ void profile_clear(struct profile *profile);
 
 double profile_mean(const struct profile *profile);
 /* The standard deviation, over n. */
-double profile_deviation(const struct profile *profile);
+double profile_stddev(const struct profile *profile);
 
 /* The levels that have at least `min_rows` rows. False if memory ran out. */
 bool profile_vocabulary(const struct profile *profile, const struct table *table, size_t min_rows,

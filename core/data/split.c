@@ -2,7 +2,6 @@
 
 #include "core/base/random.h"
 #include "core/data/encode.h"
-#include "core/data/groups.h"
 
 #include <math.h>
 
@@ -14,15 +13,15 @@ struct strata {
     struct encoded_rows rows;
 };
 
-bool picker_takes(struct picker *picker, uint64_t key, size_t row)
+bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row)
 {
-    bool taken = random_uniform(key, row) * (double)picker->left < (double)picker->wanted;
-    picker->left--;
-    picker->wanted -= taken;
+    bool taken = random_uniform(key, row) * (double)sampler->left < (double)sampler->wanted;
+    sampler->left--;
+    sampler->wanted -= taken;
     return taken;
 }
 
-static bool read_strata(struct strata *strata, struct group group, struct error *error)
+static bool read_strata(struct strata *strata, struct range group, struct error *error)
 {
     if (!binding_encode_targets(strata->binding, group.first, group.count, &strata->rows, error))
         return false;
@@ -39,7 +38,7 @@ static bool read_strata(struct strata *strata, struct group group, struct error 
 static bool count_strata(struct split *split, struct strata *strata, struct error *error)
 {
     const struct table *table = strata->table;
-    for (struct group g = group_at(table, 0); g.count; g = group_after(table, g)) {
+    for (struct range g = group_at(table, 0); g.count; g = group_after(table, g)) {
         if (!read_strata(strata, g, error))
             return false;
         for (size_t i = 0; i < g.count; i++)
@@ -56,7 +55,7 @@ static size_t share_of(size_t rows, double fraction)
 }
 
 /* Rounding is carried from class to class, so that many small classes still add up to the share. */
-static void set_quotas(struct split *split, struct picker *pickers, size_t count, double fraction)
+static void set_quotas(struct split *split, struct sampler *samplers, size_t count, double fraction)
 {
     size_t seen = 0;
     for (size_t i = 0; i < count; i++) {
@@ -64,28 +63,28 @@ static void set_quotas(struct split *split, struct picker *pickers, size_t count
         seen += rows;
         size_t due = share_of(seen, fraction) - split->validation_rows;
         size_t spare = fraction < 1 && rows ? rows - 1 : rows;
-        pickers[i] =
-            (struct picker){min_size(due, min_size(spare, share_of(rows, fraction))), rows};
-        split->validation_rows += pickers[i].wanted;
+        samplers[i] =
+            (struct sampler){min_size(due, min_size(spare, share_of(rows, fraction))), rows};
+        split->validation_rows += samplers[i].wanted;
     }
     split->training_rows = seen - split->validation_rows;
 }
 
-static bool assign_parts(struct split *split, struct strata *strata, struct picker *pickers,
-                         uint64_t key, struct error *error)
+static bool assign_subsets(struct split *split, struct strata *strata, struct sampler *samplers,
+                           uint64_t key, struct error *error)
 {
     const struct table *table = strata->table;
-    for (struct group g = group_at(table, 0); g.count; g = group_after(table, g)) {
+    for (struct range g = group_at(table, 0); g.count; g = group_after(table, g)) {
         if (!read_strata(strata, g, error))
             return false;
         for (size_t i = 0, row = g.first; i < g.count; i++, row++) {
             uint32_t stratum = strata->rows.labels[i];
             if (stratum == NOT_LISTED)
                 split->unused_rows++;
-            else if (picker_takes(&pickers[stratum], key, row))
-                split->parts[row] = PART_VALIDATION;
+            else if (sampler_takes(&samplers[stratum], key, row))
+                split->subsets[row] = SUBSET_VALIDATION;
             else
-                split->parts[row] = PART_TRAINING;
+                split->subsets[row] = SUBSET_TRAINING;
         }
     }
     return true;
@@ -95,9 +94,9 @@ bool split_table(struct split *split, const struct encoder *encoder, const struc
                  struct holdout holdout, struct error *error)
 {
     size_t count = encoder->task == TASK_REGRESSION ? 1 : encoder->classes.names.count;
-    *split = (struct split){.parts = calloc(table->rows + 1, sizeof *split->parts),
+    *split = (struct split){.subsets = calloc(table->rows + 1, sizeof *split->subsets),
                             .class_rows = calloc(count, sizeof *split->class_rows)};
-    struct picker *pickers = calloc(count, sizeof *pickers);
+    struct sampler *samplers = calloc(count, sizeof *samplers);
     struct strata strata = {
         .encoder = encoder,
         .table = table,
@@ -105,24 +104,25 @@ bool split_table(struct split *split, const struct encoder *encoder, const struc
         .rows.labels = group_buffer(table, sizeof(uint32_t)),
         .rows.targets = group_buffer(table, encoder->target_count * sizeof(float)),
     };
-    bool allocated =
-        split->parts && split->class_rows && pickers && strata.rows.labels && strata.rows.targets;
+    bool allocated = split->subsets && split->class_rows && samplers && strata.rows.labels &&
+                     strata.rows.targets;
     bool ok = strata.binding && (allocated || error_no_memory(error)) &&
               count_strata(split, &strata, error);
     if (ok) {
-        set_quotas(split, pickers, count, holdout.fraction);
-        ok = assign_parts(split, &strata, pickers, random_key(holdout.seed, RANDOM_SPLIT), error);
+        set_quotas(split, samplers, count, holdout.fraction);
+        ok =
+            assign_subsets(split, &strata, samplers, random_key(holdout.seed, RANDOM_SPLIT), error);
     }
     binding_free(strata.binding);
     free(strata.rows.labels);
     free(strata.rows.targets);
-    free(pickers);
+    free(samplers);
     return ok;
 }
 
 void split_clear(struct split *split)
 {
-    free(split->parts);
+    free(split->subsets);
     free(split->class_rows);
     *split = (struct split){0};
 }

@@ -3,7 +3,7 @@
 
 #include "core/data/encoder.h"
 
-enum part { PART_UNUSED, PART_TRAINING, PART_VALIDATION };
+enum subset { SUBSET_UNUSED, SUBSET_TRAINING, SUBSET_VALIDATION };
 
 struct holdout {
     double fraction; /* 0 trains on every row, and 1 validates on every row */
@@ -11,7 +11,7 @@ struct holdout {
 };
 
 struct split {
-    uint8_t *parts; /* each row's enum part; a row without a usable target is unused */
+    uint8_t *subsets; /* each row's enum subset; a row without a usable target is unused */
     size_t unused_rows, training_rows, validation_rows;
     size_t *class_rows; /* of each class, in all parts; one entry for regression */
 };
@@ -26,7 +26,7 @@ void split_clear(struct split *split);
 bool split_require_training(const struct split *split, struct error *error);
 
 /* Selection sampling: called for each of `left` rows in turn, it picks exactly `wanted` of them. */
-struct picker {
+struct sampler {
     size_t wanted, left;
 };
-bool picker_takes(struct picker *picker, uint64_t key, size_t row);
+bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row);

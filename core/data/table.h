@@ -2,9 +2,11 @@
 #pragma once
 
 #include "core/base/error.h"
+#include "core/base/partition.h"
 #include "core/base/texts.h"
 
-#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
 
 enum column_type { COLUMN_NUMBER, COLUMN_CATEGORY, COLUMN_DATE, COLUMN_TEXT };
 
@@ -53,3 +55,36 @@ struct table {
                  double *cells, struct error *error);
     void *source;
 };
+
+/* These walk a table in the order in which it is cheap to read:
+ *
+ *     for (struct range g = group_at(table, 0); g.count; g = group_after(table, g))
+ */
+static inline struct range group_at(const struct table *table, size_t first_row)
+{
+    return (struct range){first_row, min_size(table->group_rows, table->rows - first_row)};
+}
+
+static inline struct range group_after(const struct table *table, struct range group)
+{
+    return group_at(table, group.first + group.count);
+}
+
+/* Zeroed room for one item for each row of any group. */
+static inline void *group_buffer(const struct table *table, size_t item_size)
+{
+    return calloc(group_at(table, 0).count + 1, item_size);
+}
+
+#define NO_COLUMN SIZE_MAX
+
+/* Finds columns by key, in time that suits tables with many thousands of them. */
+struct column_index {
+    const struct table *table;
+    const struct column **sorted;
+};
+
+bool column_index_open(struct column_index *index, const struct table *table, struct error *error);
+void column_index_close(struct column_index *index);
+/* The column's place in the table, or NO_COLUMN. */
+size_t column_index_find(const struct column_index *index, const char *key);

@@ -1,9 +1,6 @@
 #include "core/data/training_data.h"
 
-#include "core/data/column_index.h"
 #include "core/data/encode.h"
-#include "core/data/groups.h"
-#include "core/data/mention.h"
 
 #include <math.h>
 #include <sys/mman.h>
@@ -14,22 +11,18 @@ struct splits {
 };
 
 /* The block's arrays. In each, the training rows come first and the validation rows next. */
-struct filling {
+struct encoding_block {
     const struct data_source *source;
     struct encoded_rows rows;
     float *weights;
-    uint32_t next_place[PART_VALIDATION + 1];
+    uint32_t next_place[SUBSET_VALIDATION + 1];
 };
 
 struct training_data training_data_sized(const struct encoder *encoder, size_t training_rows,
                                          size_t validation_rows)
 {
-    bool in_runs = encoder_makes_runs(encoder);
-    return (struct training_data){
-        .train = {training_rows, encoder->dense_width, encoder->hot_count, .in_runs = in_runs},
-        .validation = {validation_rows, encoder->dense_width, encoder->hot_count,
-                       .in_runs = in_runs},
-    };
+    return (struct training_data){.train = encoder_examples(encoder, training_rows),
+                                  .validation = encoder_examples(encoder, validation_rows)};
 }
 
 static bool split_tables(struct splits *splits, struct training_data *data,
@@ -98,11 +91,12 @@ size_t training_data_bytes(const struct training_data *data, const struct data_s
 }
 
 /* The block is mapped rather than allocated, so that its memory goes back to the system when it is
- * cleared. Huge pages make filling it, and reading it in shuffled order, several times cheaper. */
-static bool map_block(struct training_data *data, struct filling *filling, struct error *error)
+ * cleared. Huge pages make encoded it, and reading it in shuffled order, several times cheaper. */
+static bool map_block(struct training_data *data, struct encoding_block *encoded,
+                      struct error *error)
 {
-    const struct encoder *encoder = filling->source->encoder;
-    size_t size = training_data_bytes(data, filling->source);
+    const struct encoder *encoder = encoded->source->encoder;
+    size_t size = training_data_bytes(data, encoded->source);
     size_t rows = data->train.rows + data->validation.rows;
     float *block = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED)
@@ -111,49 +105,49 @@ static bool map_block(struct training_data *data, struct filling *filling, struc
     data->block = block;
     data->block_size = size;
     float *hot = block + rows * encoder->dense_width, *targets = hot + rows * encoder->hot_count;
-    filling->rows = (struct encoded_rows){.dense = block, .hot = (uint32_t *)hot};
+    encoded->rows = (struct encoded_rows){.dense = block, .hot = (uint32_t *)hot};
     if (encoder->task == TASK_CLASSIFICATION)
-        filling->rows.labels = (uint32_t *)targets;
+        encoded->rows.labels = (uint32_t *)targets;
     else
-        filling->rows.targets = targets;
-    filling->weights = is_weighted(filling->source) ? targets + rows * encoder->target_count : NULL;
-    filling->next_place[PART_VALIDATION] = (uint32_t)data->train.rows;
+        encoded->rows.targets = targets;
+    encoded->weights = is_weighted(encoded->source) ? targets + rows * encoder->target_count : NULL;
+    encoded->next_place[SUBSET_VALIDATION] = (uint32_t)data->train.rows;
     return true;
 }
 
 /* A table without the column, as a validation table may be, has rows of equal weight. Weights are
  * divided by the largest, so that they fit a float. */
-static bool fill_weights(struct filling *filling, const struct table *table, size_t column,
-                         struct group group, double *cells, struct error *error)
+static bool fill_weights(struct encoding_block *encoded, const struct table *table, size_t column,
+                         struct range group, double *cells, struct error *error)
 {
     if (column != NO_COLUMN && !table->read(table, column, group.first, group.count, cells, error))
         return false;
     for (size_t i = 0; i < group.count; i++)
-        if (filling->rows.places[i] != NOT_LISTED)
-            filling->weights[filling->rows.places[i]] =
+        if (encoded->rows.places[i] != NOT_LISTED)
+            encoded->weights[encoded->rows.places[i]] =
                 column == NO_COLUMN ? 1 : (float)(cells[i] / table->columns[column].max);
     return true;
 }
 
-static bool fill_from(struct filling *filling, const struct table *table, const struct split *split,
-                      struct error *error)
+static bool fill_from(struct encoding_block *encoded, const struct table *table,
+                      const struct split *split, struct error *error)
 {
-    const char *weight_key = filling->source->weight_key;
+    const char *weight_key = encoded->source->weight_key;
     struct column_index index = {0};
-    struct binding *binding = binding_new(filling->source->encoder, table, true, error);
+    struct binding *binding = binding_new(encoded->source->encoder, table, true, error);
     uint32_t *places = group_buffer(table, sizeof *places);
     double *cells = group_buffer(table, sizeof *cells);
     bool ok = binding && ((places && cells) || error_no_memory(error)) &&
               column_index_open(&index, table, error);
     size_t weight_column = ok && weight_key ? column_index_find(&index, weight_key) : NO_COLUMN;
-    filling->rows.places = places;
-    for (struct group g = group_at(table, 0); ok && g.count; g = group_after(table, g)) {
+    encoded->rows.places = places;
+    for (struct range g = group_at(table, 0); ok && g.count; g = group_after(table, g)) {
         for (size_t i = 0; i < g.count; i++) {
-            enum part part = split->parts[g.first + i];
-            places[i] = part == PART_UNUSED ? NOT_LISTED : filling->next_place[part]++;
+            enum subset part = split->subsets[g.first + i];
+            places[i] = part == SUBSET_UNUSED ? NOT_LISTED : encoded->next_place[part]++;
         }
-        ok = binding_encode(binding, g.first, g.count, &filling->rows, error) &&
-             (!filling->weights || fill_weights(filling, table, weight_column, g, cells, error));
+        ok = binding_encode(binding, g.first, g.count, &encoded->rows, error) &&
+             (!encoded->weights || fill_weights(encoded, table, weight_column, g, cells, error));
     }
     column_index_close(&index);
     binding_free(binding);
@@ -162,11 +156,11 @@ static bool fill_from(struct filling *filling, const struct table *table, const 
     return ok;
 }
 
-static bool weigh_classes(struct filling *filling, const struct training_data *data,
+static bool weigh_classes(struct encoding_block *encoded, const struct training_data *data,
                           struct error *error)
 {
-    const struct data_source *source = filling->source;
-    const uint32_t *labels = filling->rows.labels;
+    const struct data_source *source = encoded->source;
+    const uint32_t *labels = encoded->rows.labels;
     if (!labels)
         return true;
     size_t *class_rows = calloc(source->encoder->classes.names.count, sizeof *class_rows);
@@ -176,9 +170,9 @@ static bool weigh_classes(struct filling *filling, const struct training_data *d
         class_rows[labels[i]]++;
     for (size_t i = 0; i < data->train.rows + data->validation.rows; i++) {
         if (source->class_weights)
-            filling->weights[i] *= (float)source->class_weights[labels[i]];
+            encoded->weights[i] *= (float)source->class_weights[labels[i]];
         if (source->balance_classes)
-            filling->weights[i] /= (float)max_size(class_rows[labels[i]], 1);
+            encoded->weights[i] /= (float)max_size(class_rows[labels[i]], 1);
     }
     free(class_rows);
     return true;
@@ -197,41 +191,42 @@ static bool normalize_weights(float *weights, size_t rows, const char *part, str
     return true;
 }
 
-static bool finish_weights(struct filling *filling, const struct training_data *data,
+static bool finish_weights(struct encoding_block *encoded, const struct training_data *data,
                            struct error *error)
 {
     size_t rows = data->train.rows;
-    return weigh_classes(filling, data, error) &&
-           normalize_weights(filling->weights, rows, "training", error) &&
-           normalize_weights(filling->weights + rows, data->validation.rows, "validation", error);
+    return weigh_classes(encoded, data, error) &&
+           normalize_weights(encoded->weights, rows, "training", error) &&
+           normalize_weights(encoded->weights + rows, data->validation.rows, "validation", error);
 }
 
-static void point_at(struct examples *examples, const struct filling *filling, size_t first_row)
+static void point_at(struct examples *examples, const struct encoding_block *encoded,
+                     size_t first_row)
 {
-    const struct encoded_rows *rows = &filling->rows;
+    const struct encoded_rows *rows = &encoded->rows;
     examples->dense = rows->dense + first_row * examples->dense_width;
     examples->hot = rows->hot + first_row * examples->hot_count;
     if (rows->labels)
         examples->labels = rows->labels + first_row;
     else
-        examples->targets = rows->targets + first_row * filling->source->encoder->target_count;
-    examples->weights = filling->weights ? filling->weights + first_row : NULL;
+        examples->targets = rows->targets + first_row * encoded->source->encoder->target_count;
+    examples->weights = encoded->weights ? encoded->weights + first_row : NULL;
 }
 
 bool training_data_encode(struct training_data *data, const struct data_source *source,
                           struct error *error)
 {
     struct splits splits = {0};
-    struct filling filling = {.source = source};
+    struct encoding_block encoded = {.source = source};
     *data = (struct training_data){0};
     bool ok =
-        split_tables(&splits, data, source, error) && map_block(data, &filling, error) &&
-        fill_from(&filling, source->table, &splits.own, error) &&
-        (!source->validation || fill_from(&filling, source->validation, &splits.other, error)) &&
-        (!filling.weights || finish_weights(&filling, data, error));
+        split_tables(&splits, data, source, error) && map_block(data, &encoded, error) &&
+        fill_from(&encoded, source->table, &splits.own, error) &&
+        (!source->validation || fill_from(&encoded, source->validation, &splits.other, error)) &&
+        (!encoded.weights || finish_weights(&encoded, data, error));
     if (ok) {
-        point_at(&data->train, &filling, 0);
-        point_at(&data->validation, &filling, data->train.rows);
+        point_at(&data->train, &encoded, 0);
+        point_at(&data->validation, &encoded, data->train.rows);
     }
     split_clear(&splits.own);
     split_clear(&splits.other);

@@ -1,7 +1,6 @@
 /* A job's tables as a run takes them: encoded, split and weighted, in one block of memory. */
 #pragma once
 
-#include "core/data/examples.h"
 #include "core/data/split.h"
 
 struct data_source {

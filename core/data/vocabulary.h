@@ -1,9 +1,7 @@
 /* The levels of a category, or the classes of a target, sorted for searching. */
 #pragma once
 
-#include "core/base/texts.h"
-
-#include <stdint.h>
+#include "core/data/table.h"
 
 #define NOT_LISTED UINT32_MAX
 
@@ -36,4 +34,30 @@ static inline size_t sorted_place(const double *values, size_t count, double val
         count = below ? count - half - 1 : half;
     }
     return low;
+}
+
+/* For a level such as NA, which the vocabulary's own table did not have as a level. */
+#define MEANS_MISSING (NOT_LISTED - 1)
+
+/* From one table's cells to a vocabulary that may have been fitted on another, in which the same
+ * labels can be numbered, spelled or even typed differently. */
+struct matcher {
+    uint32_t *entries; /* by level; or beside `values`, for a column of numbers */
+    double *values;    /* sorted */
+    size_t count;
+};
+
+/* False if memory ran out. Close it either way. */
+bool matcher_open(struct matcher *matcher, const struct vocabulary *vocabulary,
+                  const struct table *table, const struct column *column);
+void matcher_close(struct matcher *matcher);
+
+/* The vocabulary's entry for a cell that is not NaN, or NOT_LISTED, or MEANS_MISSING. */
+static inline uint32_t matcher_find(const struct matcher *matcher, double cell)
+{
+    if (!matcher->values)
+        return matcher->entries[(size_t)cell];
+    size_t place = sorted_place(matcher->values, matcher->count, cell);
+    return place < matcher->count && matcher->values[place] == cell ? matcher->entries[place]
+                                                                    : NOT_LISTED;
 }

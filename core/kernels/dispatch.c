@@ -1,22 +1,22 @@
-#include "core/base/numbers.h"
-#include "core/kernels/kernels.h"
+#include "core/kernels/dispatch.h"
 
 #include <cblas.h>
 
 const char *const kernel_names[] = {"auto", "avx512", "avx2", "baseline", "openblas", NULL};
 
-/* Each instruction set has two tables: with our own products, and with OpenBLAS's. */
-enum { OWN, OPENBLAS };
-extern const struct kernels tables_baseline[], tables_avx2[], tables_avx512[];
+SIMD_EXTERN(const struct kernels, own_kernels);
+SIMD_EXTERN(const struct kernels, openblas_kernels);
+static const struct kernels *const own_kernels[] = SIMD_ADDRESSES(own_kernels);
+static const struct kernels *const openblas_kernels[] = SIMD_ADDRESSES(openblas_kernels);
 
 /* OpenBLAS knows the CPUs that only our baseline serves, and repays its packing from this size. */
 enum { OPENBLAS_MIN_ROWS = 16, OPENBLAS_MIN_MULTIPLY_ADDS = 64 * 64 * 64 };
 
-/* NULL if this CPU lacks the instruction set. A choice that names none gets the best. */
-static const struct kernels *tables_of(enum kernel_choice choice)
+/* ISA_COUNT if this CPU lacks the instruction set. A choice that names none gets the best. */
+static enum isa isa_of(enum kernel_choice choice)
 {
     if (choice == KERNEL_BASELINE)
-        return tables_baseline;
+        return ISA_BASELINE;
 #ifdef __x86_64__
     /* As in core.mk, but for bf16, which only its own kernels use. */
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
@@ -24,16 +24,16 @@ static const struct kernels *tables_of(enum kernel_choice choice)
     bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                   __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
     if (avx512 && choice != KERNEL_AVX2)
-        return tables_avx512;
+        return ISA_AVX512;
     if (avx2 && choice != KERNEL_AVX512)
-        return tables_avx2;
+        return ISA_AVX2;
 #endif
-    return choice == KERNEL_AUTO || choice == KERNEL_OPENBLAS ? tables_baseline : NULL;
+    return choice == KERNEL_AUTO || choice == KERNEL_OPENBLAS ? ISA_BASELINE : ISA_COUNT;
 }
 
 bool kernels_available(enum kernel_choice choice)
 {
-    return tables_of(choice) != NULL;
+    return isa_of(choice) != ISA_COUNT;
 }
 
 bool kernels_have_bf16(const struct kernels *kernels)
@@ -42,23 +42,21 @@ bool kernels_have_bf16(const struct kernels *kernels)
     if (!__builtin_cpu_supports("avx512bf16"))
         return false;
 #endif
-    return kernels->multiply_pairs != NULL;
+    return kernels->gemm_bf16 != NULL;
 }
 
-const struct kernels *kernels_choose(enum kernel_choice choice, const struct architecture *shape,
-                                     size_t rows)
+const struct kernels *kernels_choose(enum kernel_choice choice, size_t rows, size_t multiply_adds)
 {
-    const struct kernels *tables = tables_of(choice);
-    bool large = rows >= OPENBLAS_MIN_ROWS &&
-                 rows * shape_parameters(shape) / shape->layers >= OPENBLAS_MIN_MULTIPLY_ADDS;
+    enum isa isa = isa_of(choice);
+    bool large = rows >= OPENBLAS_MIN_ROWS && multiply_adds >= OPENBLAS_MIN_MULTIPLY_ADDS;
     bool use_openblas =
-        choice == KERNEL_OPENBLAS || (choice == KERNEL_AUTO && tables == tables_baseline && large);
-    return &tables[use_openblas ? OPENBLAS : OWN];
+        choice == KERNEL_OPENBLAS || (choice == KERNEL_AUTO && isa == ISA_BASELINE && large);
+    return use_openblas ? openblas_kernels[isa] : own_kernels[isa];
 }
 
 const struct kernels *kernels_to_predict(enum kernel_choice choice)
 {
-    return &tables_of(choice)[OWN];
+    return own_kernels[isa_of(choice)];
 }
 
 /* Small integers, so that the right product is exact. */

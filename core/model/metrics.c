@@ -9,14 +9,15 @@
 #include <string.h>
 
 /* What is known of one output: a class or a target. */
-struct tally {
+struct output_counts {
     size_t actual, predicted, right;
     struct running_variance truth;
     double squares, distance;
 };
 
 struct metrics {
-    enum task task;
+    struct loss function;
+    const struct loss_type *type;
     size_t outputs, rows;
     double loss;
     size_t *confusion;
@@ -28,55 +29,8 @@ struct metrics {
     float *scores;  /* class by class, `room` log probabilities each */
     uint32_t *keys; /* 2 x room, for sorting */
 
-    struct tally tallies[];
+    struct output_counts counts[];
 };
-
-size_t argmax(const float *logits, size_t classes)
-{
-    size_t best = 0;
-    for (size_t i = 1; i < classes; i++)
-        best = logits[i] > logits[best] ? i : best;
-    return best;
-}
-
-size_t softmax(const float *logits, size_t classes, float *probabilities)
-{
-    size_t best = argmax(logits, classes);
-    float peak = logits[best];
-    double total = 0;
-    for (size_t i = 0; i < classes; i++)
-        total += probabilities[i] = expf(logits[i] - peak);
-    for (size_t i = 0; i < classes; i++)
-        probabilities[i] = (float)(probabilities[i] / total);
-    return best;
-}
-
-bool metrics_blind_loss(const struct architecture *shape, const struct examples *examples,
-                        double *loss, struct error *error)
-{
-    size_t outputs = shape->width[shape->layers];
-    bool classes = shape->task == TASK_CLASSIFICATION;
-    struct running_variance *spreads = calloc(outputs, sizeof *spreads);
-    if (!spreads)
-        return error_no_memory(error);
-    for (size_t row = 0; row < examples->rows; row++) {
-        double weight = examples->weights ? examples->weights[row] : 1;
-        if (classes)
-            spreads[examples->labels[row]].weight += weight;
-        for (size_t i = 0; !classes && i < outputs; i++)
-            variance_add(&spreads[i], examples->targets[row * outputs + i], weight);
-    }
-    *loss = 0;
-    for (size_t i = 0; i < outputs; i++) {
-        double share = spreads[i].weight / (double)examples->rows;
-        if (!classes)
-            *loss += spreads[i].squares / (double)(examples->rows * outputs);
-        else if (share > 0)
-            *loss -= share * log(share);
-    }
-    free(spreads);
-    return true;
-}
 
 static bool make_room_for_classes(struct metrics *metrics, size_t max_rows)
 {
@@ -93,14 +47,17 @@ static bool make_room_for_classes(struct metrics *metrics, size_t max_rows)
     return metrics->labels && metrics->keys && metrics->scores;
 }
 
-struct metrics *metrics_new(const struct architecture *shape, size_t max_rows, struct error *error)
+struct metrics *metrics_new(const struct architecture *architecture, size_t max_rows,
+                            struct error *error)
 {
-    size_t outputs = shape->width[shape->layers];
-    struct metrics *metrics = calloc(1, sizeof *metrics + outputs * sizeof *metrics->tallies);
+    size_t outputs = architecture_outputs(architecture);
+    struct metrics *metrics = calloc(1, sizeof *metrics + outputs * sizeof *metrics->counts);
     if (metrics) {
-        metrics->task = shape->task;
+        metrics->function = architecture->loss;
+        metrics->type = loss_type(architecture->loss.kind);
         metrics->outputs = outputs;
-        if (shape->task == TASK_REGRESSION || make_room_for_classes(metrics, max_size(max_rows, 1)))
+        if (metrics->type->task == TASK_REGRESSION ||
+            make_room_for_classes(metrics, max_size(max_rows, 1)))
             return metrics;
     }
     metrics_free(metrics);
@@ -135,9 +92,9 @@ static void add_class(struct metrics *metrics, const float *logits, uint32_t lab
     /* Unlike probabilities, logarithms still rank rows of which the model is very sure. */
     double log_rest = log1p(rest);
     metrics->loss += peak - logits[label] + log_rest;
-    metrics->tallies[label].actual++;
-    metrics->tallies[best].predicted++;
-    metrics->tallies[label].right += best == label;
+    metrics->counts[label].actual++;
+    metrics->counts[best].predicted++;
+    metrics->counts[label].right += best == label;
     if (metrics->confusion)
         metrics->confusion[label * classes + best]++;
     if (is_sampled(metrics)) {
@@ -155,12 +112,13 @@ static void add_targets(struct metrics *metrics, const float *outputs, const flo
         if (isnan(targets[i]))
             return;
     for (size_t i = 0; i < metrics->outputs; i++) {
-        struct tally *tally = &metrics->tallies[i];
-        double miss = (double)outputs[i] - targets[i];
-        variance_add(&tally->truth, targets[i], 1);
-        tally->squares += miss * miss;
-        tally->distance += fabs(miss);
-        metrics->loss += miss * miss / (double)metrics->outputs;
+        struct output_counts *counts = &metrics->counts[i];
+        double residual = (double)outputs[i] - targets[i];
+        variance_add(&counts->truth, targets[i], 1);
+        counts->squares += residual * residual;
+        counts->distance += fabs(residual);
+        metrics->loss += metrics->type->of_residual(&metrics->function, residual).value /
+                         (double)metrics->outputs;
     }
     metrics->rows++;
 }
@@ -169,7 +127,7 @@ void metrics_add(struct metrics *metrics, const float *outputs, const struct exa
 {
     size_t width = metrics->outputs;
     for (size_t row = 0; row < truth->rows; row++) {
-        if (metrics->task == TASK_REGRESSION)
+        if (metrics->type->task == TASK_REGRESSION)
             add_targets(metrics, outputs + row * width, truth->targets + row * width);
         else if (truth->labels[row] < width)
             add_class(metrics, outputs + row * width, truth->labels[row]);
@@ -232,11 +190,12 @@ struct class_metrics metrics_of_classes(struct metrics *metrics)
     struct running_variance auc = {0}, f1 = {0};
     size_t right = 0;
     for (size_t i = 0; i < metrics->outputs; i++) {
-        const struct tally *tally = &metrics->tallies[i];
-        right += tally->right;
-        if (i < metrics->first_scored || !(tally->actual + tally->predicted))
+        const struct output_counts *counts = &metrics->counts[i];
+        right += counts->right;
+        if (i < metrics->first_scored || !(counts->actual + counts->predicted))
             continue;
-        variance_add(&f1, 2 * (double)tally->right / (double)(tally->actual + tally->predicted), 1);
+        variance_add(&f1, 2 * (double)counts->right / (double)(counts->actual + counts->predicted),
+                     1);
         double area = auc_of_class(metrics, i);
         variance_add(&auc, area, !isnan(area));
     }
@@ -249,9 +208,9 @@ struct class_metrics metrics_of_classes(struct metrics *metrics)
 
 struct target_metrics metrics_of_target(const struct metrics *metrics, size_t target, double unit)
 {
-    const struct tally *tally = &metrics->tallies[target];
+    const struct output_counts *counts = &metrics->counts[target];
     return (struct target_metrics){
-        .rmse = unit * sqrt(tally->squares / (double)metrics->rows),
-        .mae = unit * tally->distance / (double)metrics->rows,
-        .r2 = tally->truth.squares > 0 ? 1 - tally->squares / tally->truth.squares : NAN};
+        .rmse = unit * sqrt(counts->squares / (double)metrics->rows),
+        .mae = unit * counts->distance / (double)metrics->rows,
+        .r2 = counts->truth.squares > 0 ? 1 - counts->squares / counts->truth.squares : NAN};
 }

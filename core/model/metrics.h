@@ -1,7 +1,6 @@
 /* How well a network's outputs match the truth, gathered block by block in bounded memory. */
 #pragma once
 
-#include "core/data/examples.h"
 #include "core/model/network.h"
 
 enum {
@@ -9,27 +8,16 @@ enum {
     METRICS_MAX_SCORES = 1 << 24, /* rows times classes kept for the AUC; more rows are sampled */
 };
 
-/* The class with the largest logit, the first of any that tie. */
-size_t argmax(const float *logits, size_t classes);
-/* Writes the classes' probabilities and returns the likeliest. */
-size_t softmax(const float *logits, size_t classes, float *probabilities);
-
-/* The loss of the best answer that ignores the inputs: the yardstick for any other loss. */
-bool metrics_blind_loss(const struct architecture *shape, const struct examples *examples,
-                        double *loss, struct error *error);
-/* Above the first share of it nothing has been learnt, and below the second nothing is left to. */
-#define METRICS_BLIND_SHARE 0.95
-#define METRICS_SOLVED_SHARE 0.02
-
 /* `max_rows` bounds how many will be added. */
-struct metrics *metrics_new(const struct architecture *shape, size_t max_rows, struct error *error);
+struct metrics *metrics_new(const struct architecture *architecture, size_t max_rows,
+                            struct error *error);
 void metrics_free(struct metrics *metrics);
 
 /* Takes the outputs for `truth`, whose weights play no part. Leaves out each row whose label is
  * not a class or that has a NaN target. */
 void metrics_add(struct metrics *metrics, const float *outputs, const struct examples *truth);
 size_t metrics_rows(const struct metrics *metrics);
-/* Cross-entropy, or the mean squared error in the network's own units. */
+/* The network's own loss, in double precision. */
 double metrics_loss(const struct metrics *metrics);
 
 /* With two classes, the AUC and F1 are the second's. With more, they are the plain mean over the

@@ -1,53 +1,71 @@
-/* A network's shape and weights in the portable layout, which is PyTorch's. */
+/* A network: a list of layers under a loss, and their parameters in PyTorch's names and order. */
 #pragma once
 
-#include "core/base/bytes.h"
-#include "core/base/error.h"
+#include "core/base/archive.h"
+#include "core/layers/layer.h"
+#include "core/losses/loss.h"
 
-#include <stdint.h>
+enum { MAX_LAYERS = 100 };
 
-enum { NETWORK_MAX_LAYERS = 33, NETWORK_MAX_WIDTH = 1 << 20 };
-
-enum task { TASK_CLASSIFICATION, TASK_REGRESSION };
-enum activation {
-    ACTIVATION_RELU,
-    ACTIVATION_LEAKY_RELU,
-    ACTIVATION_TANH,
-    ACTIVATION_SIGMOID,
-    ACTIVATION_SILU
-};
-#define LEAKY_RELU_SLOPE 0.01F
-
-/* The names in the order of the enums, ending with NULL. */
-extern const char *const task_names[], *const activation_names[];
-
-/* Layer l takes width[l] inputs to width[l + 1] outputs. */
+/* Set `input` and `loss`, zero the rest, and add the layers. */
 struct architecture {
-    enum task task;
-    enum activation activation;
-    size_t layers;
-    size_t width[NETWORK_MAX_LAYERS + 1];
+    struct shape input;
+    struct loss loss;
+    size_t layer_count, parameter_count;
+    struct layer layers[MAX_LAYERS];
 };
+
+/* Appends a layer of this kind and settings. There must be room. */
+void architecture_add(struct architecture *architecture, struct layer layer);
+/* Refuses one beyond the limits, within which no size can overflow. */
+bool architecture_check(const struct architecture *architecture, struct error *error);
+
+static inline size_t architecture_outputs(const struct architecture *architecture)
+{
+    return shape_size(architecture->layers[architecture->layer_count - 1].output);
+}
+
+static inline enum task architecture_task(const struct architecture *architecture)
+{
+    return loss_type(architecture->loss.kind)->task;
+}
+
+/* The kind of its first activation, or ReLU if it has none. */
+enum layer_kind architecture_activation(const struct architecture *architecture);
+
+/* One tensor of parameters. It is named as in a torch.nn.Sequential without the dropout layers, so
+ * that the same weights serve at any rate: "0.weight", "0.bias", "2.weight". */
+struct parameter {
+    char name[32];
+    struct shape shape;
+    size_t offset;       /* among the network's parameters */
+    size_t layer, index; /* whose it is, and which of that type's */
+    size_t module;       /* the number in its name */
+};
+
+/* Steps from all zeros to the first, and on to the next. False after the last. */
+bool architecture_next_parameter(const struct architecture *architecture,
+                                 struct parameter *parameter);
+/* Whether they predict alike, given the same parameters: dropout and the loss may differ. */
+bool architecture_equal(const struct architecture *a, const struct architecture *b);
 
 struct network {
-    struct architecture shape;
-    float parameters[]; /* layer by layer: weights as outputs x inputs, then biases */
+    struct architecture architecture;
+    float parameters[];
 };
 
-size_t shape_parameters(const struct architecture *shape);
-size_t shape_hidden_units(const struct architecture *shape);
-bool shape_equal(const struct architecture *a, const struct architecture *b);
-/* Refuses a shape beyond the limits, within which no size can overflow. */
-bool shape_check(const struct architecture *shape, struct error *error);
-
 /* A network of zeros. */
-struct network *network_new(const struct architecture *shape, struct error *error);
+struct network *network_new(const struct architecture *architecture, struct error *error);
 void network_free(struct network *network);
-float *network_weights(const struct network *network, size_t layer);
-float *network_biases(const struct network *network, size_t layer);
-/* Draws fresh weights, scaled to suit the activation (He or Glorot). */
-void network_randomize(struct network *network, uint64_t seed);
+/* Draws a new network's first weights. */
+void network_initialize(struct network *network, uint64_t seed);
 
-void network_save(const struct network *network, struct bytes *bytes);
-/* Reads what network_save wrote, and refuses anything else. */
-struct network *network_load(struct cursor *cursor, struct error *error);
+/* Writes or reads, as the archive does, the parameters alone, under its prefix. */
+void network_archive_parameters(struct network *network, struct archive *archive);
+/* Adds its layers, loss and parameters to an archive. */
+void network_write(const struct network *network, struct archive *archive);
+/* Reads those, and refuses any that make no sense. */
+struct network *network_read(struct archive *archive, struct error *error);
+/* The same as an archive of its own. A model's archive will do too. */
+void network_save(const struct network *network, struct bytes *out);
+struct network *network_load(struct cursor bytes, struct error *error);

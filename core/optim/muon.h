@@ -2,19 +2,14 @@
  * to 1. The step is scaled to the size of AdamW's (Liu et al. 2025), so one rate serves both. */
 #pragma once
 
-#include "core/net/layout.h"
+#include <stddef.h>
 
-/* The arrays are whole networks, in the layout. */
-struct muon_step {
-    const float *weights;
-    float *velocity;
-    float *gradient;
-    float clip, l2, beta;
-    float *scratch;
-};
+/* Advances the momentum of `count` weights, and replaces their gradient, which is first scaled by
+ * `clip` and given `l2`, with its Nesterov form. */
+void muon_momentum(float beta, float clip, float l2, const float *weights, float *momentum,
+                   float *gradient, size_t count);
 
-/* In floats, for all the hidden layers in turn. */
-size_t muon_scratch_size(const struct architecture *shape);
-
-/* Advances a layer's velocity, and replaces its weights' gradient with the direction to step in. */
-void muon_direction(const struct layout *layout, size_t layer, const struct muon_step *step);
+/* In floats. */
+size_t muon_scratch_size(size_t rows, size_t columns);
+/* Turns a weight matrix's momentum into the direction to step in. */
+void muon_direction(float *matrix, size_t rows, size_t columns, float *scratch);

@@ -13,9 +13,9 @@
      .help = "The rate before the schedule scales it."}
 #define BETA(key, member, value, text) \
     {NUMBER(key, member), .max = 1, .below_max = true, .fallback = (value), .help = (text)}
-#define VELOCITY_BETA(key, value) \
+#define FIRST_BETA(key, value) \
     BETA(key, beta1, value, "How much of the gradient's average each step keeps.")
-#define SQUARE_BETA(key, value) \
+#define SECOND_BETA(key, value) \
     BETA(key, beta2, value, "How much of the squared gradient's average each step keeps.")
 #define EPSILON(value) \
     {NUMBER("epsilon", epsilon), .min = 1e-30, .max = 1e3, .fallback = (value), \
@@ -23,7 +23,7 @@
 #define WEIGHT_DECAY(value) \
     {NUMBER("weight_decay", weight_decay), .max = 1e3, .fallback = (value), \
      .help = "Each step shrinks the weights by this times the rate."}
-#define ADAM_FIELDS VELOCITY_BETA("beta1", 0.9), SQUARE_BETA("beta2", 0.999), EPSILON(1e-8)
+#define ADAM_FIELDS FIRST_BETA("beta1", 0.9), SECOND_BETA("beta2", 0.999), EPSILON(1e-8)
 /* clang-format on */
 
 const struct field optimizer_fields[] = {
@@ -35,7 +35,7 @@ const struct field optimizer_fields[] = {
 
 static const struct field momentum_fields[] = {
     RATE(0.1),
-    VELOCITY_BETA("beta", 0.9),
+    FIRST_BETA("beta", 0.9),
     {.name = "form",
      .type = FIELD_CHOICE,
      .offset = offsetof(struct optimizer, form),
@@ -61,13 +61,14 @@ static struct update momentum(const struct optimizer *optimizer, int64_t step)
     return (struct update){
         .rule = optimizer->nesterov ? RULE_NESTEROV : RULE_MOMENTUM,
         .gain = optimizer->form == MOMENTUM_SUM ? 1 : (float)(1 - optimizer->beta1),
-        .velocity_beta = (float)optimizer->beta1,
-        .lead = (float)optimizer->beta1,
+        .beta1 = (float)optimizer->beta1,
+        .lookahead = (float)optimizer->beta1,
     };
 }
 
-/* Divides by the root of `share` times the square. A gradient whose square is flushed to zero has
- * only epsilon below it, which must then be no smaller, or the step would be many times the rate.
+/* Divides by the root of `share` times the second moment. A gradient whose square is flushed to
+ * zero has only epsilon below it, which must then be no smaller, or the step would be many times
+ * the rate.
  */
 static struct update over_root(struct update update, const struct optimizer *optimizer,
                                double share)
@@ -80,14 +81,14 @@ static struct update over_root(struct update update, const struct optimizer *opt
 static struct update rmsprop(const struct optimizer *optimizer, int64_t step)
 {
     (void)step;
-    struct update update = {.rule = RULE_RMS, .gain = 1, .square_beta = (float)optimizer->beta2};
+    struct update update = {.rule = RULE_RMS, .gain = 1, .beta2 = (float)optimizer->beta2};
     return over_root(update, optimizer, 1 - optimizer->beta2);
 }
 
 static struct update adagrad(const struct optimizer *optimizer, int64_t step)
 {
     (void)step;
-    return over_root((struct update){.rule = RULE_RMS, .gain = 1, .square_beta = 1}, optimizer, 1);
+    return over_root((struct update){.rule = RULE_RMS, .gain = 1, .beta2 = 1}, optimizer, 1);
 }
 
 static struct update adam(const struct optimizer *optimizer, int64_t step)
@@ -95,8 +96,8 @@ static struct update adam(const struct optimizer *optimizer, int64_t step)
     struct update update = {
         .rule = RULE_ADAM,
         .gain = (float)average_share(optimizer->beta1, step),
-        .velocity_beta = (float)optimizer->beta1,
-        .square_beta = (float)optimizer->beta2,
+        .beta1 = (float)optimizer->beta1,
+        .beta2 = (float)optimizer->beta2,
     };
     return over_root(update, optimizer, average_share(optimizer->beta2, step));
 }
@@ -106,7 +107,7 @@ static struct update nadam(const struct optimizer *optimizer, int64_t step)
     struct update update = adam(optimizer, step);
     double beta = optimizer->beta1;
     update.rule = RULE_NADAM;
-    update.lead = (float)(beta * average_share(beta, step + 1) / average_share(beta, step));
+    update.lookahead = (float)(beta * average_share(beta, step + 1) / average_share(beta, step));
     return update;
 }
 
@@ -116,39 +117,34 @@ static struct update lion(const struct optimizer *optimizer, int64_t step)
     return (struct update){
         .rule = RULE_SIGN,
         .gain = 1,
-        .velocity_beta = (float)optimizer->beta2,
-        .lead = (float)(optimizer->beta1 * (1 - optimizer->beta2) / (1 - optimizer->beta1)),
+        .beta1 = (float)optimizer->beta2,
+        .lookahead = (float)(optimizer->beta1 * (1 - optimizer->beta2) / (1 - optimizer->beta1)),
     };
 }
 
-static const struct optimizer_row {
+static const struct optimizer_type {
     struct field_variant variant; /* its first field is the rate */
-    size_t moments;
     struct update (*update)(const struct optimizer *optimizer, int64_t step);
 } optimizers[] = {
-    [OPTIMIZER_SGD] = {{"sgd", "Plain gradient descent.", FIELDS(RATE(0.03))}, 0, sgd},
+    [OPTIMIZER_SGD] = {{"sgd", "Plain gradient descent.", FIELDS(RATE(0.03))}, sgd},
     [OPTIMIZER_MOMENTUM] = {{"momentum", "Follows an average of the gradients.", momentum_fields},
-                            1,
                             momentum},
     [OPTIMIZER_RMSPROP] = {{"rmsprop",
                             "Divides by the root of an average of the squared gradients.",
-                            FIELDS(RATE(0.001), SQUARE_BETA("beta", 0.9), EPSILON(1e-8))},
-                           1,
+                            FIELDS(RATE(0.001), SECOND_BETA("beta", 0.9), EPSILON(1e-8))},
                            rmsprop},
     [OPTIMIZER_ADAM] = {{"adam", "Momentum and RMSprop together, with bias correction.",
                          FIELDS(RATE(0.002), ADAM_FIELDS)},
-                        2,
                         adam},
     [OPTIMIZER_ADAMW] = {{"adamw", "Adam with decoupled weight decay.",
                           FIELDS(RATE(0.002), ADAM_FIELDS, WEIGHT_DECAY(0.01))},
-                         2,
                          adam},
     [OPTIMIZER_ADAGRAD] = {{"adagrad", "Divides by the root of the sum of all squared gradients.",
                             FIELDS(RATE(0.02), EPSILON(1e-10))},
-                           1,
                            adagrad},
-    [OPTIMIZER_NADAM] =
-        {{"nadam", "Adam with Nesterov momentum.", FIELDS(RATE(0.002), ADAM_FIELDS)}, 2, nadam},
+    [OPTIMIZER_NADAM] = {{"nadam", "Adam with Nesterov momentum.",
+                          FIELDS(RATE(0.002), ADAM_FIELDS)},
+                         nadam},
     [OPTIMIZER_LION] =
         {{"lion", "Steps by the sign of the momentum.",
           FIELDS(RATE(0.0005),
@@ -156,7 +152,6 @@ static const struct optimizer_row {
                       "The share of the gradient's average in each step's direction."),
                  BETA("beta2", beta2, 0.99, "How much of the gradient's average each step keeps."),
                  WEIGHT_DECAY(0))},
-         1,
          lion},
     [OPTIMIZER_MUON] =
         {{"muon", "Orthogonalized momentum for the hidden layers' weights, and AdamW for the rest.",
@@ -164,7 +159,6 @@ static const struct optimizer_row {
                  BETA("beta", muon_beta, 0.95,
                       "How much of the hidden layers' momentum each step keeps."),
                  ADAM_FIELDS, WEIGHT_DECAY(0.01))},
-         2,
          adam},
 };
 
@@ -183,16 +177,18 @@ double optimizer_default_rate(const struct optimizer *optimizer)
                                       : fields->fallback;
 }
 
-size_t optimizer_moments(const struct optimizer *optimizer)
+update_kernel *optimizer_kernel(enum isa isa)
 {
-    return optimizers[optimizer->kind].moments;
+    SIMD_EXTERN(update_kernel, update);
+    static update_kernel *const kernels[] = SIMD_ADDRESSES(update);
+    return kernels[isa];
 }
 
 struct update optimizer_update(const struct optimizer *optimizer, double rate, int64_t step)
 {
     struct update update = optimizers[optimizer->kind].update(optimizer, step);
     update.rate = (float)rate;
-    update.keep = isnan(optimizer->weight_decay) ? 1 : (float)(1 - rate * optimizer->weight_decay);
+    update.decay = isnan(optimizer->weight_decay) ? 1 : (float)(1 - rate * optimizer->weight_decay);
     update.l2 = (float)optimizer->l2;
     return update;
 }

@@ -1,7 +1,8 @@
-/* The optimizers' settings. Their update rules are in core/kernels/simd/update.c. */
+/* The optimizers' settings. Their update rules are in update.c. */
 #pragma once
 
 #include "core/base/field.h"
+#include "core/kernels/kernels.h"
 #include "core/optim/update.h"
 
 enum optimizer_kind {
@@ -34,8 +35,7 @@ const struct field_variant *optimizer_variant(size_t kind);
 
 /* The rate that the kind takes when none is named. */
 double optimizer_default_rate(const struct optimizer *optimizer);
-/* How many numbers of state it keeps for each parameter. */
-size_t optimizer_moments(const struct optimizer *optimizer);
+update_kernel *optimizer_kernel(enum isa isa);
 /* The update of step `step`, counted from 1, at the scheduled `rate`. It includes weight decay and
  * l2, which the caller leaves out for biases. */
 struct update optimizer_update(const struct optimizer *optimizer, double rate, int64_t step);

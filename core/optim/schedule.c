@@ -30,7 +30,7 @@ const struct field schedule_fields[] = {
 };
 
 /* Where a run stands, with the warm-up taken off. */
-struct stage {
+struct schedule_position {
     double done, total;
     int64_t cuts;
 };
@@ -41,48 +41,48 @@ static double ease(double from, double to, double progress)
     return to + (from - to) * (1 + cos(M_PI * progress)) / 2;
 }
 
-static double constant(const struct schedule *schedule, struct stage at)
+static double constant(const struct schedule *schedule, struct schedule_position at)
 {
     (void)schedule, (void)at;
     return 1;
 }
 
-static double inverse_time(const struct schedule *schedule, struct stage at)
+static double inverse_time(const struct schedule *schedule, struct schedule_position at)
 {
     return 1 / (1 + schedule->decay_rate * at.done);
 }
 
-static double exponential(const struct schedule *schedule, struct stage at)
+static double exponential(const struct schedule *schedule, struct schedule_position at)
 {
     return pow(schedule->rate, at.done);
 }
 
-static double inverse_sqrt(const struct schedule *schedule, struct stage at)
+static double inverse_sqrt(const struct schedule *schedule, struct schedule_position at)
 {
     return schedule->k / sqrt(at.done + 1);
 }
 
-static double staircase(const struct schedule *schedule, struct stage at)
+static double staircase(const struct schedule *schedule, struct schedule_position at)
 {
     return pow(schedule->factor, floor(at.done / (double)schedule->every));
 }
 
-static double cosine(const struct schedule *schedule, struct stage at)
+static double cosine(const struct schedule *schedule, struct schedule_position at)
 {
     return ease(1, schedule->min_factor, at.done / at.total);
 }
 
-static double plateau(const struct schedule *schedule, struct stage at)
+static double plateau(const struct schedule *schedule, struct schedule_position at)
 {
     return pow(schedule->factor, (double)at.cuts);
 }
 
-static double linear(const struct schedule *schedule, struct stage at)
+static double linear(const struct schedule *schedule, struct schedule_position at)
 {
     return 1 - (1 - schedule->min_factor) * at.done / at.total;
 }
 
-static double one_cycle(const struct schedule *schedule, struct stage at)
+static double one_cycle(const struct schedule *schedule, struct schedule_position at)
 {
     double peak = fmax(0, schedule->peak_at * at.total - 1), last = at.total - 1;
     if (at.done < peak)
@@ -90,7 +90,7 @@ static double one_cycle(const struct schedule *schedule, struct stage at)
     return last > peak ? ease(1, schedule->min_factor, (at.done - peak) / (last - peak)) : 1;
 }
 
-static double cosine_restarts(const struct schedule *schedule, struct stage at)
+static double cosine_restarts(const struct schedule *schedule, struct schedule_position at)
 {
     double period = (double)schedule->period;
     while (schedule->period_growth > 1 && at.done >= period) {
@@ -100,7 +100,7 @@ static double cosine_restarts(const struct schedule *schedule, struct stage at)
     return ease(1, schedule->min_factor, fmod(at.done, period) / period);
 }
 
-static double ramp(const struct schedule *schedule, struct stage at)
+static double ramp(const struct schedule *schedule, struct schedule_position at)
 {
     return pow(schedule->start_factor, 1 - (at.done + 1) / at.total);
 }
@@ -154,9 +154,9 @@ static void fit_cosine_restarts(struct schedule *schedule, struct run_length len
     integer_default(&schedule->period, (int64_t)ceil(units / (1 + growth + growth * growth)));
 }
 
-static const struct schedule_row {
+static const struct schedule_type {
     struct field_variant variant; /* its first field is the unit */
-    double (*factor)(const struct schedule *schedule, struct stage at);
+    double (*factor)(const struct schedule *schedule, struct schedule_position at);
     void (*fit)(struct schedule *schedule, struct run_length length, double units);
 } schedules[] = {
     [SCHEDULE_CONSTANT] = {{"constant", "Keeps the rate.", FIELDS(UNIT(UNIT_EPOCH))},
@@ -231,7 +231,7 @@ int64_t schedule_units(const struct schedule *schedule, struct run_length length
 
 void schedule_fit(struct schedule *schedule, struct run_length length)
 {
-    const struct schedule_row *row = &schedules[schedule->kind];
+    const struct schedule_type *row = &schedules[schedule->kind];
     integer_default(&schedule->unit, (int64_t)row->variant.fields->fallback);
     int64_t warmup = schedule->warmup == UNSET ? 0 : schedule->warmup;
     if (row->fit)
@@ -256,8 +256,8 @@ double schedule_factor(const struct schedule *schedule, struct run_length length
     int64_t done = units_done(schedule, length, steps_done), warmup = schedule->warmup;
     if (done < warmup)
         return (double)(done + 1) / (double)warmup;
-    struct stage at = {(double)(done - warmup), (double)(schedule_units(schedule, length) - warmup),
-                       cuts};
+    struct schedule_position at = {(double)(done - warmup),
+                                   (double)(schedule_units(schedule, length) - warmup), cuts};
     return schedules[schedule->kind].factor(schedule, at);
 }
 

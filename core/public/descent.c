@@ -1,8 +1,7 @@
 #include "core/public/descent.h"
 
-#include "core/base/numbers.h"
-#include "core/model/predictor.h"
-#include "core/public/settings.h"
+#include "core/model/legacy.h"
+#include "core/model/model.h"
 #include "core/train/run.h"
 
 #include <inttypes.h>
@@ -25,8 +24,10 @@ static void report(const struct error *error, struct descent_error *to)
 static struct descent_model *model_of(struct network *network, struct error *error,
                                       struct descent_error *public_error)
 {
+    const struct examples like = {.dense_width =
+                                      network ? shape_size(network->architecture.input) : 0};
     struct predictor *predictor = network && kernels_prepare(KERNEL_AUTO, error)
-                                      ? predictor_new(network, 0, KERNEL_AUTO, error)
+                                      ? predictor_new(network, &like, KERNEL_AUTO, error)
                                       : NULL;
     struct descent_model *model = predictor ? malloc(sizeof *model) : NULL;
     if (model) {
@@ -50,11 +51,87 @@ void descent_model_free(struct descent_model *model)
     free(model);
 }
 
-static bool read_rows(const struct descent_rows *rows, const struct architecture *shape,
+static const struct field *find_field(const struct field *fields, const char *name, size_t length)
+{
+    for (const struct field *field = fields; field && field->type; field++) {
+        if (strlen(field->name) == length && strncmp(field->name, name, length) == 0)
+            return field;
+    }
+    return NULL;
+}
+
+/* Follows a dotted path, moving `base` to the struct that holds the field. */
+static const struct field *find_setting(const char *path, void **base)
+{
+    const char *dot = strchrnul(path, '.');
+    if (strncmp(path, "model.", strlen("model.")) == 0) {
+        *base = &((struct training *)*base)->model;
+        return find_field(model_fields, dot + 1, strlen(dot + 1));
+    }
+    const struct field *parent = find_field(training_fields, path, dot - path);
+    if (!parent || !*dot)
+        return parent;
+    int64_t *selector = *base = field_place(parent, *base);
+    if (parent->type == FIELD_SWITCH)
+        integer_default(selector, true);
+    const struct field *field = find_field(parent->fields, dot + 1, strlen(dot + 1));
+    if (field || !parent->variant)
+        return field;
+    integer_default(selector, (int64_t)parent->fallback);
+    return find_field(parent->variant(*selector)->fields, dot + 1, strlen(dot + 1));
+}
+
+static bool set_word(const struct field *field, int64_t *place, const char *word)
+{
+    for (size_t i = 0;; i++) {
+        const char *known = field->words ? field->words[i].word : field_choice(field, i);
+        if (!known)
+            return false;
+        if (strcmp(known, word) == 0) {
+            *place = field->words ? field->words[i].value : (int64_t)i;
+            return true;
+        }
+    }
+}
+
+static bool set_number(const struct field *field, void *place, double number)
+{
+    if (field->type == FIELD_NUMBER && field_allows(field, number)) {
+        *(double *)place = number;
+        return true;
+    }
+    bool is_flag = field->type == FIELD_FLAG || field->type == FIELD_SWITCH;
+    bool fits = is_flag ? number == 0 || number == 1
+                        : field->type == FIELD_INTEGER && field_allows(field, number) &&
+                              number == floor(number);
+    if (fits)
+        *(int64_t *)place = (int64_t)number;
+    return fits;
+}
+
+static bool apply_setting(struct training *training, const struct descent_setting *setting,
+                          struct error *error)
+{
+    void *base = training;
+    const struct field *field = find_setting(setting->name, &base);
+    if (!field)
+        return error_at(
+            error, "",
+            "%s is not a setting; name a loss, an optimizer or a schedule before its own settings",
+            setting->name);
+    void *place = field_place(field, base);
+    if (setting->word)
+        return set_word(field, place, setting->word) ||
+               error_at(error, "", "%s can't be \"%s\"", setting->name, setting->word);
+    return set_number(field, place, setting->number) ||
+           error_at(error, "", "%s can't be %g", setting->name, setting->number);
+}
+
+static bool read_rows(const struct descent_rows *rows, const struct architecture *architecture,
                       struct examples *examples, struct error *error)
 {
-    bool classifies = shape->task == TASK_CLASSIFICATION;
-    size_t outputs = shape->width[shape->layers];
+    bool classifies = architecture_task(architecture) == TASK_CLASSIFICATION;
+    size_t outputs = architecture_outputs(architecture);
     if (rows->count >= UINT32_MAX)
         return error_at(error, "", "there must be fewer than 2^32 - 1 rows");
     if (rows->count > 0 && (!rows->inputs || (classifies ? !rows->labels : !rows->targets)))
@@ -67,7 +144,7 @@ static bool read_rows(const struct descent_rows *rows, const struct architecture
                             rows->labels[row], outputs);
     }
     *examples = (struct examples){.rows = rows->count,
-                                  .dense_width = shape->width[0],
+                                  .dense_width = shape_size(architecture->input),
                                   .dense = rows->inputs,
                                   .labels = rows->labels,
                                   .targets = rows->targets};
@@ -82,29 +159,29 @@ static bool read_job(const struct descent_job *job, struct run_plan *plan, struc
     size_t widths = 0;
     while (job->widths && job->widths[widths])
         widths++;
-    if (widths < 2 || widths > NETWORK_MAX_LAYERS + 1)
+    if (widths < 2 || widths > FIELD_MAX_INTEGERS + 2)
         return error_at(error, "",
                         "widths needs the inputs, up to %d hidden layers, the outputs and a 0",
-                        NETWORK_MAX_LAYERS - 1);
+                        FIELD_MAX_INTEGERS);
     training->model.hidden.count = (int64_t)widths - 2;
     for (size_t i = 1; i + 1 < widths; i++)
         training->model.hidden.items[i - 1] = (int64_t)job->widths[i];
     for (const struct descent_setting *setting = job->settings; setting && setting->name;
          setting++) {
-        if (!settings_apply(training, setting, error))
+        if (!apply_setting(training, setting, error))
             return false;
     }
 
+    const enum task task = job->train.labels ? TASK_CLASSIFICATION : TASK_REGRESSION;
     struct texts warnings = {0};
-    bool complete = training_complete(training, job->train.count, &warnings, error);
+    bool complete = training_complete(training, task, job->train.count, &warnings, error);
     texts_clear(&warnings);
     if (!complete)
         return false;
-    plan->shape =
-        training_shape(training, job->train.labels ? TASK_CLASSIFICATION : TASK_REGRESSION,
-                       job->widths[0], job->widths[widths - 1]);
-    return read_rows(&job->train, &plan->shape, &plan->train, error) &&
-           read_rows(&job->validation, &plan->shape, &plan->validation, error);
+    plan->architecture =
+        training_architecture(training, task, job->widths[0], job->widths[widths - 1]);
+    return read_rows(&job->train, &plan->architecture, &plan->train, error) &&
+           read_rows(&job->validation, &plan->architecture, &plan->validation, error);
 }
 
 static void advance_to_end(struct run *run, const struct descent_job *job)
@@ -146,8 +223,9 @@ bool descent_predict(const struct descent_model *model, const float *inputs, siz
                      float *outputs, struct descent_error *error)
 {
     struct error cause = {0};
-    struct examples examples = {
-        .rows = rows, .dense_width = model->network->shape.width[0], .dense = inputs};
+    struct examples examples = {.rows = rows,
+                                .dense_width = shape_size(model->network->architecture.input),
+                                .dense = inputs};
     bool done = predictor_run(model->predictor, &examples, outputs, &cause);
     if (!done)
         report(&cause, error);
@@ -173,5 +251,9 @@ struct descent_model *descent_model_load(const void *bytes, size_t size,
                                          struct descent_error *error)
 {
     struct error cause = {0};
-    return model_of(network_load(&(struct cursor){bytes, size, false}, &cause), &cause, error);
+    struct cursor stored = {bytes, size, false};
+    struct network *network = network_load(stored, &cause);
+    if (!network && cause.kind != ERROR_NO_MEMORY)
+        network = legacy_network_read(&stored, &cause);
+    return model_of(network, &cause, error);
 }

@@ -2,23 +2,22 @@
 
 #include "core/base/numbers.h"
 #include "core/base/random.h"
-#include "core/model/metrics.h"
 #include "core/train/hessian.h"
 
 #include <cblas.h>
 #include <math.h>
 #include <stdlib.h>
 
-const char *const verdict_names[] = {"minimum", "saddle", "flat", "slope", NULL};
-const char *const verdict_explanations[] = {
-    [VERDICT_MINIMUM] = "The gradient is small and no direction curves clearly down, so more "
-                        "training from here gains little.",
-    [VERDICT_SADDLE] = "The gradient is small, but the loss curves down in some direction, so "
-                       "there is still a way down. Momentum, adam or small batches find it sooner.",
-    [VERDICT_FLAT] = "The loss is high, yet nothing here slopes or curves down. Units may be dead "
-                     "or saturated: start from fresh weights, with scaled inputs or a lower rate.",
-    [VERDICT_SLOPE] = "The gradient is still large, so training stopped on a slope. Train for "
-                      "longer, or with a rate that decays."};
+const char *const point_names[] = {"minimum", "saddle", "flat", "slope", NULL};
+const char *const point_explanations[] = {
+    [POINT_MINIMUM] = "The gradient is small and no direction curves clearly down, so more "
+                      "training from here gains little.",
+    [POINT_SADDLE] = "The gradient is small, but the loss curves down in some direction, so "
+                     "there is still a way down. Momentum, adam or small batches find it sooner.",
+    [POINT_FLAT] = "The loss is high, yet nothing here slopes or curves down. Units may be dead "
+                   "or saturated: start from fresh weights, with scaled inputs or a lower rate.",
+    [POINT_SLOPE] = "The gradient is still large, so training stopped on a slope. Train for "
+                    "longer, or with a rate that decays."};
 
 enum {
     MIN_ROWS = 256,
@@ -32,7 +31,7 @@ static const size_t TOTAL_WORK = (size_t)1 << 33;
 static const double TOLERANCE = 1e-4; /* of the larger eigenvalue's size */
 
 /* LAPACK, as OpenBLAS exports it. Fortran passes the length of `job` last. */
-void dstev_(const char *job, const blasint *order, double *diagonal, double *beside,
+void dstev_(const char *job, const blasint *order, double *diagonal, double *off_diagonal,
             double *vectors, const blasint *stride, double *work, blasint *info, size_t job_size);
 
 /* The Hessian as a tridiagonal matrix in the basis that Lanczos iteration builds. The basis loses
@@ -40,18 +39,34 @@ void dstev_(const char *job, const blasint *order, double *diagonal, double *bes
  * only its last two vectors are kept. */
 struct lanczos {
     blasint order;
-    double diagonal[MAX_ITERATIONS], beside[MAX_ITERATIONS];
+    double diagonal[MAX_ITERATIONS], off_diagonal[MAX_ITERATIONS];
     double eigenvectors[MAX_ITERATIONS * MAX_ITERATIONS];
     double *current, *previous;
+    uint32_t rows[CURVATURE_MAX_ROWS];
     double memory[];
 };
 
-static size_t sample_rows(const struct architecture *shape, size_t available)
+static size_t sample_size(const struct architecture *architecture, size_t available)
 {
-    size_t units = shape->width[0] + shape_hidden_units(shape) + shape->width[shape->layers];
-    size_t affordable = max_size(MIN_ROWS, PRODUCT_WORK / shape_parameters(shape));
+    size_t units = shape_size(architecture->input);
+    for (size_t i = 0; i < architecture->layer_count; i++)
+        if (!layer_type(architecture->layers[i].kind)->activate)
+            units += shape_size(architecture->layers[i].output);
+    size_t affordable = max_size(MIN_ROWS, PRODUCT_WORK / architecture->parameter_count);
     return min_size(min_size(available, CURVATURE_MAX_ROWS),
                     min_size(affordable, divide_up(MAX_UNIT_VALUES, units)));
+}
+
+/* One row from each of `count` equal stretches of the examples. The batch is all of `sample`, so
+ * that nothing looks ahead in the order past its end. */
+static struct batch take_sample(struct examples *sample, size_t count, uint32_t *order)
+{
+    for (size_t i = 0; i < count; i++) {
+        size_t first = i * sample->rows / count, end = (i + 1) * sample->rows / count;
+        order[i] = (uint32_t)(first + random_bits(random_key(0, RANDOM_PROBE), i) % (end - first));
+    }
+    sample->rows = count;
+    return (struct batch){sample, order, 0, count};
 }
 
 static void lanczos_start(struct lanczos *lanczos, size_t size)
@@ -65,13 +80,13 @@ static void lanczos_start(struct lanczos *lanczos, size_t size)
 static bool lanczos_step(struct lanczos *lanczos, struct hessian *hessian, size_t size)
 {
     blasint step = lanczos->order++;
-    double *next = lanczos->previous, before = step ? lanczos->beside[step - 1] : 0;
+    double *next = lanczos->previous, before = step ? lanczos->off_diagonal[step - 1] : 0;
     cblas_dscal(size, -before, next, 1);
     hessian_multiply(hessian, lanczos->current, next);
     double along = lanczos->diagonal[step] = cblas_ddot(size, next, 1, lanczos->current, 1);
     cblas_daxpy(size, -along, lanczos->current, 1, next, 1);
-    double length = lanczos->beside[step] = cblas_dnrm2(size, next, 1);
-    if (!(length > 1e-10 * (fabs(along) + before) + 1e-100))
+    double length = lanczos->off_diagonal[step] = cblas_dnrm2(size, next, 1);
+    if (!(length > 1e-6 * (fabs(along) + before) + 1e-30))
         return false;
     cblas_dscal(size, 1 / length, next, 1);
     lanczos->previous = lanczos->current;
@@ -82,12 +97,12 @@ static bool lanczos_step(struct lanczos *lanczos, struct hessian *hessian, size_
 static bool lanczos_extremes(struct lanczos *lanczos, struct curvature *curvature)
 {
     blasint order = lanczos->order, info = 0;
-    double values[MAX_ITERATIONS], beside[MAX_ITERATIONS], work[2 * MAX_ITERATIONS];
+    double values[MAX_ITERATIONS], off_diagonal[MAX_ITERATIONS], work[2 * MAX_ITERATIONS];
     cblas_dcopy(order, lanczos->diagonal, 1, values, 1);
-    cblas_dcopy(order, lanczos->beside, 1, beside, 1);
-    if (!isfinite(values[order - 1] + beside[order - 1]))
+    cblas_dcopy(order, lanczos->off_diagonal, 1, off_diagonal, 1);
+    if (!isfinite(values[order - 1] + off_diagonal[order - 1]))
         return false;
-    dstev_("V", &order, values, beside, lanczos->eigenvectors, &order, work, &info, 1);
+    dstev_("V", &order, values, off_diagonal, lanczos->eigenvectors, &order, work, &info, 1);
     curvature->min_eigenvalue = values[0];
     curvature->max_eigenvalue = values[order - 1];
     curvature->iterations = order;
@@ -95,7 +110,7 @@ static bool lanczos_extremes(struct lanczos *lanczos, struct curvature *curvatur
     double tail = fmax(fabs(lanczos->eigenvectors[order - 1]),
                        fabs(lanczos->eigenvectors[order * order - 1]));
     curvature->converged =
-        tail * lanczos->beside[order - 1] <= TOLERANCE * fmax(-values[0], values[order - 1]);
+        tail * lanczos->off_diagonal[order - 1] <= TOLERANCE * fmax(-values[0], values[order - 1]);
     return info == 0;
 }
 
@@ -117,47 +132,50 @@ static bool iterate(struct lanczos *lanczos, struct hessian *hessian, size_t siz
     return true;
 }
 
-static enum verdict judge(const struct curvature *point, double blind_loss, bool convex)
+static enum point_kind judge(const struct curvature *point, double baseline, bool convex)
 {
     double size = fmax(-point->min_eigenvalue, point->max_eigenvalue);
-    bool solved = point->loss <= METRICS_SOLVED_SHARE * blind_loss;
-    if (size <= 1e-3 * blind_loss && point->grad_norm <= 1e-3 * blind_loss)
-        return solved ? VERDICT_MINIMUM : VERDICT_FLAT;
+    bool solved = point->loss <= BASELINE_SOLVED_SHARE * baseline;
+    if (size <= 1e-3 * baseline && point->grad_norm <= 1e-3 * baseline)
+        return solved ? POINT_MINIMUM : POINT_FLAT;
     /* One step down the gradient would gain at least its square over twice the curvature. */
-    if (point->grad_norm * point->grad_norm > 2 * size * 0.05 * fmax(point->loss, 0.1 * blind_loss))
-        return VERDICT_SLOPE;
+    if (point->grad_norm * point->grad_norm > 2 * size * 0.05 * fmax(point->loss, 0.1 * baseline))
+        return POINT_SLOPE;
     if (point->min_eigenvalue < -0.01 * size && !solved)
-        return VERDICT_SADDLE;
+        return POINT_SADDLE;
     bool level = point->min_eigenvalue < 1e-3 * size;
-    return level && !convex && point->loss > METRICS_BLIND_SHARE * blind_loss ? VERDICT_FLAT
-                                                                              : VERDICT_MINIMUM;
+    return level && !convex && point->loss > BASELINE_UNLEARNT_SHARE * baseline ? POINT_FLAT
+                                                                                : POINT_MINIMUM;
 }
 
 bool curvature_measure(const struct network *network, const struct examples *examples,
-                       const atomic_bool *stop, struct curvature *curvature, struct error *error)
+                       enum kernel_choice choice, const atomic_bool *stop,
+                       struct curvature *curvature, struct error *error)
 {
-    const struct architecture *shape = &network->shape;
-    size_t size = shape_parameters(shape);
+    const struct architecture *architecture = &network->architecture;
+    size_t size = architecture->parameter_count;
     if (size > CURVATURE_MAX_PARAMETERS)
         return error_set(error, ERROR_INVALID, "model_too_large",
                          "the network has %zu parameters; curvature takes up to %d", size,
                          CURVATURE_MAX_PARAMETERS);
-    double blind_loss;
-    if (!metrics_blind_loss(shape, examples, &blind_loss, error))
+    double baseline;
+    if (!loss_baseline(&architecture->loss, examples, architecture_outputs(architecture), &baseline,
+                       error))
         return false;
-    *curvature = (struct curvature){.rows = sample_rows(shape, examples->rows)};
+    *curvature = (struct curvature){.rows = sample_size(architecture, examples->rows)};
     struct lanczos *lanczos = calloc(1, sizeof *lanczos + 2 * size * sizeof(double));
     if (!lanczos)
         return error_no_memory(error);
     lanczos->current = lanczos->memory;
     lanczos->previous = lanczos->memory + size;
-    struct hessian *hessian = hessian_new(network, examples, curvature->rows, error);
+    struct examples sample = *examples;
+    struct hessian *hessian =
+        hessian_new(network, take_sample(&sample, curvature->rows, lanczos->rows), choice, error);
     bool ok = hessian && iterate(lanczos, hessian, size, stop, curvature, error);
     if (ok) {
-        hessian_gradient(hessian, lanczos->current);
-        curvature->grad_norm = cblas_dnrm2(size, lanczos->current, 1);
+        curvature->grad_norm = hessian_gradient_norm(hessian);
         curvature->loss = hessian_loss(hessian);
-        curvature->verdict = judge(curvature, blind_loss, shape->layers == 1);
+        curvature->verdict = judge(curvature, baseline, architecture->layer_count == 1);
     }
     hessian_free(hessian);
     free(lanczos);

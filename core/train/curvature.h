@@ -1,21 +1,21 @@
 /* What kind of point a network's weights are, from the extreme eigenvalues of the Hessian. */
 #pragma once
 
-#include "core/data/examples.h"
+#include "core/kernels/dispatch.h"
 #include "core/model/network.h"
 
 #include <stdatomic.h>
 
 enum { CURVATURE_MAX_PARAMETERS = 1 << 22, CURVATURE_MAX_ROWS = 8192 };
 
-enum verdict { VERDICT_MINIMUM, VERDICT_SADDLE, VERDICT_FLAT, VERDICT_SLOPE };
+enum point_kind { POINT_MINIMUM, POINT_SADDLE, POINT_FLAT, POINT_SLOPE };
 
 /* In the order of the enum. The names end with NULL. */
-extern const char *const verdict_names[], *const verdict_explanations[];
+extern const char *const point_names[], *const point_explanations[];
 
 struct curvature {
     double min_eigenvalue, max_eigenvalue, grad_norm, loss;
-    enum verdict verdict;
+    enum point_kind verdict;
     size_t rows, iterations;
     bool converged; /* else the true extremes may lie further out */
 };
@@ -24,4 +24,5 @@ struct curvature {
  * network's shape alone, so that the work is bounded and the answer repeats. Fails soon after
  * `stop` is set. */
 bool curvature_measure(const struct network *network, const struct examples *examples,
-                       const atomic_bool *stop, struct curvature *curvature, struct error *error);
+                       enum kernel_choice choice, const atomic_bool *stop,
+                       struct curvature *curvature, struct error *error);

@@ -1,7 +1,5 @@
 #include "core/train/diagnosis.h"
 
-#include "core/model/metrics.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -15,7 +13,8 @@ bool trend_start(struct trend *trend, const struct run_plan *plan, struct error 
 {
     *trend =
         (struct trend){.early_stopping = plan->training.early_stopping.enabled, .span_epochs = 1};
-    return metrics_blind_loss(&plan->shape, &plan->train, &trend->blind_loss, error);
+    return loss_baseline(&plan->architecture.loss, &plan->train,
+                         architecture_outputs(&plan->architecture), &trend->baseline_loss, error);
 }
 
 static struct epoch_span span_join(struct epoch_span a, struct epoch_span b)
@@ -80,18 +79,18 @@ static struct epoch_span mean_over(const struct trend *trend, int64_t first, int
 }
 
 /* The second half of the run, whole and in its two quarters. */
-struct recent {
+struct second_half {
     int64_t first_epoch;
     struct epoch_span whole, earlier, later;
 };
 
-static struct recent recent_epochs(const struct trend *trend)
+static struct second_half recent_epochs(const struct trend *trend)
 {
     int64_t end = trend->span_count, half = end / 2, quarter = (half + end) / 2;
-    return (struct recent){.first_epoch = half * trend->span_epochs + 1,
-                           .whole = mean_over(trend, half, end),
-                           .earlier = mean_over(trend, half, quarter),
-                           .later = mean_over(trend, quarter, end)};
+    return (struct second_half){.first_epoch = half * trend->span_epochs + 1,
+                                .whole = mean_over(trend, half, end),
+                                .earlier = mean_over(trend, half, quarter),
+                                .later = mean_over(trend, quarter, end)};
 }
 
 #define WRITE(text, ...) snprintf(text, sizeof(text), __VA_ARGS__)
@@ -115,19 +114,19 @@ static bool find_high_rate(const struct trend *trend, enum run_status status,
         return advise_lower_rate(trend, finding);
     }
     if (trend->dead_since && trend->first.learning_rate > LARGE_RATE &&
-        trend->first.loss > 2 * trend->blind_loss) {
+        trend->first.loss > 2 * trend->baseline_loss) {
         finding->since_epoch = 1;
         WRITE(finding->evidence,
               "The first epoch's loss was %.4g, where ignoring the inputs would score %.4g, and "
               "%.0f%% of the units have died.",
-              trend->first.loss, trend->blind_loss, 100 * trend->dead_units);
+              trend->first.loss, trend->baseline_loss, 100 * trend->dead_units);
         return advise_lower_rate(trend, finding);
     }
     if (trend->last.epoch < MIN_EPOCHS)
         return false;
-    struct recent recent = recent_epochs(trend);
+    struct second_half recent = recent_epochs(trend);
     finding->since_epoch = recent.first_epoch;
-    if (recent.whole.loss > 2 * fmax(trend->first.loss, trend->blind_loss)) {
+    if (recent.whole.loss > 2 * fmax(trend->first.loss, trend->baseline_loss)) {
         WRITE(finding->evidence,
               "The loss has grown from %.4g in the first epoch to a mean of %.4g since epoch "
               "%" PRId64 ".",
@@ -137,15 +136,15 @@ static bool find_high_rate(const struct trend *trend, enum run_status status,
     /* Dropout and small batches shake any loss a little. That counts only where a large rate has
      * left the network worse than no network. */
     bool wrecked =
-        recent.whole.loss > 1.02 * trend->blind_loss && recent.whole.learning_rate > LARGE_RATE;
+        recent.whole.loss > 1.02 * trend->baseline_loss && recent.whole.learning_rate > LARGE_RATE;
     double calm = wrecked ? 0.005 * recent.whole.loss
-                          : fmax(0.1 * recent.whole.loss, 0.02 * trend->blind_loss);
+                          : fmax(0.1 * recent.whole.loss, 0.02 * trend->baseline_loss);
     if (recent.whole.rise <= calm)
         return false;
     WRITE(finding->evidence,
           "Since epoch %" PRId64 " the loss has swung around %.4g, climbing back by %.2g an epoch "
           "on average. Ignoring the inputs would score %.4g.",
-          recent.first_epoch, recent.whole.loss, recent.whole.rise, trend->blind_loss);
+          recent.first_epoch, recent.whole.loss, recent.whole.rise, trend->baseline_loss);
     return advise_lower_rate(trend, finding);
 }
 
@@ -166,25 +165,25 @@ static bool find_plateau(const struct trend *trend, enum run_status status, stru
 {
     if (trend->last.epoch < MIN_EPOCHS || status == RUN_DIVERGED)
         return false;
-    struct recent recent = recent_epochs(trend);
+    struct second_half recent = recent_epochs(trend);
     double change = fabs(recent.later.loss / recent.earlier.loss - 1);
-    bool blind = recent.later.loss > METRICS_BLIND_SHARE * trend->blind_loss;
+    bool unlearnt = recent.later.loss > BASELINE_UNLEARNT_SHARE * trend->baseline_loss;
     bool starved = recent.whole.learning_rate < 0.01 * trend->peak_rate;
     bool still = change < 0.001 && recent.whole.rise < 0.001 * recent.whole.loss &&
                  recent.whole.epochs >= 2 * MIN_EPOCHS;
     bool warming = recent.later.learning_rate > 1.01 * recent.earlier.learning_rate;
-    if (warming || recent.later.loss <= METRICS_SOLVED_SHARE * trend->blind_loss ||
-        change >= 0.01 || !(blind || starved || still))
+    if (warming || recent.later.loss <= BASELINE_SOLVED_SHARE * trend->baseline_loss ||
+        change >= 0.01 || !(unlearnt || starved || still))
         return false;
     finding->since_epoch = recent.first_epoch;
     WRITE(finding->evidence,
           "Since epoch %" PRId64 " the loss has stayed near %.4g (a change of %.2f%%), with a "
           "gradient norm of %.2g and a rate of %.2g. Ignoring the inputs would score %.4g.",
           recent.first_epoch, recent.whole.loss, 100 * change, recent.whole.grad_norm,
-          recent.whole.learning_rate, trend->blind_loss);
+          recent.whole.learning_rate, trend->baseline_loss);
     if (starved)
         WRITE(finding->advice, "Set schedule to cosine: this one left under 1%% of the rate.");
-    else if (blind && recent.whole.learning_rate < 1e-3)
+    else if (unlearnt && recent.whole.learning_rate < 1e-3)
         WRITE(finding->advice, "Set optimizer.learning_rate to %.2g.",
               fmax(10 * trend->peak_rate, 1e-3));
     else
@@ -208,7 +207,7 @@ static bool find_overfitting(const struct trend *trend, enum run_status status,
             best = i;
     struct epoch_span then = mean_over(trend, best, best + 1), now = recent_epochs(trend).later;
     double harm = now.validation_loss - then.validation_loss;
-    if (harm < fmax(0.25 * then.validation_loss, 0.05 * trend->blind_loss) ||
+    if (harm < fmax(0.25 * then.validation_loss, 0.05 * trend->baseline_loss) ||
         now.loss > 0.9 * then.loss || now.loss > now.validation_loss)
         return false;
     finding->since_epoch = best * trend->span_epochs + then.epochs;

@@ -1,7 +1,8 @@
 /* What is wrong with a run, judged from its epochs in constant time and space. */
 #pragma once
 
-#include "core/train/run.h"
+#include "core/train/history.h"
+#include "core/train/training.h"
 
 enum fault { FAULT_RATE_TOO_HIGH, FAULT_DEAD_UNITS, FAULT_PLATEAU, FAULT_OVERFITTING, FAULT_COUNT };
 
@@ -23,11 +24,10 @@ struct epoch_span {
     double rise; /* of the loss, over the epochs in which it rose */
 };
 
-/* A run so far, in spans that double in length as it grows. It holds no pointers, so a checkpoint
- * can store its bytes. */
+/* A run so far, in spans that double in length as it grows. */
 struct trend {
-    double blind_loss; /* of the best answer that ignores the inputs */
-    int64_t early_stopping;
+    double baseline_loss; /* of the best answer that ignores the inputs */
+    bool early_stopping;
     int64_t span_epochs, span_count;
     struct epoch_span spans[TREND_SPANS];
     struct epoch_record first, last;

@@ -1,245 +1,116 @@
-/* Pearlmutter's method: differentiate the forward and backward passes along the direction. An
- * `r_` array is the derivative of its namesake. */
+/* Pearlmutter's method: differentiate the forward and backward passes along the direction. R(x) is
+ * the derivative of x. It needs nothing of a layer but its own forward and backward:
+ *
+ *     y = f(x), elementwise       R(y) = f'(x) R(x)
+ *                                 R(dx) = f'(x) R(dy) + f''(x) R(x) dy
+ *     y = f(x, W), bilinear       R(y) = f(x, R(W)) + f(R(x), W), and backward likewise */
 #include "core/train/hessian.h"
 
-#include "core/base/random.h"
+#include "core/base/cpu.h"
 
-#include <cblas.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LAYER_ARRAYS = 6 };
-
-struct layer {
-    size_t inputs, outputs;
-    size_t weights, biases; /* where they start among the parameters */
-    const double *in;       /* rows x inputs; the rest are rows x outputs */
-    double *out;            /* g(z); in the last layer, probabilities or predictions */
-    double *slope;          /* g'(z) */
-    double *bend;           /* g''(z) times dloss/dout */
-    double *delta;          /* dloss/dz */
-    double *r_z;            /* becomes r_delta on the way back */
-    double *r_out;
-};
-
 struct hessian {
-    struct architecture shape;
-    size_t rows;
-    double loss;
-    double *parameters, *inputs;
-    double *shares; /* each row's part in the mean */
-    struct layer layers[NETWORK_MAX_LAYERS];
-    double memory[];
+    struct pass *pass;
+    double loss, gradient_norm;
+    struct arena arena;
+    float *weights, *unbiased; /* packed; the second has zeros for biases */
+    float *direction, *product, *unpacked;
+    float *spare; /* holds any buffer */
+    /* For each of the pass's buffers: R(values), R(gradient), and f'' as what is saved. */
+    struct buffer tangents[MAX_LAYERS + 1];
 };
 
-/* out (rows x outputs) += in * weights' */
-static void add_forward(const struct hessian *hessian, const struct layer *layer, const double *in,
-                        const double *parameters, double *out)
+static void allocate(struct hessian *hessian, size_t rows)
 {
-    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, hessian->rows, layer->outputs,
-                layer->inputs, 1, in, layer->inputs, parameters + layer->weights, layer->inputs, 1,
-                out, layer->outputs);
-}
-
-/* back (rows x inputs) += delta * weights */
-static void add_backward(const struct hessian *hessian, const struct layer *layer,
-                         const double *delta, const double *parameters, double *back)
-{
-    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, hessian->rows, layer->inputs,
-                layer->outputs, 1, delta, layer->outputs, parameters + layer->weights,
-                layer->inputs, 1, back, layer->inputs);
-}
-
-/* weights (outputs x inputs) += delta' * in */
-static void add_to_weights(const struct hessian *hessian, const struct layer *layer,
-                           const double *delta, const double *in, double *parameters)
-{
-    cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, layer->outputs, layer->inputs,
-                hessian->rows, 1, delta, layer->outputs, in, layer->inputs, 1,
-                parameters + layer->weights, layer->inputs);
-}
-
-static void add_to_layer(const struct hessian *hessian, const struct layer *layer,
-                         const double *delta, double *parameters)
-{
-    add_to_weights(hessian, layer, delta, layer->in, parameters);
-    for (size_t row = 0; row < hessian->rows; row++)
-        cblas_daxpy(layer->outputs, 1, delta + row * layer->outputs, 1, parameters + layer->biases,
-                    1);
-}
-
-static void apply_layer(const struct hessian *hessian, const struct layer *layer,
-                        const double *parameters, double *z)
-{
-    for (size_t row = 0; row < hessian->rows; row++)
-        memcpy(z + row * layer->outputs, parameters + layer->biases, layer->outputs * sizeof *z);
-    add_forward(hessian, layer, layer->in, parameters, z);
-}
-
-struct curve {
-    double value, slope, bend;
-};
-
-static struct curve activate(enum activation activation, double z)
-{
-    if (activation == ACTIVATION_RELU || activation == ACTIVATION_LEAKY_RELU) {
-        double slope = z > 0 ? 1 : activation == ACTIVATION_RELU ? 0 : LEAKY_RELU_SLOPE;
-        return (struct curve){slope * z, slope, 0};
+    struct pass *pass = hessian->pass;
+    struct arena *arena = &hessian->arena;
+    pass_allocate(pass, rows, 1, arena);
+    float **vectors[] = {&hessian->weights, &hessian->unbiased, &hessian->direction,
+                         &hessian->product, &hessian->unpacked};
+    for (size_t i = 0; i < COUNT_OF(vectors); i++)
+        *vectors[i] = arena_take(arena, pass->packed_size, sizeof(float));
+    size_t largest = 0;
+    for (size_t i = 1; i <= pass->op_count; i++) {
+        struct matrix like = pass->buffers[i].values;
+        const size_t size = rows * like.stride;
+        struct buffer *tangent = &hessian->tangents[i];
+        tangent->values = (struct matrix){arena_take(arena, size, sizeof(float)), rows,
+                                          like.columns, like.stride};
+        tangent->gradient = arena_take(arena, size, sizeof(float));
+        tangent->saved = arena_take(arena, pass->ops[i - 1]->saves ? size : 0, sizeof(float));
+        largest = max_size(largest, size);
     }
-    if (activation == ACTIVATION_TANH) {
-        double t = tanh(z);
-        return (struct curve){t, 1 - t * t, -2 * t * (1 - t * t)};
-    }
-    double s = 1 / (1 + exp(-z));
-    struct curve sigmoid = {s, s * (1 - s), s * (1 - s) * (1 - 2 * s)};
-    if (activation == ACTIVATION_SIGMOID)
-        return sigmoid;
-    return (struct curve){z * s, s + z * sigmoid.slope, 2 * sigmoid.slope + z * sigmoid.bend};
+    hessian->spare = arena_take(arena, largest, sizeof(float));
 }
 
-static void forward(struct hessian *hessian)
+static void prepare_op(struct hessian *hessian, size_t index)
 {
-    for (size_t l = 0; l < hessian->shape.layers; l++) {
-        const struct layer *layer = &hessian->layers[l];
-        apply_layer(hessian, layer, hessian->parameters, layer->out);
-        if (l + 1 == hessian->shape.layers)
-            break;
-        for (size_t i = 0; i < hessian->rows * layer->outputs; i++) {
-            struct curve curve = activate(hessian->shape.activation, layer->out[i]);
-            layer->out[i] = curve.value;
-            layer->slope[i] = curve.slope;
-            layer->bend[i] = curve.bend;
-        }
+    const struct op *op = hessian->pass->ops[index];
+    const struct buffer *in = &hessian->pass->buffers[index];
+    if (op->type->activate)
+        op->type->activate(&(struct activation_block){
+            in->values, hessian->spare, .second = hessian->tangents[index + 1].saved});
+    for (size_t i = 0; i < op->span_count; i++) {
+        const struct parameter_span span = op->type->span(op, i);
+        if (!span.is_bias)
+            memcpy(hessian->unbiased + span.offset, hessian->weights + span.offset,
+                   span.count * sizeof(float));
     }
 }
 
-/* Turns the logits into probabilities. These two fill `delta` and return the row's loss. */
-static double cross_entropy(double *out, size_t count, uint32_t label, double *delta)
+static float row_share(const struct hessian *hessian)
 {
-    double peak = out[0], total = 0;
-    for (size_t i = 1; i < count; i++)
-        peak = fmax(peak, out[i]);
-    double margin = peak - out[label];
-    for (size_t i = 0; i < count; i++)
-        total += out[i] = exp(out[i] - peak);
-    for (size_t i = 0; i < count; i++) {
-        out[i] /= total;
-        delta[i] = out[i] - (i == label);
-    }
-    return margin + log(total);
+    return 1 / (float)pass_outputs(hessian->pass).rows;
 }
 
-static double squared_error(const double *out, size_t count, const float *targets, double *delta)
+static void find_gradient(struct hessian *hessian, struct batch batch)
 {
-    double loss = 0;
-    for (size_t i = 0; i < count; i++) {
-        double miss = out[i] - targets[i];
-        loss += miss * miss / (double)count;
-        delta[i] = 2 * miss / (double)count;
-    }
-    return loss;
+    struct pass *pass = hessian->pass;
+    const struct accumulator into = {pass->work.options.kernels, hessian->product, false};
+    pass->work.training = true;
+    pass_forward(pass, hessian->weights, batch);
+    hessian->loss = pass_loss(pass, row_share(hessian)) / (double)batch.count;
+    pass_backward(pass, hessian->weights, &(struct gradient_sink){accumulate_gradient, &into});
+    for (size_t i = 0; i < pass->packed_size; i++)
+        hessian->gradient_norm += (double)hessian->product[i] * hessian->product[i];
+    hessian->gradient_norm = sqrt(hessian->gradient_norm);
 }
 
-/* One row from each of `hessian->rows` equal stretches of the examples. */
-static size_t sampled_row(const struct hessian *hessian, const struct examples *examples, size_t i)
+struct hessian *hessian_new(const struct network *network, struct batch batch,
+                            enum kernel_choice choice, struct error *error)
 {
-    size_t first = i * examples->rows / hessian->rows;
-    size_t end = (i + 1) * examples->rows / hessian->rows;
-    return first + random_bits(random_key(0, RANDOM_PROBE), i) % (end - first);
-}
+    const struct pass_options options = {PASS_CURVATURE, kernels_to_predict(choice),
+                                         batch.examples->dense_width,
+                                         .hot_count = batch.examples->hot_count};
+    struct hessian *hessian = calloc(1, sizeof *hessian);
+    if (!(hessian || error_no_memory(error)) ||
+        !(hessian->pass = pass_new(&network->architecture, &options, error)))
+        goto failed;
+    allocate(hessian, batch.count);
+    if (!arena_allocate(&hessian->arena, error))
+        goto failed;
+    allocate(hessian, batch.count);
 
-static void gather(struct hessian *hessian, const struct examples *examples)
-{
-    for (size_t i = 0; i < hessian->rows; i++) {
-        size_t row = sampled_row(hessian, examples, i);
-        double *inputs = hessian->inputs + i * hessian->shape.width[0];
-        for (size_t j = 0; j < examples->dense_width; j++)
-            inputs[j] = examples->dense[row * examples->dense_width + j];
-        for (size_t j = 0; j < examples->hot_count; j++)
-            if (examples->hot[row * examples->hot_count + j] != NO_HOT_INPUT)
-                inputs[examples->hot[row * examples->hot_count + j]] = 1;
-        hessian->shares[i] =
-            (examples->weights ? examples->weights[row] : 1) / (double)hessian->rows;
-    }
-}
-
-static void backward(struct hessian *hessian, const struct examples *examples)
-{
-    const struct layer *last = &hessian->layers[hessian->shape.layers - 1];
-    size_t count = last->outputs;
-    for (size_t i = 0; i < hessian->rows; i++) {
-        size_t row = sampled_row(hessian, examples, i);
-        double *out = last->out + i * count, *delta = last->delta + i * count;
-        double loss = hessian->shape.task == TASK_CLASSIFICATION
-                          ? cross_entropy(out, count, examples->labels[row], delta)
-                          : squared_error(out, count, examples->targets + row * count, delta);
-        hessian->loss += hessian->shares[i] * loss;
-        cblas_dscal(count, hessian->shares[i], delta, 1);
-    }
-    for (const struct layer *layer = last; layer > hessian->layers; layer--) {
-        const struct layer *below = layer - 1;
-        add_backward(hessian, layer, layer->delta, hessian->parameters, below->delta);
-        for (size_t i = 0; i < hessian->rows * below->outputs; i++) {
-            below->bend[i] *= below->delta[i];
-            below->delta[i] *= below->slope[i];
-        }
-    }
-}
-
-static double *take(double **next, size_t count)
-{
-    *next += count;
-    return *next - count;
-}
-
-static void lay_out(struct hessian *hessian, const struct network *network)
-{
-    const struct architecture *shape = &hessian->shape;
-    double *next = hessian->memory;
-    hessian->parameters = take(&next, shape_parameters(shape));
-    hessian->shares = take(&next, hessian->rows);
-    hessian->inputs = take(&next, hessian->rows * shape->width[0]);
-    for (size_t l = 0; l < shape->layers; l++) {
-        struct layer *layer = &hessian->layers[l];
-        *layer = (struct layer){.inputs = shape->width[l],
-                                .outputs = shape->width[l + 1],
-                                .weights = network_weights(network, l) - network->parameters,
-                                .biases = network_biases(network, l) - network->parameters,
-                                .in = l ? layer[-1].out : hessian->inputs};
-        double **arrays[LAYER_ARRAYS] = {&layer->out,   &layer->slope, &layer->bend,
-                                         &layer->delta, &layer->r_z,   &layer->r_out};
-        for (size_t i = 0; i < LAYER_ARRAYS; i++)
-            *arrays[i] = take(&next, hessian->rows * layer->outputs);
-    }
-}
-
-struct hessian *hessian_new(const struct network *network, const struct examples *examples,
-                            size_t rows, struct error *error)
-{
-    const struct architecture *shape = &network->shape;
-    size_t parameters = shape_parameters(shape);
-    size_t units = shape_hidden_units(shape) + shape->width[shape->layers];
-    size_t row_size = 1 + shape->width[0] + LAYER_ARRAYS * units;
-    struct hessian *hessian =
-        calloc(1, sizeof *hessian + (parameters + rows * row_size) * sizeof(double));
-    if (!hessian) {
-        (void)error_no_memory(error);
-        return NULL;
-    }
-    hessian->shape = *shape;
-    hessian->rows = rows;
-    lay_out(hessian, network);
-    for (size_t i = 0; i < parameters; i++)
-        hessian->parameters[i] = network->parameters[i];
-    gather(hessian, examples);
-    forward(hessian);
-    backward(hessian, examples);
+    uint64_t mode = flush_to_zero_begin();
+    pass_pack(hessian->pass, network->parameters, hessian->weights);
+    find_gradient(hessian, batch);
+    for (size_t i = 0; i < hessian->pass->op_count; i++)
+        prepare_op(hessian, i);
+    flush_to_zero_end(mode);
     return hessian;
+failed:
+    hessian_free(hessian);
+    return NULL;
 }
 
 void hessian_free(struct hessian *hessian)
 {
+    if (!hessian)
+        return;
+    pass_free(hessian->pass);
+    free(hessian->arena.allocation);
     free(hessian);
 }
 
@@ -248,51 +119,87 @@ double hessian_loss(const struct hessian *hessian)
     return hessian->loss;
 }
 
-void hessian_gradient(const struct hessian *hessian, double *gradient)
+double hessian_gradient_norm(const struct hessian *hessian)
 {
-    memset(gradient, 0, shape_parameters(&hessian->shape) * sizeof *gradient);
-    for (size_t l = 0; l < hessian->shape.layers; l++)
-        add_to_layer(hessian, &hessian->layers[l], hessian->layers[l].delta, gradient);
+    return hessian->gradient_norm;
 }
 
-/* Turns the last layer's r_z into r_delta. */
-static void bend_loss(const struct hessian *hessian, const struct layer *last)
+static void add_spare(const struct hessian *hessian, struct matrix to)
 {
-    size_t count = last->outputs;
-    for (size_t row = 0; row < hessian->rows; row++) {
-        double *r = last->r_z + row * count, share = hessian->shares[row];
-        if (hessian->shape.task == TASK_REGRESSION) {
-            cblas_dscal(count, 2 * share / (double)count, r, 1);
-            continue;
-        }
-        const double *probabilities = last->out + row * count;
-        double mean = cblas_ddot(count, probabilities, 1, r, 1);
-        for (size_t i = 0; i < count; i++)
-            r[i] = share * probabilities[i] * (r[i] - mean);
+    for (size_t row = 0; row < to.rows; row++)
+        hessian->pass->work.options.kernels->add(matrix_row(to, row), matrix_row(to, row),
+                                                 hessian->spare + row * to.stride, to.columns);
+}
+
+static void tangent_forward(const struct hessian *hessian, size_t index)
+{
+    const struct op *op = hessian->pass->ops[index];
+    const struct buffer *in = &hessian->pass->buffers[index], *out = in + 1;
+    const struct buffer *r_in = &hessian->tangents[index], *r_out = r_in + 1;
+    if (op->type->activate) {
+#pragma omp simd
+        for (size_t i = 0; i < out->values.rows * out->values.stride; i++)
+            r_out->values.values[i] = out->saved[i] * r_in->values.values[i];
+        return;
     }
+    op->type->forward(op, hessian->direction, in, r_out);
+    if (index == 0) /* the examples don't move */
+        return;
+    struct buffer spare = *r_out;
+    spare.values.values = hessian->spare;
+    op->type->forward(op, hessian->unbiased, r_in, &spare);
+    add_spare(hessian, r_out->values);
+}
+
+/* R(x) has no bearing on the biases' gradient. */
+static double accumulate_weights(const void *accumulator, const struct gradient_block *block)
+{
+    return block->is_bias ? 0 : accumulate_gradient(accumulator, block);
+}
+
+static void tangent_backward(const struct hessian *hessian, size_t index)
+{
+    const struct op *op = hessian->pass->ops[index];
+    const struct buffer *in = &hessian->pass->buffers[index], *out = in + 1;
+    const struct buffer *r_in = &hessian->tangents[index], *r_out = r_in + 1;
+    if (op->type->activate) {
+#pragma omp simd
+        for (size_t i = 0; i < out->values.rows * out->values.stride; i++)
+            r_in->gradient[i] = out->saved[i] * r_out->gradient[i] +
+                                r_out->saved[i] * r_in->values.values[i] * out->gradient[i];
+        return;
+    }
+    struct accumulator into = {op->work->options.kernels, hessian->product, false};
+    op->type->backward(op, hessian->weights, &(struct buffer){in->values, r_in->gradient, NULL},
+                       r_out, &(struct gradient_sink){accumulate_gradient, &into});
+    if (index == 0)
+        return;
+    into.adds = true;
+    op->type->backward(op, hessian->direction, &(struct buffer){r_in->values, hessian->spare, NULL},
+                       out, &(struct gradient_sink){accumulate_weights, &into});
+    add_spare(hessian, buffer_gradient(r_in));
 }
 
 void hessian_multiply(struct hessian *hessian, const double *direction, double *sum)
 {
-    const struct layer *first = hessian->layers, *last = first + hessian->shape.layers - 1;
-    for (const struct layer *layer = first; layer <= last; layer++) {
-        apply_layer(hessian, layer, direction, layer->r_z);
-        if (layer > first)
-            add_forward(hessian, layer, layer[-1].r_out, hessian->parameters, layer->r_z);
-        for (size_t i = 0; layer < last && i < hessian->rows * layer->outputs; i++)
-            layer->r_out[i] = layer->slope[i] * layer->r_z[i];
-    }
-    bend_loss(hessian, last);
-    for (const struct layer *layer = last; layer > first; layer--) {
-        const struct layer *below = layer - 1;
-        size_t size = hessian->rows * below->outputs;
-        add_to_layer(hessian, layer, layer->r_z, sum);
-        add_to_weights(hessian, layer, layer->delta, below->r_out, sum);
-        double *r_back = memset(below->r_out, 0, size * sizeof *r_back);
-        add_backward(hessian, layer, layer->r_z, hessian->parameters, r_back);
-        add_backward(hessian, layer, layer->delta, direction, r_back);
-        for (size_t i = 0; i < size; i++)
-            below->r_z[i] = below->bend[i] * below->r_z[i] + below->slope[i] * r_back[i];
-    }
-    add_to_layer(hessian, first, first->r_z, sum);
+    const struct pass *pass = hessian->pass;
+    const size_t count = pass->architecture->parameter_count;
+    const struct buffer *last = &hessian->tangents[pass->op_count];
+    uint64_t mode = flush_to_zero_begin();
+    for (size_t i = 0; i < count; i++)
+        hessian->unpacked[i] = (float)direction[i];
+    pass_pack(pass, hessian->unpacked, hessian->direction);
+
+    for (size_t i = 0; i < pass->op_count; i++)
+        tangent_forward(hessian, i);
+    struct loss_batch batch = pass_loss_batch(pass, row_share(hessian));
+    batch.gradient = last->gradient;
+    pass->loss_type->multiply_hessian(&batch, last->values.values);
+    for (size_t i = pass->op_count; i-- > 0;)
+        tangent_backward(hessian, i);
+
+    pass_unpack(pass, hessian->product, hessian->unpacked);
+    for (size_t i = 0; i < count; i++)
+        sum[i] += hessian->unpacked[i];
+    flush_to_zero_end(mode);
 }

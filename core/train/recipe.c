@@ -10,8 +10,8 @@ enum {
     SMALL_ROWS = 2000,
     MIN_BINS = 4,
     MAX_RECIPE_BINS = 48,
-    MAX_RAMPS = 400,          /* of one row */
-    MAX_RAMP_CELLS = 1 << 26, /* of the whole table, which is 256 MB */
+    MAX_ROW_BINS = 400,
+    MAX_TABLE_BINS = 1 << 26, /* 256 MB */
 };
 
 /* The multiplications in all of a run's forward passes: a few seconds of training on one core. */
@@ -36,9 +36,9 @@ double recipe_validation_fraction(size_t rows)
 
 static int64_t bins_for(size_t rows, size_t number_columns)
 {
-    size_t ramps = min_size(MAX_RAMPS, MAX_RAMP_CELLS / rows);
+    size_t row_bins = min_size(MAX_ROW_BINS, MAX_TABLE_BINS / rows);
     size_t bins = min_size((size_t)clamp(sqrt((double)rows) / 3, 0, MAX_RECIPE_BINS),
-                           ramps / max_size(number_columns, 1));
+                           row_bins / max_size(number_columns, 1));
     return bins < MIN_BINS ? 0 : (int64_t)bins;
 }
 
@@ -53,7 +53,7 @@ void recipe_encoding(struct encoding *encoding, size_t rows, size_t number_colum
 
 /* How much regularization the network can bear, from 0 to 1. A narrow layer has no units to spare,
  * and a linear model needs none. */
-static double slack(const struct integers *hidden)
+static double spare_capacity(const struct integers *hidden)
 {
     double narrowest = hidden->count ? 128 : 0;
     for (int64_t i = 0; i < hidden->count; i++)
@@ -62,9 +62,10 @@ static double slack(const struct integers *hidden)
 }
 
 /* The same for the whole run: a few epochs are too few to overfit in. */
-static double restraint(const struct training *training)
+static double regularization(const struct training *training)
 {
-    return slack(&training->model.hidden) * clamp((double)(training->epochs - 10) / 20, 0, 1);
+    return spare_capacity(&training->model.hidden) *
+           clamp((double)(training->epochs - 10) / 20, 0, 1);
 }
 
 static int64_t epochs_for(const struct training *training, const struct workload *workload)
@@ -72,11 +73,11 @@ static int64_t epochs_for(const struct training *training, const struct workload
     const struct encoder *encoder = workload->encoder;
     size_t rows = workload->training_rows, batch_rows = training_batch_rows(training, rows);
     if (batch_rows == rows)
-        return slack(&training->model.hidden) ? 200 : 500;
-    struct architecture shape =
-        training_shape(training, encoder->task, encoder->dense_width + encoder->hot_count,
-                       encoder_outputs(encoder));
-    double affordable = WORK_BUDGET / ((double)rows * (double)shape_parameters(&shape));
+        return spare_capacity(&training->model.hidden) ? 200 : 500;
+    const struct architecture architecture =
+        training_architecture(training, encoder->task, encoder->dense_width + encoder->hot_count,
+                              encoder_outputs(encoder));
+    double affordable = WORK_BUDGET / ((double)rows * (double)architecture.parameter_count);
     /* Updating the weights costs about as much as 16 more rows in the batch. */
     return (int64_t)fmax(5, clamp(affordable, 20, 180) / (1 + 16.0 / (double)batch_rows));
 }
@@ -115,7 +116,7 @@ static void choose_rate(struct training *training, const struct workload *worklo
         /* Their steps grow with the gradient, so a rate that is fast enough needs a limit. */
         boost *= 3;
         number_default(&optimizer->clip_norm, 1);
-    } else if (full_batch && !slack(&training->model.hidden)) {
+    } else if (full_batch && !spare_capacity(&training->model.hidden)) {
         boost *= 5;
     } else if (optimizer->kind == OPTIMIZER_ADAMW) {
         boost *= full_batch ? 2 : 1.5;
@@ -132,7 +133,7 @@ static double decay_for(const struct training *training, size_t rows, double ste
     double shrinking = fmax(1.3, (full_batch ? 320 : 80) / sqrt((double)rows));
     shrinking = fmin(shrinking, pow((double)rows, 2) / 200);
     double rate = training->optimizer.learning_rate;
-    return rounded(restraint(training) * shrinking / fmax(2, rate * fmax(steps, 200)));
+    return rounded(regularization(training) * shrinking / fmax(2, rate * fmax(steps, 200)));
 }
 
 void recipe_training(struct training *training, const struct workload *workload)
@@ -144,7 +145,7 @@ void recipe_training(struct training *training, const struct workload *workload)
     bool epochs_named = training->epochs != UNSET;
     integer_default(&training->epochs, epochs_for(training, workload));
     choose_stopping(training, epochs_named, workload->validation_rows);
-    double dropout = 0.2 * restraint(training) * fmin(1, (double)rows / 100);
+    double dropout = 0.2 * regularization(training) * fmin(1, (double)rows / 100);
     number_default(&training->model.dropout, rounded(dropout));
 
     struct run_length length = training_length(training, rows);

@@ -1,10 +1,187 @@
-/* Advancing a run: steps, and what happens at the end of an epoch. */
-#include "core/base/flush.h"
+#include "core/train/run.h"
+
+#include "core/base/cpu.h"
 #include "core/base/random.h"
-#include "core/run/state.h"
+#include "core/base/variance.h"
+#include "core/optim/average.h"
+#include "core/train/trainer.h"
+
+#include <stdlib.h>
+
+/* With the trainer's tensors and the trend, all that a run remembers. */
+struct run_state {
+    int64_t status;
+    int64_t step, epoch; /* done; an epoch is done when its record is out */
+    int64_t samples;
+    struct average recent_loss;
+    double first_loss; /* of the first weights, on a sample */
+
+    /* Over the epoch under way. */
+    double loss_sum, grad_norm_sum, last_rate;
+    int64_t blown_steps;
+
+    double lowest_loss; /* of the watched ones */
+    int64_t stale_epochs, plateau_epochs, cuts;
+    struct epoch_record served;
+};
+
+struct run {
+    struct run_plan plan;
+    struct run_length length;
+    size_t batch_rows;
+    struct trainer *trainer;
+    struct run_state at;
+    struct trend trend;
+
+    uint32_t *order; /* NULL for file order */
+    int64_t ordered_epoch;
+    double zeros_loss;         /* of a network whose outputs are all zero */
+    double validation_squares; /* the validation targets' squared distances from their means */
+};
+
+/* The tensor that is judged after each epoch. */
+static enum tensor current_tensor(const struct run *run)
+{
+    return trainer_has(run->trainer, TENSOR_AVERAGE) && run->at.step > 0 ? TENSOR_AVERAGE
+                                                                         : TENSOR_WEIGHTS;
+}
+
+static enum tensor served_tensor(const struct run *run)
+{
+    return trainer_has(run->trainer, TENSOR_BEST) && run->at.served.epoch > 0 ? TENSOR_BEST
+                                                                              : current_tensor(run);
+}
+
+/* The order of a full batch's rows changes nothing. */
+static bool shuffles(const struct run_plan *plan)
+{
+    return plan->training.shuffle &&
+           training_batch_rows(&plan->training, plan->train.rows) < plan->train.rows;
+}
+
+size_t run_bytes(const struct run_plan *plan)
+{
+    size_t trainer = trainer_bytes(plan);
+    return trainer == SIZE_MAX ? trainer
+                               : sizeof(struct run) + trainer +
+                                     (shuffles(plan) ? plan->train.rows * sizeof(uint32_t) : 0);
+}
+
+/* The targets' squared distances from their means. NaN if there are none, as R² then is. */
+static double total_squares(const struct examples *examples, size_t outputs)
+{
+    double squares = 0;
+    for (size_t output = 0; output < outputs; output++) {
+        struct running_variance variance = {0};
+        for (size_t row = 0; row < examples->rows; row++)
+            variance_add(&variance, examples->targets[row * outputs + output], 1);
+        squares += variance.squares;
+    }
+    return squares > 0 ? squares : NAN;
+}
+
+static bool set_first_weights(struct run *run, const struct network *start, struct error *error)
+{
+    if (start && !architecture_equal(&start->architecture, &run->plan.architecture))
+        return error_set(error, ERROR_INVALID, "invalid_shape",
+                         "the starting weights are for another shape of network");
+    struct network *fresh = NULL;
+    if (!start && !(start = fresh = network_new(&run->plan.architecture, error)))
+        return false;
+    if (fresh)
+        network_initialize(fresh, run->plan.training.seed);
+    trainer_import(run->trainer, start, TENSOR_WEIGHTS);
+    network_free(fresh);
+    return true;
+}
+
+static bool set_up(struct run *run, const struct run_plan *plan, struct error *error)
+{
+    size_t rows = plan->train.rows, outputs = architecture_outputs(&plan->architecture);
+    run->plan = *plan;
+    run->plan.start = NULL;
+    run->length = training_length(&plan->training, rows);
+    run->batch_rows = training_batch_rows(&plan->training, rows);
+    run->at = (struct run_state){
+        .recent_loss = {.beta = 0.98},
+        .lowest_loss = INFINITY,
+        .served = {0, 0, NAN, NAN, NAN, NAN, NAN, NAN},
+    };
+    run->ordered_epoch = -1;
+    run->zeros_loss = loss_of_zeros(&plan->architecture.loss, &plan->train, outputs);
+    if (architecture_task(&plan->architecture) == TASK_REGRESSION)
+        run->validation_squares = total_squares(&plan->validation, outputs);
+    if (shuffles(plan) && !(run->order = malloc(rows * sizeof *run->order)))
+        return error_no_memory(error);
+    run->trainer = trainer_new(&run->plan, error);
+    return run->trainer && trend_start(&run->trend, plan, error) &&
+           set_first_weights(run, plan->start, error);
+}
+
+struct run *run_new(const struct run_plan *plan, struct error *error)
+{
+    if (!architecture_check(&plan->architecture, error))
+        return NULL;
+    struct run *run = calloc(1, sizeof *run);
+    if (run ? set_up(run, plan, error) : error_no_memory(error))
+        return run;
+    run_free(run);
+    return NULL;
+}
+
+void run_free(struct run *run)
+{
+    if (!run)
+        return;
+    trainer_free(run->trainer);
+    free(run->order);
+    free(run);
+}
+
+struct run_progress run_progress(const struct run *run)
+{
+    return (struct run_progress){
+        .status = (enum run_status)run->at.status,
+        .step = run->at.step,
+        .steps = run->length.epochs * run->length.steps_per_epoch,
+        .epoch = run->at.epoch,
+        .epochs = run->length.epochs,
+        .samples = run->at.samples,
+        .recent_loss = average_corrected(&run->at.recent_loss),
+        .served = run->at.served,
+    };
+}
+
+const char *run_kernel(const struct run *run)
+{
+    return trainer_options(run->trainer)->kernels->name;
+}
+
+enum precision run_precision(const struct run *run)
+{
+    return trainer_options(run->trainer)->bf16 ? PRECISION_BF16 : PRECISION_FP32;
+}
+
+size_t run_diagnose(const struct run *run, struct finding findings[FAULT_COUNT])
+{
+    return trend_diagnose(&run->trend, (enum run_status)run->at.status, findings);
+}
+
+struct network *run_network(const struct run *run, struct error *error)
+{
+    if (run->at.status == RUN_DIVERGED) {
+        (void)error_set(error, ERROR_CONFLICT, "diverged",
+                        "the run diverged, so it has no model; lower the learning rate");
+        return NULL;
+    }
+    struct network *network = network_new(&run->plan.architecture, error);
+    if (network)
+        trainer_export(run->trainer, served_tensor(run), network);
+    return network;
+}
 
 /* A loss can blow up and stay finite. An epoch has diverged if over a tenth of its steps have a
- * loss this many times both that of the first weights and that of knowing nothing; a few outlying
+ * loss this many times both that of the first weights and that of answering zeros; a few outlying
  * rows can't do that. */
 enum { BLOWN_RATIO = 1000 };
 
@@ -12,12 +189,12 @@ enum { BLOWN_RATIO = 1000 };
 enum { PROBE_PERIOD_ROWS = 1 << 15 };
 
 /* Evenly spaced training rows. */
-struct sample {
+struct probe_rows {
     struct examples examples;
     uint32_t rows[256];
 };
 
-static struct batch take_sample(const struct examples *train, struct sample *sample)
+static struct batch take_sample(const struct examples *train, struct probe_rows *sample)
 {
     /* The batch is all of its examples, so that nothing looks ahead in the order past its end. */
     size_t count = min_size(COUNT_OF(sample->rows), train->rows);
@@ -30,18 +207,18 @@ static struct batch take_sample(const struct examples *train, struct sample *sam
 
 static bool measure_first_loss(struct run *run)
 {
-    struct sample sample;
-    struct assessment assessment;
-    bool done = engine_assess(run->engine, TENSOR_WEIGHTS, take_sample(&run->plan.train, &sample),
-                              &assessment);
-    run->at.first_loss = assessment.loss;
+    struct probe_rows sample;
+    struct validation_score score;
+    bool done =
+        trainer_score(run->trainer, TENSOR_WEIGHTS, take_sample(&run->plan.train, &sample), &score);
+    run->at.first_loss = score.loss;
     return done;
 }
 
 static bool take_step(struct run *run, struct step_record *record)
 {
     const struct training *training = &run->plan.training;
-    struct position *at = &run->at;
+    struct run_state *at = &run->at;
     if (run->order && run->ordered_epoch != at->epoch) {
         random_order(random_bits(random_key(training->seed, RANDOM_SHUFFLE), at->epoch), run->order,
                      run->plan.train.rows);
@@ -53,7 +230,7 @@ static bool take_step(struct run *run, struct step_record *record)
     double rate = training->optimizer.learning_rate *
                   schedule_factor(&training->schedule, run->length, at->step, at->cuts);
     if ((at->step == 0 && !measure_first_loss(run)) ||
-        !engine_step(run->engine, batch, at->step + 1, rate, record))
+        !trainer_step(run->trainer, batch, at->step + 1, rate, record))
         return false;
 
     at->step++;
@@ -63,7 +240,7 @@ static bool take_step(struct run *run, struct step_record *record)
     at->grad_norm_sum += record->grad_norm;
     at->last_rate = rate;
     at->blown_steps +=
-        record->loss > BLOWN_RATIO * at->first_loss && record->loss > BLOWN_RATIO * run->blind_loss;
+        record->loss > BLOWN_RATIO * at->first_loss && record->loss > BLOWN_RATIO * run->zeros_loss;
     if (!isfinite(record->loss) || !isfinite(record->grad_norm) ||
         at->blown_steps * 10 > run->length.steps_per_epoch)
         at->status = RUN_DIVERGED;
@@ -73,16 +250,16 @@ static bool take_step(struct run *run, struct step_record *record)
 static bool validate(struct run *run, struct epoch_record *record)
 {
     const struct examples *validation = &run->plan.validation;
-    struct assessment assessment;
+    struct validation_score score;
     if (validation->rows == 0)
         return true;
-    if (!engine_assess(run->engine, run_current_tensor(run),
-                       (struct batch){validation, NULL, 0, validation->rows}, &assessment))
+    if (!trainer_score(run->trainer, current_tensor(run),
+                       (struct batch){validation, NULL, 0, validation->rows}, &score))
         return false;
-    bool classifies = run->plan.shape.task == TASK_CLASSIFICATION;
-    record->validation_loss = assessment.loss;
+    bool classifies = architecture_task(&run->plan.architecture) == TASK_CLASSIFICATION;
+    record->validation_loss = score.loss;
     record->validation_metric =
-        1 - assessment.misses / (classifies ? (double)validation->rows : run->validation_spread);
+        1 - score.errors / (classifies ? (double)validation->rows : run->validation_squares);
     return true;
 }
 
@@ -91,17 +268,17 @@ static double count_dead_units(struct run *run, int64_t epoch)
     const struct run_plan *plan = &run->plan;
     bool due = (epoch - 1) % (int64_t)divide_up(PROBE_PERIOD_ROWS, plan->train.rows) == 0 ||
                epoch == run->length.epochs;
-    if (!due || plan->shape.activation != ACTIVATION_RELU || plan->shape.layers == 1)
+    if (!due)
         return NAN;
-    struct sample sample;
-    return engine_dead_units(run->engine, take_sample(&plan->train, &sample));
+    struct probe_rows sample;
+    return trainer_dead_units(run->trainer, take_sample(&plan->train, &sample));
 }
 
 /* Feeds the watched loss to early stopping and to the plateau schedule. */
 static void watch(struct run *run, const struct epoch_record *record)
 {
     const struct training *training = &run->plan.training;
-    struct position *at = &run->at;
+    struct run_state *at = &run->at;
     double loss = run->plan.validation.rows > 0 ? record->validation_loss : record->loss;
     bool lowest = loss < at->lowest_loss;
     if (lowest)
@@ -121,7 +298,7 @@ static void watch(struct run *run, const struct epoch_record *record)
     if (lowest || !training->early_stopping.enabled)
         at->served = *record;
     if (lowest && training->early_stopping.enabled)
-        engine_copy(run->engine, run_current_tensor(run), TENSOR_BEST);
+        trainer_copy(run->trainer, current_tensor(run), TENSOR_BEST);
     if (at->epoch == run->length.epochs)
         at->status = RUN_FINISHED;
     else if (training->early_stopping.enabled &&
@@ -131,7 +308,7 @@ static void watch(struct run *run, const struct epoch_record *record)
 
 static bool close_epoch(struct run *run, struct epoch_record *record)
 {
-    struct position *at = &run->at;
+    struct run_state *at = &run->at;
     *record = (struct epoch_record){
         .epoch = at->epoch + 1,
         .step = at->step,
@@ -148,8 +325,9 @@ static bool close_epoch(struct run *run, struct epoch_record *record)
     at->loss_sum = at->grad_norm_sum = 0;
     at->blown_steps = 0;
     watch(run, record);
+    trend_add(&run->trend, record);
     /* No later step would show it, if the last update overflowed. */
-    if (at->status != RUN_GOING && !engine_is_finite(run->engine, run_current_tensor(run)))
+    if (at->status != RUN_GOING && !trainer_is_finite(run->trainer, current_tensor(run)))
         at->status = RUN_DIVERGED;
     return true;
 }
@@ -173,10 +351,123 @@ static bool advance_once(struct run *run, struct run_slice *slice)
 enum run_status run_advance(struct run *run, struct run_slice *slice)
 {
     uint64_t mode = flush_to_zero_begin();
-    engine_allow(run->engine, slice->threads, slice->stop);
+    trainer_allow(run->trainer, slice->threads, slice->stop);
     slice->step_count = slice->epoch_count = 0;
     while (run->at.status == RUN_GOING && advance_once(run, slice))
         continue;
     flush_to_zero_end(mode);
     return (enum run_status)run->at.status;
+}
+
+static bool is_within(int64_t value, int64_t low, int64_t high)
+{
+    return value >= low && value <= high;
+}
+
+static bool is_reachable(const struct run *run, const struct run_state *at)
+{
+    int64_t per_epoch = run->length.steps_per_epoch, rows = (int64_t)run->plan.train.rows;
+    int64_t last_epoch = run->length.epochs - (at->status == RUN_GOING);
+    return is_within(at->status, RUN_GOING, RUN_DIVERGED) && is_within(at->epoch, 0, last_epoch) &&
+           is_within(at->step, at->epoch * per_epoch, (at->epoch + 1) * per_epoch) &&
+           is_within(at->samples, 0, (at->epoch + 1) * rows) &&
+           is_within(at->blown_steps, 0, per_epoch) && is_within(at->stale_epochs, 0, at->epoch) &&
+           is_within(at->plateau_epochs, 0, at->epoch) && is_within(at->cuts, 0, at->epoch) &&
+           is_within(at->served.epoch, 0, at->epoch);
+}
+
+/* These write or read, as the archive does. */
+
+static void archive_epoch(struct archive *archive, const char *prefix, struct epoch_record *epoch)
+{
+    archive_prefix(archive, "%s", prefix);
+    ARCHIVE_VALUE(archive, "epoch", epoch->epoch);
+    ARCHIVE_VALUE(archive, "step", epoch->step);
+    ARCHIVE_VALUE(archive, "loss", epoch->loss);
+    ARCHIVE_VALUE(archive, "learning_rate", epoch->learning_rate);
+    ARCHIVE_VALUE(archive, "grad_norm", epoch->grad_norm);
+    ARCHIVE_VALUE(archive, "validation_loss", epoch->validation_loss);
+    ARCHIVE_VALUE(archive, "validation_metric", epoch->validation_metric);
+    ARCHIVE_VALUE(archive, "dead_units", epoch->dead_units);
+}
+
+static void archive_state(struct archive *archive, struct run_state *at)
+{
+    archive_prefix(archive, "run.");
+    ARCHIVE_VALUE(archive, "status", at->status);
+    ARCHIVE_VALUE(archive, "step", at->step);
+    ARCHIVE_VALUE(archive, "epoch", at->epoch);
+    ARCHIVE_VALUE(archive, "samples", at->samples);
+    ARCHIVE_VALUE(archive, "recent_loss", at->recent_loss.value);
+    ARCHIVE_VALUE(archive, "first_loss", at->first_loss);
+    ARCHIVE_VALUE(archive, "loss_sum", at->loss_sum);
+    ARCHIVE_VALUE(archive, "grad_norm_sum", at->grad_norm_sum);
+    ARCHIVE_VALUE(archive, "last_rate", at->last_rate);
+    ARCHIVE_VALUE(archive, "blown_steps", at->blown_steps);
+    ARCHIVE_VALUE(archive, "lowest_loss", at->lowest_loss);
+    ARCHIVE_VALUE(archive, "stale_epochs", at->stale_epochs);
+    ARCHIVE_VALUE(archive, "plateau_epochs", at->plateau_epochs);
+    ARCHIVE_VALUE(archive, "cuts", at->cuts);
+    archive_epoch(archive, "run.served.", &at->served);
+}
+
+static void archive_trend(struct archive *archive, struct trend *trend)
+{
+    archive_prefix(archive, "trend.");
+    ARCHIVE_VALUE(archive, "span_epochs", trend->span_epochs);
+    ARCHIVE_VALUE(archive, "span_count", trend->span_count);
+    ARCHIVE_MEMBERS(archive, "spans.epochs", trend->spans, TREND_SPANS, epochs);
+    ARCHIVE_MEMBERS(archive, "spans.loss", trend->spans, TREND_SPANS, loss);
+    ARCHIVE_MEMBERS(archive, "spans.validation_loss", trend->spans, TREND_SPANS, validation_loss);
+    ARCHIVE_MEMBERS(archive, "spans.learning_rate", trend->spans, TREND_SPANS, learning_rate);
+    ARCHIVE_MEMBERS(archive, "spans.grad_norm", trend->spans, TREND_SPANS, grad_norm);
+    ARCHIVE_MEMBERS(archive, "spans.rise", trend->spans, TREND_SPANS, rise);
+    ARCHIVE_VALUE(archive, "peak_rate", trend->peak_rate);
+    ARCHIVE_VALUE(archive, "dead_since", trend->dead_since);
+    ARCHIVE_VALUE(archive, "dead_units", trend->dead_units);
+    archive_epoch(archive, "trend.first.", &trend->first);
+    archive_epoch(archive, "trend.last.", &trend->last);
+}
+
+static bool archive_run(struct archive *archive, struct run *run, struct error *error)
+{
+    static const char *const names[] = {[TENSOR_WEIGHTS] = "weights",
+                                        [TENSOR_FIRST_MOMENT] = "first_moment",
+                                        [TENSOR_SECOND_MOMENT] = "second_moment",
+                                        [TENSOR_AVERAGE] = "average",
+                                        [TENSOR_BEST] = "best"};
+    struct network *network = network_new(&run->plan.architecture, error);
+    if (!network)
+        return false;
+    archive_state(archive, &run->at);
+    archive_trend(archive, &run->trend);
+    for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
+        if (!trainer_has(run->trainer, tensor))
+            continue;
+        archive_prefix(archive, "%s.", names[tensor]);
+        if (archive->out)
+            trainer_export(run->trainer, tensor, network);
+        network_archive_parameters(network, archive);
+        if (!archive->out)
+            trainer_import(run->trainer, network, tensor);
+    }
+    network_free(network);
+    return true;
+}
+
+void run_save(const struct run *run, struct archive *archive)
+{
+    if (!archive_run(archive, (struct run *)run, &(struct error){0}))
+        archive->out->failed = true;
+}
+
+bool run_restore(struct run *run, struct archive *archive, struct error *error)
+{
+    if (!archive_run(archive, run, error))
+        return false;
+    run->at.recent_loss.count = run->at.step;
+    archive_require(archive, is_reachable(run, &run->at) &&
+                                 is_within(run->trend.span_count, 0, TREND_SPANS) &&
+                                 is_within(run->trend.span_epochs, 1, run->length.epochs));
+    return archive_check(archive, "damaged_checkpoint", "checkpoint", error);
 }

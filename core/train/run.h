@@ -2,37 +2,11 @@
  * sliced, threaded, saved and restored, it gives the same bits with the same kernels and build. */
 #pragma once
 
-#include "core/data/examples.h"
-#include "core/kernels/dispatch.h"
-#include "core/train/training.h"
+#include "core/train/diagnosis.h"
 
 #include <stdatomic.h>
 
-struct run_plan {
-    struct training training; /* completed */
-    struct architecture shape;
-    /* The arrays are borrowed for the life of the run. Validation may have no rows. */
-    struct examples train, validation;
-    const struct network *start; /* copied by run_new; NULL draws fresh weights */
-    enum kernel_choice kernel;
-    size_t max_threads;
-};
-
-struct step_record {
-    float loss, learning_rate, grad_norm;
-};
-
-struct epoch_record {
-    int64_t epoch, step; /* the epoch's last step */
-    double loss;
-    double learning_rate;                      /* of the last step */
-    double grad_norm;                          /* the mean over the steps */
-    double validation_loss, validation_metric; /* accuracy or R²; both NaN without validation */
-    /* The share of ReLU units that gave 0 for every row of a sample; NaN when not measured. */
-    double dead_units;
-};
-
-/* One call's allowance, and the records that it made. */
+/* One call's limits, and the records that it made. */
 struct run_slice {
     size_t max_steps;
     size_t threads;            /* that it may use now, the caller's included */
@@ -42,8 +16,6 @@ struct run_slice {
     size_t max_epochs; /* the room in `epochs`; the call returns when it is full */
     size_t step_count, epoch_count;
 };
-
-enum run_status { RUN_GOING, RUN_FINISHED, RUN_STOPPED_EARLY, RUN_DIVERGED };
 
 struct run_progress {
     enum run_status status;
@@ -72,8 +44,10 @@ enum precision run_precision(const struct run *run);
 /* A copy of the weights that would be served now. Fails if the run has diverged. */
 struct network *run_network(const struct run *run, struct error *error);
 
-/* A checkpoint, between any two slices. It restores on any CPU, into a new run of the same plan. */
-void run_save(const struct run *run, struct bytes *bytes);
-bool run_restore(struct run *run, struct cursor *cursor, struct error *error);
-/* What run_network would have given when the checkpoint was saved. */
-struct network *run_saved_network(struct cursor *cursor, struct error *error);
+/* Writes what is wrong with the run so far, likeliest cause first, and returns how many. */
+size_t run_diagnose(const struct run *run, struct finding findings[FAULT_COUNT]);
+
+/* Adds a checkpoint's tensors to an archive, between any two slices. */
+void run_save(const struct run *run, struct archive *archive);
+/* Restores those on any CPU, into a new run of the same plan. If it fails, free the run. */
+bool run_restore(struct run *run, struct archive *archive, struct error *error);

@@ -8,7 +8,7 @@
     .name = #member, .type = (kind), .offset = offsetof(struct training, member)
 
 const struct field model_fields[] = {
-    {MODEL(hidden, FIELD_INTEGERS), .min = 1, .max = NETWORK_MAX_WIDTH, .optional = true,
+    {MODEL(hidden, FIELD_INTEGERS), .min = 1, .max = MAX_WIDTH, .optional = true,
      .help = "The width of each hidden layer. An empty list is a linear model."},
     {MODEL(activation, FIELD_CHOICE), .choices = activation_names,
      .help = "The hidden layers' activation."},
@@ -29,6 +29,8 @@ static const struct field early_stopping_fields[] = {
 };
 
 const struct field training_fields[] = {
+    {TRAINING(loss, FIELD_VARIANT), .variant = loss_variant, .optional = true,
+     .help = "What training minimizes. The default follows from the task."},
     {TRAINING(optimizer, FIELD_VARIANT), .variant = optimizer_variant, .fields = optimizer_fields,
      .fallback = OPTIMIZER_ADAM, .help = "How the gradient moves the weights."},
     {TRAINING(schedule, FIELD_VARIANT), .variant = schedule_variant, .fields = schedule_fields,
@@ -85,11 +87,16 @@ struct run_length training_length(const struct training *training, size_t rows)
                                (int64_t)divide_up(rows, training_batch_rows(training, rows))};
 }
 
-bool training_complete(struct training *training, size_t rows, struct texts *warnings,
-                       struct error *error)
+bool training_complete(struct training *training, enum task task, size_t rows,
+                       struct texts *warnings, struct error *error)
 {
     if (rows == 0)
         return error_set(error, ERROR_INVALID, "no_rows", "there are no rows to train on");
+    integer_default(&training->loss.kind, loss_default_kind(task));
+    const struct loss_type *loss = loss_type(training->loss.kind);
+    if (loss->task != task)
+        return error_at(error, "/loss", "the loss %s is for %s, and this job's task is %s",
+                        loss->variant.name, task_names[loss->task], task_names[task]);
     if (training->model.hidden.count == UNSET)
         training->model.hidden = (struct integers){2, {64, 64}};
     integer_default(&training->batch_size, automatic_batch_size(rows));
@@ -102,16 +109,32 @@ bool training_complete(struct training *training, size_t rows, struct texts *war
     return schedule_check(&training->schedule, training_length(training, rows), warnings, error);
 }
 
-struct architecture training_shape(const struct training *training, enum task task, size_t inputs,
-                                   size_t outputs)
+_Static_assert(MAX_LAYERS > 3 * FIELD_MAX_INTEGERS, "room for every perceptron");
+
+struct architecture training_architecture(const struct training *training, enum task task,
+                                          size_t inputs, size_t outputs)
 {
-    const struct integers *hidden = &training->model.hidden;
-    struct architecture shape = {.task = task,
-                                 .activation = training->model.activation,
-                                 .layers = hidden->count + 1,
-                                 .width = {inputs}};
-    for (int64_t i = 0; i < hidden->count; i++)
-        shape.width[i + 1] = hidden->items[i];
-    shape.width[shape.layers] = outputs;
-    return shape;
+    const struct model_settings *model = &training->model;
+    struct architecture architecture = {.input = SHAPE(inputs), .loss = training->loss};
+    integer_default(&architecture.loss.kind, loss_default_kind(task));
+    for (int64_t i = 0; i < model->hidden.count; i++) {
+        architecture_add(&architecture,
+                         (struct layer){LAYER_DENSE, .units = model->hidden.items[i]});
+        architecture_add(
+            &architecture,
+            (struct layer){.kind = model->activation == UNSET ? LAYER_RELU : model->activation});
+        if (model->dropout > 0)
+            architecture_add(&architecture, (struct layer){LAYER_DROPOUT, .rate = model->dropout});
+    }
+    architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = (int64_t)outputs});
+    return architecture;
+}
+
+struct integers architecture_hidden(const struct architecture *architecture)
+{
+    struct integers hidden = {0};
+    for (size_t i = 0; i + 1 < architecture->layer_count && hidden.count < FIELD_MAX_INTEGERS; i++)
+        if (architecture->layers[i].kind == LAYER_DENSE)
+            hidden.items[hidden.count++] = architecture->layers[i].units;
+    return hidden;
 }

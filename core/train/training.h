@@ -1,6 +1,8 @@
-/* Everything that decides a run, apart from its data. */
+/* Everything that decides a run: its settings, and the plan that joins them to a network and data.
+ */
 #pragma once
 
+#include "core/kernels/dispatch.h"
 #include "core/model/network.h"
 #include "core/optim/optimizer.h"
 #include "core/optim/schedule.h"
@@ -11,7 +13,7 @@ extern const char *const precision_names[];
 
 struct model_settings {
     struct integers hidden;
-    int64_t activation;
+    int64_t activation; /* a kind of layer */
     double dropout;
 };
 
@@ -22,6 +24,7 @@ struct early_stopping {
 
 struct training {
     struct model_settings model;
+    struct loss loss;
     struct optimizer optimizer;
     struct schedule schedule;
     int64_t batch_size; /* rows, or BATCH_FULL; "auto" leaves it unset */
@@ -42,8 +45,21 @@ size_t training_batch_rows(const struct training *training, size_t rows);
 struct run_length training_length(const struct training *training, size_t rows);
 
 /* Gives whatever is unset its plain default, and checks the whole against `rows` training rows. */
-bool training_complete(struct training *training, size_t rows, struct texts *warnings,
-                       struct error *error);
+bool training_complete(struct training *training, enum task task, size_t rows,
+                       struct texts *warnings, struct error *error);
 
-struct architecture training_shape(const struct training *training, enum task task, size_t inputs,
-                                   size_t outputs);
+/* The perceptron that the settings describe. */
+struct architecture training_architecture(const struct training *training, enum task task,
+                                          size_t inputs, size_t outputs);
+/* The reverse: the widths of a perceptron's hidden layers. */
+struct integers architecture_hidden(const struct architecture *architecture);
+
+struct run_plan {
+    struct training training; /* completed */
+    struct architecture architecture;
+    /* The arrays are borrowed for the life of the run. Validation may have no rows. */
+    struct examples train, validation;
+    const struct network *start; /* copied by run_new; NULL draws fresh weights */
+    enum kernel_choice kernel;
+    size_t max_threads;
+};

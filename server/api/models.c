@@ -109,7 +109,7 @@ static const struct schema curvature_schema = {
         {"max_eigenvalue", MEMBER_NUMBER, .help = "Plain descent is unstable above 2 over this."},
         {"grad_norm", MEMBER_NUMBER, .help = "Of the loss on the sample."},
         {"loss", MEMBER_NUMBER, .help = "On the sample, without dropout or penalty."},
-        {"verdict", MEMBER_TEXT, .choices = verdict_names, .help = "The kind of point."},
+        {"verdict", MEMBER_TEXT, .choices = point_names, .help = "The kind of point."},
         {"explanation", MEMBER_TEXT, .help = "What that means, and what to try."},
         {"rows", MEMBER_INTEGER, .help = "The training rows in the sample."},
         {"iterations", MEMBER_INTEGER, .help = "Of the Lanczos method."},
@@ -126,8 +126,8 @@ static bool write_curvature(struct service *service, struct request *request,
     struct curvature found;
     bool ok =
         job_plan_open_stored(&plan, service->features, service->store, model->job_id, error) &&
-        curvature_measure(model->trained.network, &plan.run.train, &service->stopping, &found,
-                          error);
+        curvature_measure(model->trained.network, &plan.run.train, service->config->kernel,
+                          &service->stopping, &found, error);
     job_plan_close(&plan, service->features);
     feature_cache_trim(service->features); /* the workers do this only after work of their own */
     if (!ok && strcmp(error->code, "dataset_not_found") == 0)
@@ -140,8 +140,8 @@ static bool write_curvature(struct service *service, struct request *request,
     emit_number(out, "max_eigenvalue", found.max_eigenvalue);
     emit_number(out, "grad_norm", found.grad_norm);
     emit_number(out, "loss", found.loss);
-    emit_text(out, "verdict", verdict_names[found.verdict]);
-    emit_text(out, "explanation", verdict_explanations[found.verdict]);
+    emit_text(out, "verdict", point_names[found.verdict]);
+    emit_text(out, "explanation", point_explanations[found.verdict]);
     emit_integer(out, "rows", found.rows);
     emit_integer(out, "iterations", found.iterations);
     emit_flag(out, "converged", found.converged);

@@ -130,7 +130,7 @@ static bool predict_with(const struct config *config, struct request *request,
     struct texts warnings = {0};
     struct dataset *rows = read_rows(config, request, model, &warnings, error);
     if (!rows ||
-        (rows->table.rows * shape_parameters(&model->trained.network->shape) > INLINE_WORK &&
+        (rows->table.rows * model->trained.network->architecture.parameter_count > INLINE_WORK &&
          request_defer(request, EXECUTION_HEAVY))) {
         bool deferred = rows;
         dataset_free(rows);

@@ -1,7 +1,7 @@
 #include "server/formats/csv.h"
 
-#include "core/base/nearest.h"
 #include "core/base/numbers.h"
+#include "core/base/texts.h"
 #include "server/formats/csv_rows.h"
 #include "server/formats/type_inference.h"
 #include "server/formats/upload.h"

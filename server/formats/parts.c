@@ -1,7 +1,7 @@
 #include "server/formats/parts.h"
 
 #include "core/base/archive.h"
-#include "core/base/vectorized.h"
+#include "core/base/cpu.h"
 
 #include <math.h>
 #include <stdlib.h>

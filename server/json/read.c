@@ -1,6 +1,6 @@
 #include "server/json/read.h"
 
-#include "core/base/nearest.h"
+#include "core/base/texts.h"
 #include "server/json/emit.h"
 #include "server/json/schema.h"
 

@@ -3,7 +3,7 @@
 #include "core/base/numbers.h"
 #include "core/data/encode.h"
 #include "core/model/metrics.h"
-#include "core/model/predictor.h"
+#include "core/model/model.h"
 #include "server/json/csv_cell.h"
 #include "server/json/emit.h"
 
@@ -182,7 +182,9 @@ static bool write_class(struct prediction_answer *answer, size_t row, float *out
                         struct bytes *out)
 {
     const struct texts *classes = &answer->model->trained.encoder->classes.names;
-    size_t label = softmax(outputs, classes->count, outputs);
+    size_t label = argmax(outputs, classes->count);
+    loss_type(answer->model->trained.network->architecture.loss.kind)
+        ->link(outputs, classes->count);
     bool finite = isfinite(outputs[0]);
     if (answer->format == ANSWER_JSON) {
         answer->labels[row] = finite ? label : NOT_LISTED;
@@ -423,7 +425,8 @@ static bool emit_evaluation(const struct table_scan *scan, struct metrics *metri
 bool model_evaluate(const struct served_model *model, const struct table *table,
                     const atomic_bool *stop, struct bytes *out, struct error *error)
 {
-    struct metrics *metrics = metrics_new(&model->trained.network->shape, table->rows, error);
+    struct metrics *metrics =
+        metrics_new(&model->trained.network->architecture, table->rows, error);
     if (!metrics)
         return false;
     struct table_scan scan;

@@ -1,6 +1,6 @@
 #include "server/models/model.h"
 
-#include "core/model/predictor.h"
+#include "core/model/model.h"
 #include "server/formats/input.h"
 #include "server/store/datasets.h"
 #include "server/store/models.h"
@@ -42,13 +42,13 @@ static bool load_parts(const struct model_cache *cache, struct served_model *mod
     g_strlcpy(model->job_id, job_id, sizeof model->job_id);
     const struct encoder *encoder = model->trained.encoder;
     const struct network *network = model->trained.network;
-    size_t run_inputs = encoder_makes_runs(encoder) ? encoder->dense_width : 0;
-    if (!(model->predictor = predictor_new(network, run_inputs, cache->kernel, error)) ||
+    const struct examples like = encoder_examples(encoder, 0);
+    if (!(model->predictor = predictor_new(network, &like, cache->kernel, error)) ||
         !(model->training = store_open_description(cache->store, dataset, error)) ||
         !(model->form = input_form_new(model->training, encoder, error)))
         return false;
     const struct table *table = &model->training->table;
-    model->bytes = 2 * sizeof(float) * shape_parameters(&network->shape);
+    model->bytes = 2 * sizeof(float) * network->architecture.parameter_count;
     for (size_t i = 0; i < table->column_count; i++)
         model->bytes += COLUMN_BYTES + LEVEL_BYTES * table->columns[i].levels.count;
     return true;

@@ -3,6 +3,7 @@
 #include "core/base/numbers.h"
 #include "server/base/log.h"
 #include "server/formats/dataset.h"
+#include "server/store/legacy_jobs.h"
 #include "server/store/series.h"
 #include "server/store/stamp.h"
 
@@ -312,4 +313,9 @@ void legacy_convert(struct db *db)
     convert_each(db, "history", "SELECT key, id FROM jobs WHERE key > ? ORDER BY key LIMIT 1",
                  convert_history);
     db_script(db, "DROP TABLE legacy_history_blocks");
+    convert_each(db, "encoder",
+                 "SELECT encoder, id FROM jobs WHERE encoder > ? ORDER BY encoder LIMIT 1",
+                 legacy_convert_encoder);
+    convert_each(db, "network", "SELECT key, id FROM jobs WHERE key > ? ORDER BY key LIMIT 1",
+                 legacy_convert_weights);
 }

@@ -93,7 +93,7 @@ static void test_pairs(struct verdict *verdict)
 }
 
 /* The first of a pair can be worse where both finished, and rank higher by diverging less. */
-enum finding { FIRST_BETTER, NO_DIFFERENCE, FIRST_WORSE, UNTESTED, FINDINGS };
+enum contest_result { FIRST_BETTER, NO_DIFFERENCE, FIRST_WORSE, UNTESTED, FINDINGS };
 
 static const char *const finding_words[] = {
     [FIRST_BETTER] = "is better than",
@@ -102,7 +102,7 @@ static const char *const finding_words[] = {
     [UNTESTED] = "shares too few finished runs to be tested against",
 };
 
-static enum finding finding_of(const struct verdict *verdict, size_t pair)
+static enum contest_result finding_of(const struct verdict *verdict, size_t pair)
 {
     if (isnan(verdict->p_values[pair]))
         return UNTESTED;
@@ -113,7 +113,8 @@ static enum finding finding_of(const struct verdict *verdict, size_t pair)
 }
 
 /* The leader's pairs are the first ones. */
-static void append_finding(GString *text, const struct verdict *verdict, enum finding finding)
+static void append_finding(GString *text, const struct verdict *verdict,
+                           enum contest_result finding)
 {
     size_t total = 0, listed = 0;
     for (size_t pair = 0; pair + 1 < verdict->count; pair++)
@@ -149,7 +150,7 @@ static void emit_summary(struct bytes *out, const struct verdict *verdict)
         g_string_append(text, "No contender finished a run.");
     } else {
         g_string_append_printf(text, "In first place is %s.", verdict->labels[0]);
-        for (enum finding finding = 0; finding < FINDINGS; finding++)
+        for (enum contest_result finding = 0; finding < FINDINGS; finding++)
             append_finding(text, verdict, finding);
         append_edges(text, verdict);
     }

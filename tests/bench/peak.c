@@ -1,6 +1,6 @@
 /* Prints, as JSON, how many floating-point operations a second one core can do: nothing but
  * multiply-adds on registers, with the instruction set that this file is compiled for. */
-#include "core/kernels/simd/simd.h"
+#include "core/kernels/gemm.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -17,7 +17,7 @@ static double now_seconds(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-INLINE double peak(bool pairs)
+INLINE double peak(bool bf16)
 {
     double best = 0;
     for (int try = 0; try < TRIES; try++) {
@@ -29,13 +29,13 @@ INLINE double peak(bool pairs)
         for (int round = 0; round < ROUNDS; round++) {
 #pragma GCC unroll 24
             for (int i = 0; i < TILE_SUMS; i++)
-                sums[i] = vector_multiply_add(sums[i], sums[i], factor, pairs);
+                sums[i] = vector_multiply_add(sums[i], sums[i], factor, bf16);
         }
 #pragma GCC unroll 24
         for (int i = 0; i < TILE_SUMS; i++)
             opaque = sums[i][0];
         best =
-            fmax(best, (pairs ? 4.0 : 2.0) * LANES * TILE_SUMS * ROUNDS / (now_seconds() - start));
+            fmax(best, (bf16 ? 4.0 : 2.0) * LANES * TILE_SUMS * ROUNDS / (now_seconds() - start));
     }
     return best;
 }
@@ -43,7 +43,7 @@ INLINE double peak(bool pairs)
 int main(void)
 {
     printf("{\"fp32\": %.0f", peak(false));
-#if HAS_PAIRS
+#if HAS_BF16
     if (__builtin_cpu_supports("avx512bf16"))
         printf(", \"bf16\": %.0f", peak(true));
 #endif

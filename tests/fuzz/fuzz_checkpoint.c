@@ -1,5 +1,5 @@
 /* Restores a checkpoint and trains on from it. The input is laid over a real checkpoint, and its
- * first byte may cut that short, so that the fuzzer starts past the header. */
+ * first byte may cut that short, and the checksum is then made right. */
 #include "core/base/numbers.h"
 #include "tests/unit/core/trial.h"
 
@@ -19,13 +19,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct run *run = trial_start(trial);
 
     struct bytes checkpoint = {0};
-    run_save(run, &checkpoint);
+    struct archive writer = archive_create(&checkpoint);
+    run_save(run, &writer);
     for (size_t i = 1; i < min_size(size, checkpoint.size + 1); i++)
         checkpoint.data[i - 1] ^= data[i];
-    size_t kept = size > 0 && data[0] < 128 ? checkpoint.size * data[0] / 128 : checkpoint.size;
+    if (size > 0 && data[0] < 128)
+        checkpoint.size = checkpoint.size * data[0] / 128;
+    archive_finish(&writer);
 
     struct error error = {0};
-    if (run_restore(run, &(struct cursor){checkpoint.data, kept, false}, &error)) {
+    if (trial_restore(run, cursor_of(&checkpoint))) {
         struct step_record steps[5];
         struct epoch_record epochs[3];
         run_advance(run, &(struct run_slice){.max_steps = COUNT_OF(steps),

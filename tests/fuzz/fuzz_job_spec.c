@@ -35,9 +35,10 @@ static void encode(const struct new_job *job, const struct job_spec *spec,
         .datasets = {&dataset, spec->validation.dataset ? &dataset : NULL}};
     struct feature_cache *features = feature_cache_new();
     if (job_plan_open(&plan, features, &assignment, NULL, &error)) {
-        const struct architecture shape = job_architecture(spec, plan.encoder);
-        assert(plan.run.train.rows == job->training_rows && shape_equal(&plan.run.shape, &shape) &&
-               shape_parameters(&shape) == job->parameters);
+        const struct architecture architecture = job_architecture(spec, plan.encoder);
+        assert(plan.run.train.rows == job->training_rows &&
+               architecture_equal(&plan.run.architecture, &architecture) &&
+               architecture.parameter_count == job->parameters);
     }
     job_plan_close(&plan, features);
     feature_cache_free(features);

@@ -10,6 +10,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import sys
 import tarfile
 import tempfile
@@ -235,7 +236,9 @@ def model_replies(daemon: Daemon, job_id: str) -> Json:
 
 def exports(daemon: Daemon, job: str) -> list[str | int]:
     replies = [daemon.get(f"/v1/jobs/{job}/model", format=name) for name in ("onnx", "safetensors")]
-    return [shortened(reply.body) if reply.status == 200 else reply.status for reply in replies]
+    producer_version = re.compile(rb"(?<=descentd\x1a)\x05\d\.\d\.\d")  # in an ONNX file's head
+    return [shortened(producer_version.sub(b"\x050.1.0", reply.body, 1)) if reply.status == 200
+            else reply.status for reply in replies]
 
 
 def finish(daemon: Daemon, jobs: list[str]) -> Json:

@@ -3,12 +3,13 @@
 #include "core/base/numbers.h"
 #include "core/model/model.h"
 #include "server/base/clock.h"
-#include "server/jobs/attempt/checkpoint.h"
 #include "server/json/emit.h"
 
 #include <glib.h>
 #include <inttypes.h>
+#include <link.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 static const double SLICE_SECONDS = 0.01;
 /* Checkpoints of a large network are spaced out to this many times what it takes to copy one. */
@@ -20,7 +21,6 @@ struct attempt {
     struct assignment *assignment;
     struct job_plan plan;
     struct run *run;
-    struct trend trend;
     struct job_progress progress;
     struct report filling, sent;    /* training fills one while the other is stored */
     struct bytes checkpoint, model; /* that `sent` borrows */
@@ -41,27 +41,58 @@ static void begin_report(struct attempt *attempt)
     attempt->report_due = attempt->progress.seconds + attempt->executor->report_seconds;
 }
 
-static bool start_afresh(struct attempt *attempt)
+/* The linker's notes hold the build's id. The program itself is listed first. */
+static int hash_notes(struct dl_phdr_info *program, size_t size, void *hash)
 {
-    return (attempt->run = run_new(&attempt->plan.run, &attempt->error)) &&
-           trend_start(&attempt->trend, &attempt->plan.run, &attempt->error);
+    (void)size;
+    for (const ElfW(Phdr) *part = program->dlpi_phdr;
+         part < program->dlpi_phdr + program->dlpi_phnum; part++) {
+        if (part->p_type == PT_NOTE)
+            *(uint64_t *)hash = XXH3_64bits_withSeed((void *)(program->dlpi_addr + part->p_vaddr),
+                                                     part->p_memsz, *(uint64_t *)hash);
+    }
+    return 1;
+}
+
+/* Differs whenever rounding may. */
+static uint64_t platform_of(const struct run *run)
+{
+    g_autofree char *kernels = g_strjoin(" ", run_kernel(run), precision_names[run_precision(run)],
+                                         kernels_openblas_core(), NULL);
+    uint64_t hash = XXH3_64bits(kernels, strlen(kernels));
+    dl_iterate_phdr(hash_notes, &hash);
+    return hash;
+}
+
+static bool restore(struct attempt *attempt, const struct bytes *checkpoint)
+{
+    struct archive archive = archive_open(cursor_of(checkpoint));
+    uint64_t platform;
+    ARCHIVE_VALUE(&archive, "platform", platform);
+    return run_restore(attempt->run, &archive, &attempt->error) &&
+           (platform == platform_of(attempt->run) ||
+            texts_add(&attempt->filling.warnings,
+                      "From step %" PRId64
+                      " the job ran on another build or type of CPU, so it may "
+                      "differ in rounding from an unbroken run.",
+                      run_progress(attempt->run).step + 1) ||
+            error_no_memory(&attempt->error));
 }
 
 /* The run is a function of its spec, so a checkpoint that can't be read costs nothing but time. */
 static bool start_from(struct attempt *attempt, const struct bytes *checkpoint)
 {
     struct texts *warnings = &attempt->filling.warnings;
-    if (!start_afresh(attempt))
+    if (!(attempt->run = run_new(&attempt->plan.run, &attempt->error)))
         return false;
-    if (!checkpoint->size ||
-        checkpoint_restore(attempt->run, &attempt->trend, checkpoint, warnings, &attempt->error))
+    if (!checkpoint->size || restore(attempt, checkpoint))
         return true;
     if (attempt->error.kind == ERROR_NO_MEMORY)
         return false;
     run_free(attempt->run);
     attempt->assignment->seconds = 0;
     attempt->assignment->after_crash = true;
-    return start_afresh(attempt) &&
+    return (attempt->run = run_new(&attempt->plan.run, &attempt->error)) &&
            (texts_add(warnings,
                       "The job's checkpoint could not be read, so it started again from step 1.") ||
             error_no_memory(&attempt->error));
@@ -123,8 +154,6 @@ static bool train_slice(struct attempt *attempt)
     double taken = clock_seconds() - start;
     report->steps.size -= (slice.max_steps - slice.step_count) * sizeof *slice.steps;
     report->epochs.size -= (slice.max_epochs - slice.epoch_count) * sizeof *slice.epochs;
-    for (size_t i = 0; i < slice.epoch_count; i++)
-        trend_add(&attempt->trend, &slice.epochs[i]);
     progress->run = run_progress(attempt->run);
     progress->seconds += taken;
     attempt->slice_steps =
@@ -147,7 +176,7 @@ static enum job_state next_state(const struct attempt *attempt)
 static char *diagnosis_json(const struct attempt *attempt)
 {
     struct finding findings[FAULT_COUNT];
-    size_t count = trend_diagnose(&attempt->trend, attempt->progress.run.status, findings);
+    size_t count = run_diagnose(attempt->run, findings);
     struct bytes out = {0};
     emit_array(&out, NULL);
     for (size_t i = 0; i < count; i++) {
@@ -179,7 +208,10 @@ static bool add_checkpoint(struct attempt *attempt)
     double start = clock_seconds();
     if (!add_model(attempt))
         return false;
-    checkpoint_save(attempt->run, &attempt->trend, &attempt->checkpoint);
+    struct archive archive = archive_create(&attempt->checkpoint);
+    ARCHIVE_VALUE(&archive, "platform", (uint64_t){platform_of(attempt->run)});
+    run_save(attempt->run, &archive);
+    archive_finish(&archive);
     attempt->sent.checkpoint = cursor_of(&attempt->checkpoint);
     double usual = attempt->assignment->checkpoint_seconds;
     double spaced = fmax(usual, fmin(10 * usual, CHECKPOINT_SPACING * (clock_seconds() - start)));

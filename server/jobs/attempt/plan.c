@@ -162,13 +162,13 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
     struct job_spec spec;
     json_t *document = read_spec(assignment, &spec, error);
     bool ok = document && job_data_open(&data, &spec, &assignment->encoder, error) &&
-              (!start.left || (plan->start = network_load(&start, error))) &&
+              (!start.left || (plan->start = network_load(start, error))) &&
               (plan->features = acquire(cache, &data, error));
     if (ok) {
         plan->encoder = g_steal_pointer(&data.encoder);
         plan->time_limit_seconds = spec.time_limit_seconds;
         plan->run = (struct run_plan){.training = spec.training,
-                                      .shape = job_architecture(&spec, plan->encoder),
+                                      .architecture = job_architecture(&spec, plan->encoder),
                                       .train = plan->features->data.train,
                                       .validation = plan->features->data.validation,
                                       .start = plan->start,
@@ -209,13 +209,13 @@ void job_plan_close(struct job_plan *plan, struct feature_cache *cache)
 static bool require_fit(const struct model *model, const struct job_spec *spec,
                         const struct encoder *encoder, struct error *error)
 {
-    const struct architecture shape = job_architecture(spec, encoder);
+    const struct architecture architecture = job_architecture(spec, encoder);
     struct bytes expected = {0}, given = {0};
     encoder_save(encoder, &expected);
     encoder_save(model->encoder, &given);
     bool ok = (!expected.failed && !given.failed) || error_no_memory(error);
     if (ok && (given.size != expected.size || memcmp(given.data, expected.data, given.size) != 0 ||
-               !shape_equal(&model->network->shape, &shape)))
+               !architecture_equal(&model->network->architecture, &architecture)))
         ok = error_set(error, ERROR_INVALID, "wrong_model",
                        "the model does not fit the job's columns and layers");
     bytes_clear(&expected);
@@ -234,9 +234,9 @@ bool job_check_model(const struct assignment *definition, struct cursor archive,
         return false;
     }
     struct job_spec spec;
-    struct cursor saved = cursor_of(&definition->encoder);
     json_t *document = read_spec(definition, &spec, error);
-    struct encoder *encoder = document ? encoder_load(&saved, error) : NULL;
+    struct encoder *encoder =
+        document ? encoder_load(cursor_of(&definition->encoder), error) : NULL;
     bool ok = encoder && require_fit(&model, &spec, encoder, error);
     encoder_free(encoder);
     job_spec_clear(&spec);

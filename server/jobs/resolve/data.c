@@ -1,6 +1,6 @@
 #include "server/jobs/resolve/data.h"
 
-#include "core/data/mention.h"
+#include "core/base/texts.h"
 #include "server/formats/text.h"
 #include "server/jobs/resolve/fingerprint.h"
 
@@ -19,8 +19,8 @@ struct holdout job_holdout(const struct job_spec *spec)
 
 struct architecture job_architecture(const struct job_spec *spec, const struct encoder *encoder)
 {
-    return training_shape(&spec->training, encoder->task, encoder->inputs,
-                          encoder_outputs(encoder));
+    return training_architecture(&spec->training, encoder->task, encoder->inputs,
+                                 encoder_outputs(encoder));
 }
 
 static bool refuse_class(const struct vocabulary *classes, const char *name, struct error *error)
@@ -131,8 +131,7 @@ static bool name_features(struct job_data *data, const struct job_spec *spec,
 bool job_data_open(struct job_data *data, const struct job_spec *spec, const struct bytes *encoder,
                    struct error *error)
 {
-    struct cursor saved = cursor_of(encoder);
-    data->source.encoder = data->encoder = encoder_load(&saved, error);
+    data->source.encoder = data->encoder = encoder_load(cursor_of(encoder), error);
     data->source.holdout = job_holdout(spec);
     data->source.inherited = spec->from_job != NULL;
     return data->encoder &&

@@ -1,9 +1,8 @@
 #include "server/jobs/resolve/encoding.h"
 
-#include "core/base/nearest.h"
-#include "core/data/column_index.h"
+#include "core/base/texts.h"
 #include "core/data/fit.h"
-#include "core/data/mention.h"
+#include "core/data/table.h"
 #include "core/train/recipe.h"
 #include "server/formats/text.h"
 

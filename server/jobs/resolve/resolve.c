@@ -10,12 +10,9 @@
 #include <glib.h>
 #include <inttypes.h>
 
-static bool take_hidden(struct integers *hidden, const struct architecture *shape,
-                        const char *origin, struct error *error)
+static bool take_hidden(struct integers *hidden, struct integers found, const char *origin,
+                        struct error *error)
 {
-    struct integers found = {.count = (int64_t)shape->layers - 1};
-    for (int64_t i = 0; i < found.count; i++)
-        found.items[i] = (int64_t)shape->width[i + 1];
     if (hidden->count == UNSET)
         *hidden = found;
     bool same = hidden->count == found.count &&
@@ -24,44 +21,50 @@ static bool take_hidden(struct integers *hidden, const struct architecture *shap
                             "these are not the hidden layers of `%s`; leave `hidden` out", origin);
 }
 
-static bool resolve_from_parent(struct model_settings *model, const struct architecture *shape,
+static bool resolve_from_parent(struct training *training, const struct architecture *parent,
                                 struct error *error)
 {
-    integer_default(&model->activation, shape->activation);
-    if (model->activation != shape->activation)
+    const struct integers hidden = architecture_hidden(parent);
+    const enum layer_kind activation = architecture_activation(parent);
+    if (training->loss.kind == UNSET)
+        training->loss = parent->loss;
+    integer_default(&training->model.activation, activation);
+    if (hidden.count && training->model.activation != activation)
         return error_at(error, "/model/activation",
                         "the weights of `from_job` were trained with %s; leave `activation` out",
-                        activation_names[shape->activation]);
-    return take_hidden(&model->hidden, shape, "from_job", error);
+                        activation_names[activation]);
+    return take_hidden(&training->model.hidden, hidden, "from_job", error);
 }
 
 static bool resolve_from_weights(struct model_settings *model, const json_t *layers,
                                  struct error *error)
 {
-    struct architecture shape = {.layers = json_array_size(layers)};
-    bool ok = shape.layers && shape.layers <= NETWORK_MAX_LAYERS;
-    for (size_t i = 0; ok && i < shape.layers; i++) {
+    struct integers hidden = {.count = (int64_t)json_array_size(layers) - 1};
+    bool ok = hidden.count >= 0 && hidden.count <= FIELD_MAX_INTEGERS;
+    for (int64_t i = 0; ok && i <= hidden.count; i++) {
         const json_t *layer = json_array_get(layers, i);
-        shape.width[i + 1] = json_array_size(json_object_get(layer, "weight"));
-        ok = shape.width[i + 1] && shape.width[i + 1] <= NETWORK_MAX_WIDTH &&
-             json_object_get(layer, "bias") && json_object_size(layer) == 2;
+        size_t units = json_array_size(json_object_get(layer, "weight"));
+        ok = units && units <= MAX_WIDTH && json_object_get(layer, "bias") &&
+             json_object_size(layer) == 2;
+        if (i < hidden.count)
+            hidden.items[i] = (int64_t)units;
     }
     if (!ok)
         return error_at(error, "/model/weights",
                         "weights must be a list of 1 to %d layers, each of them "
                         "{\"weight\": [[outputs x inputs]], \"bias\": [outputs]}",
-                        NETWORK_MAX_LAYERS);
-    return take_hidden(&model->hidden, &shape, "weights", error);
+                        FIELD_MAX_INTEGERS + 1);
+    return take_hidden(&model->hidden, hidden, "weights", error);
 }
 
-/* Takes the hidden layers from `model.weights`, or those and the activation from the parent's
- * network, and refuses a spec that names others. */
+/* Takes the hidden layers from `model.weights`, or those, the activation and the default loss from
+ * the parent's network, and refuses a spec that names others. */
 static bool resolve_layers(struct job_spec *spec, const struct model *parent, struct error *error)
 {
     if (parent && spec->weights)
         return error_at(error, "/model", "start either `from_job` or from `weights`, not both");
     if (parent)
-        return resolve_from_parent(&spec->training.model, &parent->network->shape, error);
+        return resolve_from_parent(&spec->training, &parent->network->architecture, error);
     return !spec->weights || resolve_from_weights(&spec->training.model, spec->weights, error);
 }
 
@@ -76,35 +79,38 @@ static bool read_floats(float *values, size_t count, const json_t *list)
     return ok;
 }
 
-static bool read_layer(struct network *network, size_t index, const json_t *layer,
-                       struct error *error)
+/* Reads a bias, or a weight as a list of its rows. */
+static bool read_parameter(struct network *network, const struct parameter *parameter,
+                           const json_t *layers, struct error *error)
 {
-    size_t inputs = network->shape.width[index], outputs = network->shape.width[index + 1];
-    const json_t *rows = json_object_get(layer, "weight");
+    const struct layer *layer = &network->architecture.layers[parameter->layer];
+    const char *name = layer_type(layer->kind)->parameters[parameter->index];
+    const json_t *list = json_object_get(json_array_get(layers, layer->ordinal), name);
+    const size_t outputs = parameter->shape.dims[0],
+                 inputs = shape_size(parameter->shape) / outputs;
+    float *values = network->parameters + parameter->offset;
     char pointer[64];
-    snprintf(pointer, sizeof pointer, "/model/weights/%zu/weight", index);
-    bool ok = json_array_size(rows) == outputs;
+    snprintf(pointer, sizeof pointer, "/model/weights/%zu/%s", layer->ordinal, name);
+    if (parameter->shape.rank == 1)
+        return read_floats(values, outputs, list) ||
+               error_at(error, pointer, "this layer's bias must be a list of %zu float32 numbers",
+                        outputs);
+    bool ok = json_array_size(list) == outputs;
     for (size_t i = 0; ok && i < outputs; i++)
-        ok = read_floats(network_weights(network, index) + i * inputs, inputs,
-                         json_array_get(rows, i));
-    if (!ok)
-        return error_at(error, pointer,
-                        "this layer takes %zu inputs to %zu outputs, so its weight must be %zu "
-                        "lists of %zu float32 numbers",
-                        inputs, outputs, outputs, inputs);
-    snprintf(pointer, sizeof pointer, "/model/weights/%zu/bias", index);
-    return read_floats(network_biases(network, index), outputs, json_object_get(layer, "bias")) ||
-           error_at(error, pointer, "this layer's bias must be a list of %zu float32 numbers",
-                    outputs);
+        ok = read_floats(values + i * inputs, inputs, json_array_get(list, i));
+    return ok || error_at(error, pointer,
+                          "this layer takes %zu inputs to %zu outputs, so its weight must be %zu "
+                          "lists of %zu float32 numbers",
+                          inputs, outputs, outputs, inputs);
 }
 
-static bool save_weights(const json_t *layers, const struct architecture *shape, struct bytes *blob,
-                         struct error *error)
+static bool save_weights(const json_t *layers, const struct architecture *architecture,
+                         struct bytes *blob, struct error *error)
 {
-    struct network *network = network_new(shape, error);
+    struct network *network = network_new(architecture, error);
     bool ok = network;
-    for (size_t i = 0; ok && i < shape->layers; i++)
-        ok = read_layer(network, i, json_array_get(layers, i), error);
+    for (struct parameter each = {0}; ok && architecture_next_parameter(architecture, &each);)
+        ok = read_parameter(network, &each, layers, error);
     if (ok)
         network_save(network, blob);
     network_free(network);
@@ -112,12 +118,12 @@ static bool save_weights(const json_t *layers, const struct architecture *shape,
 }
 
 static bool save_start_network(const struct job_spec *spec, const struct model *parent,
-                               const struct architecture *shape, struct bytes *network,
+                               const struct architecture *architecture, struct bytes *network,
                                struct error *error)
 {
     if (parent)
         network_save(parent->network, network);
-    else if (spec->weights && !save_weights(spec->weights, shape, network, error))
+    else if (spec->weights && !save_weights(spec->weights, architecture, network, error))
         return false;
     return !network->failed || error_no_memory(error);
 }
@@ -131,7 +137,7 @@ static bool resolve_training(struct job_spec *spec, const struct encoder *encode
                                                      .training_rows = job->training_rows,
                                                      .validation_rows = job->validation_rows,
                                                      .fine_tuning = spec->from_job != NULL});
-    if (!training_complete(training, job->training_rows, warnings, error))
+    if (!training_complete(training, encoder->task, job->training_rows, warnings, error))
         return false;
     job->length = training_length(training, job->training_rows);
     return fields_default(job_fields, spec) || error_no_memory(error);
@@ -161,7 +167,7 @@ static void estimate_memory(struct new_job *job, const struct job_spec *spec,
         training_data_sized(data->encoder, job->training_rows, job->validation_rows);
     size_t features = training_data_bytes(&sized, &data->source);
     size_t run = run_bytes(&(struct run_plan){.training = spec->training,
-                                              .shape = job_architecture(spec, data->encoder),
+                                              .architecture = job_architecture(spec, data->encoder),
                                               .train = sized.train,
                                               .validation = sized.validation,
                                               .max_threads = threads});
@@ -174,10 +180,10 @@ static bool resolve_network(const struct config *config, const struct job_spec *
                             const struct job_data *data, const struct model *parent,
                             struct new_job *job, struct error *error)
 {
-    const struct architecture shape = job_architecture(spec, data->encoder);
-    job->parameters = shape_parameters(&shape);
+    const struct architecture architecture = job_architecture(spec, data->encoder);
+    job->parameters = architecture.parameter_count;
     if (!check_limits(job, data->encoder->inputs, config, error) ||
-        !save_start_network(spec, parent, &shape, &job->start_network, error))
+        !save_start_network(spec, parent, &architecture, &job->start_network, error))
         return false;
     estimate_memory(job, spec, data, config->cores);
     return true;

@@ -1,6 +1,6 @@
 #include "server/jobs/resolve/spec.h"
 
-#include "core/data/features.h"
+#include "core/data/fit.h"
 #include "server/json/read.h"
 
 #include <string.h>

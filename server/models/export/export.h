@@ -1,7 +1,7 @@
 /* A trained model as a file for other programs. Running out of memory sticks in `out->failed`. */
 #pragma once
 
-#include "core/data/encoder.h"
+#include "core/model/model.h"
 
 /* The weights, named as in a torch.nn.Sequential of Linear layers and activations. The metadata
  * describes the encoder. */

@@ -2,7 +2,6 @@
  * name returns NULL if memory ran out; the graph remembers that, and is then never written. */
 #include "server/models/export/export.h"
 
-#include "core/data/examples.h"
 #include "server/json/emit.h"
 #include "server/models/export/graph.h"
 
@@ -10,13 +9,13 @@
 #include <string.h>
 
 /* The number and date columns side by side, as rows x columns. */
-struct numbers {
+struct number_inputs {
     const char *filled, *missing;
     int64_t *sources; /* for each feature, the column that it reads */
 };
 
 /* The features of one curve, which are computed together. */
-struct family {
+struct curve_group {
     size_t count;
     int64_t *sources;
     double *centers, *scales, *gains;
@@ -29,14 +28,14 @@ static const char *gather(struct graph *graph, const char *value, const char *in
     return result;
 }
 
-static const char *side_by_side(struct graph *graph, const char *const *values, size_t count)
+static const char *concat(struct graph *graph, const char *const *values, size_t count)
 {
     const char *result = graph_node(graph, "Concat", values, count);
     graph_set_integer(graph, "axis", 1);
     return result;
 }
 
-static const char *first_largest(struct graph *graph, const char *value)
+static const char *arg_max(struct graph *graph, const char *value)
 {
     const char *result = GRAPH_NODE(graph, "ArgMax", value);
     graph_set_integer(graph, "axis", 1);
@@ -52,7 +51,7 @@ static const char *is_missing(struct graph *graph, const char *value)
 }
 
 static bool read_numbers(struct graph *graph, const struct encoder *encoder,
-                         struct numbers *numbers)
+                         struct number_inputs *numbers)
 {
     const char **names = graph_room(graph, encoder->column_count, sizeof *names);
     double *fills = graph_room(graph, encoder->column_count, sizeof *fills);
@@ -69,16 +68,16 @@ static bool read_numbers(struct graph *graph, const struct encoder *encoder,
         names[count] = column->name;
         fills[count++] = column->fill;
     }
-    const char *cells = side_by_side(graph, names, count);
+    const char *cells = concat(graph, names, count);
     numbers->missing = is_missing(graph, cells);
     numbers->filled = GRAPH_NODE(graph, "Where", numbers->missing,
                                  graph_vector(graph, ELEMENT_DOUBLE, fills, count), cells);
     return true;
 }
 
-static const char *bend(struct graph *graph, enum curve curve, const char *z)
+static const char *apply_curve(struct graph *graph, enum feature_curve curve, const char *z)
 {
-    double limit = curve == CURVE_RAMP ? 1 : FEATURE_MAX;
+    double limit = curve == CURVE_BIN ? 1 : FEATURE_MAX;
     z = GRAPH_NODE(graph, "Clip", z, graph_number(graph, -limit), graph_number(graph, limit));
     if (curve == CURVE_SINE)
         return GRAPH_NODE(graph, "Sin", z);
@@ -97,20 +96,20 @@ static const char *apply_vector(struct graph *graph, const char *operation, cons
     return GRAPH_NODE(graph, operation, value, graph_vector(graph, ELEMENT_DOUBLE, items, count));
 }
 
-static const char *apply_family(struct graph *graph, const struct numbers *numbers,
-                                enum curve curve, const struct family *family)
+static const char *apply_group(struct graph *graph, const struct number_inputs *numbers,
+                               enum feature_curve curve, const struct curve_group *group)
 {
-    const char *sources = graph_vector(graph, ELEMENT_INTEGER, family->sources, family->count);
+    const char *sources = graph_vector(graph, ELEMENT_INTEGER, group->sources, group->count);
     const char *value;
     if (curve == CURVE_MISSING) {
         value = graph_cast(graph, gather(graph, numbers->missing, sources, 1), ELEMENT_DOUBLE);
     } else {
         value = gather(graph, numbers->filled, sources, 1);
-        value = apply_vector(graph, "Sub", value, family->centers, family->count);
-        value = apply_vector(graph, "Mul", value, family->scales, family->count);
-        value = bend(graph, curve, value);
+        value = apply_vector(graph, "Sub", value, group->centers, group->count);
+        value = apply_vector(graph, "Mul", value, group->scales, group->count);
+        value = apply_curve(graph, curve, value);
     }
-    value = apply_vector(graph, "Mul", value, family->gains, family->count);
+    value = apply_vector(graph, "Mul", value, group->gains, group->count);
     return graph_cast(graph, value, ELEMENT_FLOAT);
 }
 
@@ -118,31 +117,31 @@ static const char *apply_family(struct graph *graph, const struct numbers *numbe
 static const char *encode_numbers(struct graph *graph, const struct encoder *encoder, size_t *order)
 {
     size_t width = encoder->dense_width, placed = 0, part_count = 0;
-    struct numbers numbers;
+    struct number_inputs numbers;
     int64_t *sources = graph_room(graph, width, sizeof *sources);
     double *terms = graph_room(graph, 3 * width, sizeof *terms);
     if (!sources || !terms || !read_numbers(graph, encoder, &numbers))
         return NULL;
     const char *parts[CURVE_COUNT];
-    for (enum curve curve = 0; curve < CURVE_COUNT; curve++) {
-        struct family family = {.sources = sources + placed,
-                                .centers = terms + placed,
-                                .scales = terms + width + placed,
-                                .gains = terms + 2 * width + placed};
+    for (enum feature_curve curve = 0; curve < CURVE_COUNT; curve++) {
+        struct curve_group group = {.sources = sources + placed,
+                                    .centers = terms + placed,
+                                    .scales = terms + width + placed,
+                                    .gains = terms + 2 * width + placed};
         for (size_t i = 0; i < width; i++) {
             const struct feature *feature = &encoder->features[i];
             if (feature->curve != curve)
                 continue;
-            family.sources[family.count] = numbers.sources[i];
-            family.centers[family.count] = feature->center;
-            family.scales[family.count] = feature->scale;
-            family.gains[family.count++] = feature->gain;
+            group.sources[group.count] = numbers.sources[i];
+            group.centers[group.count] = feature->center;
+            group.scales[group.count] = feature->scale;
+            group.gains[group.count++] = feature->gain;
             order[placed++] = i;
         }
-        if (family.count)
-            parts[part_count++] = apply_family(graph, &numbers, curve, &family);
+        if (group.count)
+            parts[part_count++] = apply_group(graph, &numbers, curve, &group);
     }
-    return side_by_side(graph, parts, part_count);
+    return concat(graph, parts, part_count);
 }
 
 /* These two give each row's level; after the levels come "missing" and then "not listed". */
@@ -165,7 +164,7 @@ static const char *find_value(struct graph *graph, const struct input_column *co
                             column->levels.names.count);
     tests[1] = is_missing(graph, column->name);
     tests[2] = GRAPH_NODE(graph, "Not", tests[1]);
-    return first_largest(graph, graph_cast(graph, side_by_side(graph, tests, 3), ELEMENT_FLOAT));
+    return arg_max(graph, graph_cast(graph, concat(graph, tests, 3), ELEMENT_FLOAT));
 }
 
 /* A one-hot input times the first layer's weights is one column of them, so it is looked up. */
@@ -173,9 +172,10 @@ static const char *weigh_category(struct graph *graph, const struct input_column
                                   const struct network *network)
 {
     size_t levels = column->levels.names.count;
-    size_t inputs = network->shape.width[0], outputs = network->shape.width[1];
+    size_t inputs = shape_size(network->architecture.input),
+           outputs = network->architecture.layers->units;
     float *table = graph_room(graph, (levels + 2) * outputs, sizeof *table);
-    const float *weights = network_weights(network, 0);
+    const float *weights = network->parameters;
     for (size_t level = 0; table && level < levels + 2; level++) {
         uint32_t input = level == levels
                              ? column->missing_input
@@ -187,40 +187,62 @@ static const char *weigh_category(struct graph *graph, const struct input_column
     return gather(graph, graph_matrix(graph, table, levels + 2, outputs), found, 0);
 }
 
-static const char *apply_weights(struct graph *graph, const char *value, const char *weights,
-                                 const char *biases)
+static const char *parameter_constant(struct graph *graph, const float *values, struct shape shape)
 {
-    const char *result = GRAPH_NODE(graph, "Gemm", value, weights, biases);
-    graph_set_integer(graph, "transB", 1);
-    return result;
+    return shape.rank == 1 ? graph_vector(graph, ELEMENT_FLOAT, values, shape.dims[0])
+                           : graph_matrix(graph, values, shape.dims[0], shape.dims[1]);
+}
+
+/* Adds the nodes in a layer type's row. `parameters` are the names of its constants. */
+static const char *apply_nodes(struct graph *graph, const struct layer_type *type, const char *x,
+                               const char *const *parameters)
+{
+    const char *y = x;
+    for (const struct onnx_node *node = type->onnx; node && node->operation; node++) {
+        const char *inputs[COUNT_OF(node->inputs)];
+        size_t count = 0;
+        for (const char *name; count < COUNT_OF(inputs) && (name = node->inputs[count]); count++) {
+            inputs[count] = strcmp(name, "x") == 0 ? x : y;
+            for (size_t i = 0; i < LAYER_MAX_PARAMETERS; i++)
+                if (type->parameters[i] && strcmp(name, type->parameters[i]) == 0)
+                    inputs[count] = parameters[i];
+            if (!isnan(number_spelled(name)))
+                inputs[count] =
+                    graph_cast(graph, graph_number(graph, number_spelled(name)), ELEMENT_FLOAT);
+        }
+        y = graph_node(graph, node->operation, inputs, count);
+        if (node->integer_attribute)
+            graph_set_integer(graph, node->integer_attribute, (int64_t)node->value);
+        if (node->float_attribute)
+            graph_set_float(graph, node->float_attribute, (float)node->value);
+    }
+    return y;
 }
 
 static const char *weigh_numbers(struct graph *graph, const struct encoder *encoder,
                                  const struct network *network, const char *biases)
 {
-    size_t width = encoder->dense_width, outputs = network->shape.width[1];
+    size_t width = encoder->dense_width, outputs = network->architecture.layers->units;
     size_t *order = graph_room(graph, width, sizeof *order);
     float *sorted = graph_room(graph, outputs * width, sizeof *sorted);
     if (!order || !sorted)
         return NULL;
     const char *features = encode_numbers(graph, encoder, order);
-    const float *weights = network_weights(network, 0);
+    const float *weights = network->parameters;
     for (size_t output = 0; output < outputs; output++)
         for (size_t i = 0; i < width; i++)
             sorted[output * width + i] = weights[output * encoder->inputs + order[i]];
-    return apply_weights(graph, features, graph_matrix(graph, sorted, outputs, width), biases);
+    return apply_nodes(graph, layer_type(LAYER_DENSE), features,
+                       (const char *[]){graph_matrix(graph, sorted, outputs, width), biases});
 }
 
-static const char *biases_of(struct graph *graph, const struct network *network, size_t layer)
-{
-    return graph_vector(graph, ELEMENT_FLOAT, network_biases(network, layer),
-                        network->shape.width[layer + 1]);
-}
-
+/* The first layer is dense, and takes the numbers and the one-hot inputs apart. */
 static const char *first_layer(struct graph *graph, const struct encoder *encoder,
                                const struct network *network)
 {
-    const char *sum = biases_of(graph, network, 0);
+    const size_t outputs = network->architecture.layers->units;
+    const char *sum = graph_vector(graph, ELEMENT_FLOAT,
+                                   network->parameters + outputs * encoder->inputs, outputs);
     if (encoder->dense_width)
         sum = weigh_numbers(graph, encoder, network, sum);
     for (size_t i = 0; i < encoder->column_count; i++)
@@ -230,39 +252,43 @@ static const char *first_layer(struct graph *graph, const struct encoder *encode
     return sum;
 }
 
-static const char *activate(struct graph *graph, enum activation activation, const char *z)
+static const char *apply_network(struct graph *graph, const struct encoder *encoder,
+                                 const struct network *network)
 {
-    static const char *const operations[] = {[ACTIVATION_RELU] = "Relu",
-                                             [ACTIVATION_LEAKY_RELU] = "LeakyRelu",
-                                             [ACTIVATION_TANH] = "Tanh",
-                                             [ACTIVATION_SIGMOID] = "Sigmoid",
-                                             [ACTIVATION_SILU] = "Sigmoid"};
-    const char *value = GRAPH_NODE(graph, operations[activation], z);
-    if (activation == ACTIVATION_LEAKY_RELU)
-        graph_set_float(graph, "alpha", LEAKY_RELU_SLOPE);
-    return activation == ACTIVATION_SILU ? GRAPH_NODE(graph, "Mul", z, value) : value;
+    const struct architecture *architecture = &network->architecture;
+    const char *value = first_layer(graph, encoder, network);
+    for (size_t i = 1; i < architecture->layer_count; i++) {
+        const char *constants[LAYER_MAX_PARAMETERS] = {0};
+        for (struct parameter each = {0}; architecture_next_parameter(architecture, &each);)
+            if (each.layer == i)
+                constants[each.index] =
+                    parameter_constant(graph, network->parameters + each.offset, each.shape);
+        value = apply_nodes(graph, layer_type(architecture->layers[i].kind), value, constants);
+    }
+    return value;
 }
 
-static void output_classes(struct graph *graph, const struct texts *classes, const char *logits)
+static void output_classes(struct graph *graph, const struct texts *classes, const char *link,
+                           const char *logits)
 {
     const char *names = graph_vector(graph, ELEMENT_TEXT, classes->items, classes->count);
-    const char *labels = gather(graph, names, first_largest(graph, logits), 0);
+    const char *labels = gather(graph, names, arg_max(graph, logits), 0);
     graph_output(graph, "predictions", labels, ELEMENT_TEXT, 0);
-    graph_output(graph, "probabilities", GRAPH_NODE(graph, "Softmax", logits), ELEMENT_FLOAT,
+    graph_output(graph, "probabilities", GRAPH_NODE(graph, link, logits), ELEMENT_FLOAT,
                  classes->count);
 }
 
 static void output_targets(struct graph *graph, const struct encoder *encoder, const char *outputs)
 {
     size_t count = encoder->target_count;
-    double *spreads = graph_room(graph, count, sizeof *spreads);
+    double *stddevs = graph_room(graph, count, sizeof *stddevs);
     double *centers = graph_room(graph, count, sizeof *centers);
-    for (size_t i = 0; spreads && centers && i < count; i++) {
-        spreads[i] = encoder->targets[i].stddev;
+    for (size_t i = 0; stddevs && centers && i < count; i++) {
+        stddevs[i] = encoder->targets[i].stddev;
         centers[i] = encoder->targets[i].center;
     }
     const char *value = graph_cast(graph, outputs, ELEMENT_DOUBLE);
-    value = apply_vector(graph, "Mul", value, spreads, count);
+    value = apply_vector(graph, "Mul", value, stddevs, count);
     value = apply_vector(graph, "Add", value, centers, count);
     graph_output(graph, "predictions", value, ELEMENT_DOUBLE, count);
 }
@@ -283,26 +309,20 @@ static char *output_names(const struct encoder *encoder)
 bool export_onnx(const struct encoder *encoder, const struct network *network, struct bytes *out,
                  struct error *error)
 {
-    const struct architecture *shape = &network->shape;
     struct graph *graph = graph_new();
     for (size_t i = 0; i < encoder->column_count; i++) {
         const struct input_column *column = &encoder->columns[i];
         bool text = column->type == COLUMN_CATEGORY && !column->levels.values;
         graph_input(graph, column->name, text ? ELEMENT_TEXT : ELEMENT_DOUBLE);
     }
-    const char *value = first_layer(graph, encoder, network);
-    for (size_t l = 1; l < shape->layers; l++) {
-        value = activate(graph, shape->activation, value);
-        const char *weights =
-            graph_matrix(graph, network_weights(network, l), shape->width[l + 1], shape->width[l]);
-        value = apply_weights(graph, value, weights, biases_of(graph, network, l));
-    }
-    if (shape->task == TASK_CLASSIFICATION)
-        output_classes(graph, &encoder->classes.names, value);
+    const char *value = apply_network(graph, encoder, network);
+    if (encoder->task == TASK_CLASSIFICATION)
+        output_classes(graph, &encoder->classes.names,
+                       loss_type(network->architecture.loss.kind)->onnx_link, value);
     else
         output_targets(graph, encoder, value);
     char *names = output_names(encoder);
-    graph_describe(graph, shape->task == TASK_CLASSIFICATION ? "classes" : "targets", names);
+    graph_describe(graph, encoder->task == TASK_CLASSIFICATION ? "classes" : "targets", names);
     bool ok = names ? graph_write(graph, out, error) : error_no_memory(error);
     free(names);
     graph_free(graph);

@@ -1,6 +1,5 @@
 #include "server/models/export/export.h"
 
-#include "core/data/examples.h"
 #include "server/json/emit.h"
 
 #include <stdio.h>
@@ -9,7 +8,7 @@
 
 static const char *const curve_names[CURVE_COUNT] = {[CURVE_LINEAR] = "linear",
                                                      [CURVE_SOFT_CLIP] = "soft_clip",
-                                                     [CURVE_RAMP] = "ramp",
+                                                     [CURVE_BIN] = "ramp",
                                                      [CURVE_SINE] = "sine",
                                                      [CURVE_MISSING] = "missing"};
 
@@ -85,7 +84,7 @@ static void describe_encoder(struct bytes *out, const struct encoder *encoder)
 
 /* The format allows only texts here, so the encoder's JSON goes inside one. */
 static void emit_metadata(struct bytes *out, const struct encoder *encoder,
-                          const struct architecture *shape)
+                          const struct architecture *architecture)
 {
     struct bytes description = {0};
     describe_encoder(&description, encoder);
@@ -93,30 +92,24 @@ static void emit_metadata(struct bytes *out, const struct encoder *encoder,
     out->failed |= !text;
     emit_object(out, "__metadata__");
     emit_text(out, "format", "pt");
-    emit_text(out, "task", task_names[shape->task]);
-    emit_text(out, "activation", activation_names[shape->activation]);
+    emit_text(out, "task", task_names[encoder->task]);
+    emit_text(out, "activation", activation_names[architecture_activation(architecture)]);
     emit_text(out, "encoder", text);
     emit_object_end(out);
     free(text);
 }
 
-static void emit_tensor(struct bytes *out, const struct network *network, size_t layer, bool bias)
+static void emit_tensor(struct bytes *out, const struct parameter *parameter)
 {
-    size_t outputs = network->shape.width[layer + 1];
-    size_t inputs = bias ? 1 : network->shape.width[layer];
-    size_t first = (bias ? network_biases : network_weights)(network, layer) - network->parameters;
-    char name[32];
-    snprintf(name, sizeof name, "%zu.%s", 2 * layer, bias ? "bias" : "weight");
-    emit_object(out, name);
+    emit_object(out, parameter->name);
     emit_text(out, "dtype", "F32");
     emit_array(out, "shape");
-    emit_integer(out, NULL, outputs);
-    if (!bias)
-        emit_integer(out, NULL, inputs);
+    for (size_t axis = 0; axis < parameter->shape.rank; axis++)
+        emit_integer(out, NULL, parameter->shape.dims[axis]);
     emit_array_end(out);
     emit_array(out, "data_offsets");
-    emit_integer(out, NULL, first * sizeof(float));
-    emit_integer(out, NULL, (first + outputs * inputs) * sizeof(float));
+    emit_integer(out, NULL, parameter->offset * sizeof(float));
+    emit_integer(out, NULL, (parameter->offset + shape_size(parameter->shape)) * sizeof(float));
     emit_array_end(out);
     emit_object_end(out);
 }
@@ -126,11 +119,9 @@ void export_safetensors(const struct encoder *encoder, const struct network *net
 {
     struct bytes header = {0};
     emit_object(&header, NULL);
-    emit_metadata(&header, encoder, &network->shape);
-    for (size_t layer = 0; layer < network->shape.layers; layer++) {
-        emit_tensor(&header, network, layer, false);
-        emit_tensor(&header, network, layer, true);
-    }
+    emit_metadata(&header, encoder, &network->architecture);
+    for (struct parameter each = {0}; architecture_next_parameter(&network->architecture, &each);)
+        emit_tensor(&header, &each);
     emit_object_end(&header);
     /* Aligned, so that readers can map the tensors in place. */
     bytes_put(&header, "       ", -header.size % sizeof(uint64_t));
@@ -139,6 +130,6 @@ void export_safetensors(const struct encoder *encoder, const struct network *net
     out->failed |= header.failed;
     BYTES_PUT(out, header_size);
     bytes_put(out, header.data, header.size);
-    bytes_put(out, network->parameters, shape_parameters(&network->shape) * sizeof(float));
+    bytes_put(out, network->parameters, network->architecture.parameter_count * sizeof(float));
     free(header.data);
 }

@@ -243,8 +243,8 @@ static void a_saved_encoder_encodes_alike_and_a_cut_one_is_refused(void **state)
     struct bytes blob = {0};
     encoder_save(f.encoder, &blob);
     for (size_t size = 0; size < blob.size; size++)
-        assert_null(encoder_load(&(struct cursor){blob.data, .left = size}, &error));
-    struct encoder *loaded = encoder_load(&(struct cursor){blob.data, .left = blob.size}, &error);
+        assert_null(encoder_load((struct cursor){blob.data, .left = size}, &error));
+    struct encoder *loaded = encoder_load((struct cursor){blob.data, .left = blob.size}, &error);
     struct training_data again;
     f.source.encoder = loaded;
     assert_true(training_data_encode(&again, &f.source, &error));

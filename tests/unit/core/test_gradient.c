@@ -1,24 +1,23 @@
 /* Every kernel's loss and gradient against plain loops in double precision, which are in turn held
  * to finite differences. */
 #include "core/base/numbers.h"
-#include "core/kernels/kernels.h"
-#include "core/model/predictor.h"
+#include "core/kernels/dispatch.h"
+#include "core/model/model.h"
 #include "tests/unit/core/trial.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_WIDTH = 2400, MAX_LAYERS = 4 };
+enum { WIDEST = 2400, DEEPEST = 4 };
 
 struct reference {
     const struct trial *trial;
     double *parameters, *gradient;
     size_t count;
-    double values[MAX_LAYERS + 1][MAX_WIDTH], slopes[MAX_LAYERS + 1][MAX_WIDTH],
-        deltas[MAX_LAYERS + 1][MAX_WIDTH];
+    double values[DEEPEST + 1][WIDEST], slopes[DEEPEST + 1][WIDEST], deltas[DEEPEST + 1][WIDEST];
 };
 
-static void activate(enum activation activation, double *value, double *slope)
+static void activate(enum layer_kind activation, double *value, double *slope)
 {
     double z = *value, s = 1 / (1 + exp(-z)), leak = z > 0 ? 1 : 0.01;
     *value = (double[]){fmax(z, 0), z * leak, tanh(z), s, z * s}[activation];
@@ -28,30 +27,31 @@ static void activate(enum activation activation, double *value, double *slope)
 
 static size_t offset_of(const struct reference *reference, size_t layer)
 {
-    return network_weights(reference->trial->start, layer) - reference->trial->start->parameters;
+    return weights_of(reference->trial->start, layer) - reference->trial->start->parameters;
 }
 
 static void forward(struct reference *reference, size_t row)
 {
-    const struct run_plan *plan = &reference->trial->plan;
+    const struct trial *trial = reference->trial;
+    const struct run_plan *plan = &trial->plan;
     const struct examples *rows = &plan->train;
-    for (size_t i = 0; i < plan->shape.width[0]; i++)
+    for (size_t i = 0; i < trial->widths[0]; i++)
         reference->values[0][i] =
             i < rows->dense_width ? rows->dense[row * rows->dense_width + i] : 0;
     for (size_t i = 0; i < rows->hot_count; i++) {
         if (rows->hot[row * rows->hot_count + i] != NO_HOT_INPUT)
             reference->values[0][rows->hot[row * rows->hot_count + i]] = 1;
     }
-    for (size_t l = 0; l < plan->shape.layers; l++) {
-        size_t in = plan->shape.width[l], out = plan->shape.width[l + 1];
+    for (size_t l = 0; l < trial->depth; l++) {
+        size_t in = trial->widths[l], out = trial->widths[l + 1];
         const double *weights = reference->parameters + offset_of(reference, l);
         for (size_t o = 0; o < out; o++) {
             double sum = weights[in * out + o];
             for (size_t i = 0; i < in; i++)
                 sum += weights[o * in + i] * reference->values[l][i];
             reference->values[l + 1][o] = sum;
-            if (l + 1 < plan->shape.layers)
-                activate(plan->shape.activation, &reference->values[l + 1][o],
+            if (l + 1 < trial->depth)
+                activate(plan->training.model.activation, &reference->values[l + 1][o],
                          &reference->slopes[l + 1][o]);
         }
     }
@@ -59,12 +59,13 @@ static void forward(struct reference *reference, size_t row)
 
 static double score(struct reference *reference, size_t row)
 {
-    const struct run_plan *plan = &reference->trial->plan;
+    const struct trial *trial = reference->trial;
+    const struct run_plan *plan = &trial->plan;
     const struct examples *rows = &plan->train;
-    size_t last = plan->shape.layers, out = plan->shape.width[last];
+    size_t last = trial->depth, out = trial->widths[last];
     const double *z = reference->values[last];
     double share = (rows->weights ? rows->weights[row] : 1.0) / (double)rows->rows, total = 0;
-    if (plan->shape.task == TASK_REGRESSION) {
+    if (architecture_task(&plan->architecture) == TASK_REGRESSION) {
         for (size_t o = 0; o < out; o++) {
             double miss = z[o] - rows->targets[row * out + o];
             reference->deltas[last][o] = share * 2 * miss / (double)out;
@@ -81,9 +82,9 @@ static double score(struct reference *reference, size_t row)
 
 static void backward(struct reference *reference)
 {
-    const struct architecture *shape = &reference->trial->plan.shape;
-    for (size_t l = shape->layers; l-- > 0;) {
-        size_t in = shape->width[l], out = shape->width[l + 1], at = offset_of(reference, l);
+    const struct trial *trial = reference->trial;
+    for (size_t l = trial->depth; l-- > 0;) {
+        size_t in = trial->widths[l], out = trial->widths[l + 1], at = offset_of(reference, l);
         memset(reference->deltas[l], 0, in * sizeof(double));
         for (size_t o = 0; o < out; o++) {
             double delta = reference->deltas[l + 1][o];
@@ -114,7 +115,7 @@ static struct reference *reference_new(const struct trial *trial)
 {
     struct reference *reference = calloc(1, sizeof *reference);
     reference->trial = trial;
-    reference->count = shape_parameters(&trial->plan.shape);
+    reference->count = trial->plan.architecture.parameter_count;
     reference->parameters = calloc(2 * reference->count, sizeof(double));
     reference->gradient = reference->parameters + reference->count;
     for (size_t i = 0; i < reference->count; i++)
@@ -150,10 +151,9 @@ static double gradient_of(const struct trial *trial, const struct outcome *outco
 static void check_last_prediction(const struct trial *trial, const struct reference *reference)
 {
     const struct run_plan *plan = &trial->plan;
-    size_t last = plan->shape.layers, out = plan->shape.width[last];
+    size_t last = trial->depth, out = trial->widths[last];
     struct error error = {0};
-    struct predictor *predictor = predictor_new(
-        trial->start, plan->train.in_runs ? plan->train.dense_width : 0, plan->kernel, &error);
+    struct predictor *predictor = predictor_new(trial->start, &plan->train, plan->kernel, &error);
     float *outputs = calloc(plan->train.rows * out, sizeof *outputs);
     assert_true(predictor_run(predictor, &plan->train, outputs, &error));
     for (size_t o = 0; o < out; o++)
@@ -163,7 +163,7 @@ static void check_last_prediction(const struct trial *trial, const struct refere
     alone.dense += (alone.rows - 1) * alone.dense_width;
     alone.hot += (alone.rows - 1) * alone.hot_count;
     alone.rows = 1;
-    float answers[MAX_WIDTH];
+    float answers[WIDEST];
     assert_true(predictor_run(predictor, &alone, answers, &error));
     assert_memory_equal(answers, outputs + (plan->train.rows - 1) * out, out * sizeof *answers);
     free(outputs);
@@ -204,7 +204,7 @@ static void check_all_kernels(struct trial_size size)
         check_step(trial, reference, loss, 2e-5);
         /* Rounding may move a unit across ReLU's kink, so bf16 is held to smooth activations. */
         trial->plan.training.precision = PRECISION_BF16;
-        if (size.activation >= ACTIVATION_TANH)
+        if (size.activation >= LAYER_TANH)
             check_step(trial, reference, loss, 2e-2);
     }
     reference_free(reference);
@@ -227,40 +227,36 @@ static void test_widths_around_vectors_and_panels(void **state)
                                               .hidden = {2, {70, widths[i]}},
                                               .outputs = widths[i],
                                               .task = i % 2,
-                                              .activation = ACTIVATION_TANH});
+                                              .activation = LAYER_TANH});
     }
 }
 
-static void test_batches_around_tiles_blocks_and_lanes(void **state)
+static void test_batches_around_tiles_blocks_and_shards(void **state)
 {
     (void)state;
     const size_t rows[] = {1,  2,  3,  4,  5,  6,   7,   8,   9,   15,  16,  17,  47,
                            48, 49, 63, 64, 65, 287, 288, 289, 503, 504, 505, 1300};
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        check_all_kernels(
-            (struct trial_size){.rows = rows[i],
-                                .dense = 11,
-                                .hidden = {2, {70, 20}},
-                                .outputs = 2,
-                                .activation = i % 2 ? ACTIVATION_SILU : ACTIVATION_RELU});
+        check_all_kernels((struct trial_size){.rows = rows[i],
+                                              .dense = 11,
+                                              .hidden = {2, {70, 20}},
+                                              .outputs = 2,
+                                              .activation = i % 2 ? LAYER_SILU : LAYER_RELU});
         check_all_kernels((struct trial_size){.rows = rows[i],
                                               .dense = 3,
                                               .hidden = {1, {9}},
                                               .outputs = 19,
                                               .weighted = true,
                                               .task = i % 2,
-                                              .activation = ACTIVATION_SIGMOID});
+                                              .activation = LAYER_SIGMOID});
     }
 }
 
-static void test_large_networks_in_slabs_and_sweeps(void **state)
+static void test_large_networks_in_micro_batches_and_slices(void **state)
 {
     (void)state;
-    check_all_kernels((struct trial_size){.rows = 513,
-                                          .dense = 300,
-                                          .hidden = {1, {230}},
-                                          .outputs = 5,
-                                          .activation = ACTIVATION_TANH});
+    check_all_kernels((struct trial_size){
+        .rows = 513, .dense = 300, .hidden = {1, {230}}, .outputs = 5, .activation = LAYER_TANH});
     for (int64_t depth = 1023; depth <= 1025; depth++)
         check_all_kernels((struct trial_size){
             .rows = 7, .dense = depth, .hidden = {2, {9, depth}}, .outputs = 6});
@@ -268,7 +264,7 @@ static void test_large_networks_in_slabs_and_sweeps(void **state)
                                           .dense = 2101,
                                           .hidden = {2, {9, 2101}},
                                           .outputs = 6,
-                                          .activation = ACTIVATION_SILU});
+                                          .activation = LAYER_SILU});
 }
 
 static void test_one_hot_inputs_and_linear_models(void **state)
@@ -281,7 +277,7 @@ static void test_one_hot_inputs_and_linear_models(void **state)
                                       .hot_columns = 3,
                                       .hot_levels = 4,
                                       .outputs = 2,
-                                      .activation = ACTIVATION_TANH};
+                                      .activation = LAYER_TANH};
             check_all_kernels(size);
             size.hidden = (struct integers){1, {81}};
             check_all_kernels(size);
@@ -293,7 +289,7 @@ static void test_one_hot_inputs_and_linear_models(void **state)
 }
 
 /* Skipping zeros has a routine for each width, and two forms of the weights' gradient. */
-static void test_sparse_products_of_every_width_and_depth(void **state)
+static void test_sparse_gemms_of_every_width_and_depth(void **state)
 {
     (void)state;
     for (int64_t width = 13; width < 300; width += 17) {
@@ -304,19 +300,19 @@ static void test_sparse_products_of_every_width_and_depth(void **state)
     }
 }
 
-static void test_inputs_in_runs(void **state)
+static void test_binned_inputs(void **state)
 {
     (void)state;
     const size_t inputs[] = {12, 63, 64, 65, 128, 129, 200, 401}, rows[] = {1, 8, 70, 400};
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
         check_all_kernels((struct trial_size){.rows = rows[i % COUNT_OF(rows)],
                                               .dense = inputs[i],
-                                              .in_runs = true,
+                                              .binned = true,
                                               .hot_columns = i % 3,
                                               .hot_levels = 4,
                                               .hidden = {1, {(int64_t)(150 - 19 * i)}},
                                               .outputs = 3,
-                                              .activation = ACTIVATION_TANH});
+                                              .activation = LAYER_TANH});
     }
 }
 
@@ -328,7 +324,7 @@ static void test_narrow_layers_in_several_blocks(void **state)
                                   .dense = 125 + outputs,
                                   .outputs = outputs,
                                   .task = TASK_REGRESSION,
-                                  .activation = ACTIVATION_SIGMOID};
+                                  .activation = LAYER_SIGMOID};
         check_all_kernels(size);
         size.hidden = (struct integers){2, {(int64_t)outputs, 301}};
         check_all_kernels(size);
@@ -369,14 +365,11 @@ static void test_gradients_match_finite_differences(void **state)
 static void test_dropout_has_the_gradient_of_its_own_loss(void **state)
 {
     (void)state;
-    struct trial *trial = trial_new((struct trial_size){.rows = 20,
-                                                        .dense = 3,
-                                                        .hidden = {2, {6, 5}},
-                                                        .outputs = 2,
-                                                        .activation = ACTIVATION_SILU});
+    struct trial *trial = trial_new((struct trial_size){
+        .rows = 20, .dense = 3, .hidden = {2, {6, 5}}, .outputs = 2, .activation = LAYER_SILU});
     trial->plan.training.model.dropout = 0.4;
     struct outcome outcome = step_once(trial);
-    for (size_t p = 0; p < shape_parameters(&trial->plan.shape); p++) {
+    for (size_t p = 0; p < trial->plan.architecture.parameter_count; p++) {
         float original = trial->start->parameters[p], losses[2];
         for (int side = 0; side < 2; side++) {
             trial->start->parameters[p] = original + (side ? -0.01F : 0.01F);
@@ -396,14 +389,13 @@ static void test_dropout_drops_its_share_alike_on_every_kernel(void **state)
     (void)state;
     enum { SIDE = 256, UNITS = SIDE * SIDE };
     static float first[UNITS], values[UNITS];
-    const struct architecture shape = {.layers = 1, .width = {1, 1}};
     for (enum kernel_choice kernel = KERNEL_BASELINE;
          kernel >= KERNEL_AVX512 && kernels_available(kernel); kernel--) {
         for (size_t i = 0; i < UNITS; i++)
             values[i] = 1;
-        kernels_choose(kernel, &shape, 1)
-            ->activate(ACTIVATION_RELU, (struct matrix){values, SIDE, SIDE, SIDE}, NULL,
-                       &(struct dropout){.rate = 0.25F, .key = 5});
+        layer_type_for(LAYER_RELU, kernels_to_predict(kernel)->isa)
+            ->activate(&(struct activation_block){
+                {values, SIDE, SIDE, SIDE}, values, .dropout = 0.25F, .key = 5});
         if (kernel == KERNEL_BASELINE)
             memcpy(first, values, sizeof first);
         assert_memory_equal(values, first, sizeof first);
@@ -425,11 +417,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_widths_around_vectors_and_panels),
-        cmocka_unit_test(test_batches_around_tiles_blocks_and_lanes),
-        cmocka_unit_test(test_large_networks_in_slabs_and_sweeps),
+        cmocka_unit_test(test_batches_around_tiles_blocks_and_shards),
+        cmocka_unit_test(test_large_networks_in_micro_batches_and_slices),
         cmocka_unit_test(test_one_hot_inputs_and_linear_models),
-        cmocka_unit_test(test_sparse_products_of_every_width_and_depth),
-        cmocka_unit_test(test_inputs_in_runs),
+        cmocka_unit_test(test_sparse_gemms_of_every_width_and_depth),
+        cmocka_unit_test(test_binned_inputs),
         cmocka_unit_test(test_narrow_layers_in_several_blocks),
         cmocka_unit_test(test_gradients_match_finite_differences),
         cmocka_unit_test(test_dropout_has_the_gradient_of_its_own_loss),

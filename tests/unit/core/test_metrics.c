@@ -13,8 +13,9 @@
 static struct metrics *metrics_for(enum task task, size_t outputs, size_t rows)
 {
     struct error error;
-    struct metrics *metrics = metrics_new(
-        &(struct architecture){.task = task, .layers = 1, .width = {1, outputs}}, rows, &error);
+    struct architecture architecture = {.input = SHAPE(1), .loss.kind = loss_default_kind(task)};
+    architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = (int64_t)outputs});
+    struct metrics *metrics = metrics_new(&architecture, rows, &error);
     assert_non_null(metrics);
     return metrics;
 }
@@ -42,7 +43,8 @@ static void huge_logits_do_not_overflow(void **state)
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 2, 2);
     metrics_add(metrics, logits, &(struct examples){.rows = 2, .labels = (uint32_t[]){0, 1}});
     assert_near(metrics_loss(metrics), 1000);
-    assert_int_equal(softmax(logits, 2, logits), 0);
+    assert_int_equal(argmax(logits, 2), 0);
+    loss_type(LOSS_CROSS_ENTROPY)->link(logits, 2);
     assert_true(logits[0] == 1 && logits[1] == 0);
     metrics_free(metrics);
 }

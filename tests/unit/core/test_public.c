@@ -40,6 +40,23 @@ static void test_a_model_trains_saves_and_loads(void **state)
     free(bytes);
 }
 
+/* As descent_model_save wrote it in 0.1.0: a regression of 1, 1 and 1 units, with tanh. */
+static void test_a_model_saved_by_the_first_release_loads(void **state)
+{
+    (void)state;
+    const struct {
+        uint32_t head[7];
+        float parameters[4];
+    } saved = {{1, 1, 2, 2, 1, 1, 1}, {2, -1, 3, 0.5F}};
+    struct descent_error error;
+    assert_null(descent_model_load(&saved, sizeof saved - 1, &error));
+    struct descent_model *model = descent_model_load(&saved, sizeof saved, &error);
+    float answer = 0;
+    assert_true(descent_predict(model, &(float){1}, 1, &answer, &error));
+    assert_near(answer, 3 * tanh(1) + 0.5, 1e-6);
+    descent_model_free(model);
+}
+
 static bool stop_at_third(const struct descent_epoch *epoch, void *last)
 {
     *(struct descent_epoch *)last = *epoch;
@@ -92,6 +109,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_model_trains_saves_and_loads),
+        cmocka_unit_test(test_a_model_saved_by_the_first_release_loads),
         cmocka_unit_test(test_the_callback_sees_epochs_and_can_stop),
         cmocka_unit_test(test_bad_jobs_are_refused_by_cause),
     };

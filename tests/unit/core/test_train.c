@@ -1,6 +1,6 @@
 /* Whole runs: that they repeat to the bit, and what they serve. */
 #include "core/base/numbers.h"
-#include "core/kernels/kernels.h"
+#include "core/kernels/dispatch.h"
 #include "core/optim/average.h"
 #include "tests/unit/core/trial.h"
 
@@ -17,7 +17,8 @@ static const struct trial_size SMALL = {.rows = 50,
 
 static void assert_same_weights(const struct network *a, const struct network *b)
 {
-    assert_memory_equal(a->parameters, b->parameters, shape_parameters(&a->shape) * sizeof(float));
+    assert_memory_equal(a->parameters, b->parameters,
+                        a->architecture.parameter_count * sizeof(float));
 }
 
 static void assert_repeats(struct trial *trial, size_t slice_steps, size_t threads, bool reloads)
@@ -57,7 +58,7 @@ static void test_threads_change_no_bit(void **state)
     const struct trial_size sizes[] = {
         {.rows = 201,
          .validation_rows = 99,
-         .in_runs = true,
+         .binned = true,
          .dense = 300,
          .hidden = {2, {270, 130}},
          .outputs = 10},
@@ -121,12 +122,12 @@ static void test_averaging_serves_the_corrected_average_of_the_weights(void **st
     struct average average = {.beta = 0.7};
     for (int64_t epochs = 1; epochs <= 4; epochs++) {
         struct network *network = weights_after(trial, epochs);
-        average_add(&average, network_biases(network, 2)[0]);
+        average_add(&average, biases_of(network, 2)[0]);
         network_free(network);
     }
     trial->plan.training.averaging = 0.7;
     struct network *network = weights_after(trial, 4);
-    assert_near(network_biases(network, 2)[0], average_corrected(&average), 1e-7);
+    assert_near(biases_of(network, 2)[0], average_corrected(&average), 1e-7);
     network_free(network);
     trial_free(trial);
 }
@@ -157,16 +158,14 @@ static void test_decaying_state_never_becomes_subnormal(void **state)
     static struct step_record steps[5001];
     run_advance(run, &(struct run_slice){.max_steps = COUNT_OF(steps), .steps = steps});
 
-    struct bytes checkpoint = {0}, tensor = {0};
-    run_save(run, &checkpoint);
-    network_save(trial->start, &tensor);
-    struct cursor cursor = {checkpoint.data + checkpoint.size - 2 * tensor.size, tensor.size,
-                            false};
-    struct network *velocity = network_load(&cursor, &(struct error){0});
-    assert_int_equal(fpclassify(velocity->parameters[0]), FP_ZERO);
-    network_free(velocity);
+    struct bytes checkpoint = {0};
+    trial_save(run, &checkpoint);
+    struct archive archive = archive_open(cursor_of(&checkpoint));
+    float moment = 1;
+    ARCHIVE_VALUE(&archive, "first_moment.0.weight", moment);
+    assert_false(archive.failed);
+    assert_int_equal(fpclassify(moment), FP_ZERO);
     free(checkpoint.data);
-    free(tensor.data);
     run_free(run);
     trial_free(trial);
 }
@@ -195,10 +194,9 @@ static void test_a_cut_checkpoint_is_refused(void **state)
     struct trial *trial = trial_new(SMALL);
     struct run *run = trial_start(trial);
     struct bytes checkpoint = {0};
-    run_save(run, &checkpoint);
+    trial_save(run, &checkpoint);
     for (size_t size = 0; size < checkpoint.size; size += 7)
-        assert_false(
-            run_restore(run, &(struct cursor){checkpoint.data, size, false}, &(struct error){0}));
+        assert_false(trial_restore(run, (struct cursor){checkpoint.data, size, false}));
     free(checkpoint.data);
     run_free(run);
     trial_free(trial);
@@ -210,7 +208,7 @@ static void test_dead_units_are_counted(void **state)
     struct trial *trial =
         trial_new((struct trial_size){.rows = 300, .dense = 2, .hidden = {1, {8}}, .outputs = 2});
     for (size_t unit = 0; unit < 8; unit++)
-        network_biases(trial->start, 0)[unit] = unit < 6 ? -100 : 100;
+        biases_of(trial->start, 0)[unit] = unit < 6 ? -100 : 100;
     trial->plan.training.epochs = 1;
     struct outcome outcome = trial_finish(trial);
     assert_near(outcome.epochs[0].dead_units, 0.75, 0);
@@ -254,7 +252,7 @@ static void test_dropout_next_to_one_drops_everything(void **state)
     trial->plan.training.model.dropout = 1 - 1e-9;
     struct network *network = weights_after(trial, 1);
     assert_memory_equal(network->parameters, trial->start->parameters,
-                        trial->plan.shape.width[0] * trial->plan.shape.width[1] * sizeof(float));
+                        trial->widths[0] * trial->widths[1] * sizeof(float));
     network_free(network);
     trial_free(trial);
 }

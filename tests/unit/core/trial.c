@@ -17,7 +17,7 @@ static struct examples rows_of(const struct trial *trial, struct trial_size size
         .rows = count,
         .dense_width = size.dense,
         .hot_count = size.hot_columns,
-        .in_runs = size.in_runs,
+        .binned = size.binned,
         .dense = trial->dense + first * size.dense,
         .hot = trial->hot + first * size.hot_columns,
         .labels = classifies ? trial->labels + first : NULL,
@@ -30,7 +30,7 @@ static void fill_row(struct trial *trial, struct trial_size size, size_t row)
 {
     for (size_t i = 0; i < size.dense; i++)
         trial->dense[row * size.dense + i] =
-            draw(1, row * size.dense + (size.in_runs ? (i + row % 11) / 11 : i));
+            draw(1, row * size.dense + (size.binned ? (i + row % 11) / 11 : i));
     for (size_t i = 0; i < size.hot_columns; i++) {
         size_t level = random_bits(i, row) % (size.hot_levels + 1);
         trial->hot[row * size.hot_columns + i] =
@@ -42,6 +42,22 @@ static void fill_row(struct trial *trial, struct trial_size size, size_t row)
     for (size_t i = 0; i < size.outputs; i++)
         trial->targets[row * size.outputs + i] = signal + 0.1F * draw(2, row * size.outputs + i);
     trial->weights[row] = 1 + draw(3, row);
+}
+
+float *weights_of(const struct network *network, size_t dense)
+{
+    const struct layer *layer = network->architecture.layers;
+    while (layer->kind != LAYER_DENSE || layer->ordinal != dense)
+        layer++;
+    return (float *)network->parameters + layer->first_parameter;
+}
+
+float *biases_of(const struct network *network, size_t dense)
+{
+    struct parameter each = {0};
+    for (size_t i = 0; i < 2 * dense + 2; i++)
+        architecture_next_parameter(&network->architecture, &each);
+    return (float *)network->parameters + each.offset;
 }
 
 struct trial *trial_new(struct trial_size size)
@@ -60,17 +76,21 @@ struct trial *trial_new(struct trial_size size)
     training_unset(&plan->training);
     plan->training.model.hidden = size.hidden;
     plan->training.model.activation = size.activation;
-    plan->shape = training_shape(&plan->training, size.task,
-                                 size.dense + size.hot_columns * size.hot_levels, size.outputs);
+    trial->depth = size.hidden.count + 1;
+    trial->widths[0] = size.dense + size.hot_columns * size.hot_levels;
+    for (size_t l = 0; l < trial->depth; l++)
+        trial->widths[l + 1] = l + 1 < trial->depth ? (size_t)size.hidden.items[l] : size.outputs;
+    plan->architecture =
+        training_architecture(&plan->training, size.task, trial->widths[0], size.outputs);
     plan->train = rows_of(trial, size, 0, size.rows);
     plan->validation = rows_of(trial, size, size.rows, size.validation_rows);
     plan->max_threads = 4;
 
-    plan->start = trial->start = network_new(&plan->shape, &(struct error){0});
-    network_randomize(trial->start, 7);
-    for (size_t l = 0; l < plan->shape.layers; l++)
-        for (size_t i = 0; i < plan->shape.width[l + 1]; i++)
-            network_biases(trial->start, l)[i] = 0.2F * draw(4 + l, i);
+    plan->start = trial->start = network_new(&plan->architecture, &(struct error){0});
+    network_initialize(trial->start, 7);
+    for (size_t l = 0; l < trial->depth; l++)
+        for (size_t i = 0; i < trial->widths[l + 1]; i++)
+            biases_of(trial->start, l)[i] = 0.2F * draw(4 + l, i);
     return trial;
 }
 
@@ -90,23 +110,37 @@ struct run *trial_start(struct trial *trial)
     struct error error = {0};
     struct texts warnings = {0};
     assert_true(kernels_prepare(trial->plan.kernel, &error));
-    assert_true(
-        training_complete(&trial->plan.training, trial->plan.train.rows, &warnings, &error));
+    struct run_plan *plan = &trial->plan;
+    const enum task task = architecture_task(&plan->architecture);
+    assert_true(training_complete(&plan->training, task, plan->train.rows, &warnings, &error));
+    plan->architecture =
+        training_architecture(&plan->training, task, trial->widths[0], trial->widths[trial->depth]);
     texts_clear(&warnings);
     struct run *run = run_new(&trial->plan, &error);
     assert_non_null(run);
     return run;
 }
 
+void trial_save(const struct run *run, struct bytes *checkpoint)
+{
+    struct archive archive = archive_create(checkpoint);
+    run_save(run, &archive);
+    archive_finish(&archive);
+}
+
+bool trial_restore(struct run *run, struct cursor checkpoint)
+{
+    struct archive archive = archive_open(checkpoint);
+    return run_restore(run, &archive, &(struct error){0});
+}
+
 static struct run *reload(struct trial *trial, struct run *run)
 {
     struct bytes checkpoint = {0};
-    run_save(run, &checkpoint);
+    trial_save(run, &checkpoint);
     run_free(run);
     run = trial_start(trial);
-    struct cursor cursor = {checkpoint.data, checkpoint.size, false};
-    assert_true(run_restore(run, &cursor, &(struct error){0}));
-    assert_int_equal(cursor.left, 0);
+    assert_true(trial_restore(run, cursor_of(&checkpoint)));
     free(checkpoint.data);
     return run;
 }

@@ -14,6 +14,7 @@ struct trial {
     float *dense, *targets, *weights;
     uint32_t *hot, *labels;
     struct network *start;
+    size_t depth, widths[FIELD_MAX_INTEGERS + 2]; /* dense layer l takes widths[l] inputs */
 };
 
 struct trial_size {
@@ -22,16 +23,23 @@ struct trial_size {
     struct integers hidden;
     size_t outputs;
     enum task task;
-    enum activation activation;
-    bool weighted, in_runs;
+    enum layer_kind activation;
+    bool weighted, binned;
 };
 
 /* Learnable rows and random starting weights. The training settings are unset but for the model. */
 struct trial *trial_new(struct trial_size size);
 void trial_free(struct trial *trial);
 
+/* Of the dense layer that has this many before it. */
+float *weights_of(const struct network *network, size_t dense);
+float *biases_of(const struct network *network, size_t dense);
+
 /* Completes the settings and makes the run. */
 struct run *trial_start(struct trial *trial);
+
+void trial_save(const struct run *run, struct bytes *checkpoint);
+bool trial_restore(struct run *run, struct cursor checkpoint);
 
 struct outcome {
     enum run_status status;

@@ -1,0 +1,12 @@
+#include "core/losses/residual.h"
+
+static inline struct derivatives of_residual(const struct loss *loss, double residual)
+{
+    (void)loss;
+    return (struct derivatives){residual * residual, 2 * residual, 2};
+}
+
+const struct loss_type SIMD(squared_loss) = {
+    .variant = {"squared", "The mean squared error. The default for regression."},
+    RESIDUAL_LOSS,
+};

@@ -1,0 +1,179 @@
+/* Every row in the tables of layers and of losses, on every instruction set: its gradient against
+ * finite differences of its loss, and its Hessian against those of its gradient. */
+#include "core/base/random.h"
+#include "core/train/hessian.h"
+#include "tests/unit/core/trial.h"
+
+#include <stdlib.h>
+
+enum { ROWS = 6, INPUTS = 4, OUTPUTS = 3, MAX_PARAMETERS = 256, MAX_PACKED = 4096 };
+static const float STEP = 1.F / 512;
+
+struct point {
+    double loss;
+    float gradient[MAX_PARAMETERS];
+};
+
+/* As a training step finds them. The dropout's mask is the same each time. */
+static struct point measure(const struct network *network, const struct examples *examples,
+                            enum pass_mode mode, enum kernel_choice kernel)
+{
+    struct error error;
+    const struct pass_options options = {mode, kernels_to_predict(kernel), .dense_width = INPUTS};
+    struct pass *pass = pass_new(&network->architecture, &options, &error);
+    struct arena arena = {0};
+    pass_allocate(pass, ROWS, 1, &arena);
+    assert_true(arena_allocate(&arena, &error) && pass->packed_size <= MAX_PACKED);
+    pass_allocate(pass, ROWS, 1, &arena);
+
+    float packed[MAX_PACKED] = {0}, gradient[MAX_PACKED];
+    pass_pack(pass, network->parameters, packed);
+    pass->work.training = true;
+    pass_forward(pass, packed, (struct batch){examples, NULL, 0, ROWS});
+    struct point point = {.loss = pass_loss(pass, 1.F / ROWS) / ROWS};
+    const struct accumulator into = {options.kernels, gradient, false};
+    pass_backward(pass, packed, &(struct gradient_sink){accumulate_gradient, &into});
+    pass_unpack(pass, gradient, point.gradient);
+    free(arena.allocation);
+    pass_free(pass);
+    return point;
+}
+
+/* At a kink, any slope between those on its two sides will do. */
+static void assert_slope(double slope, double below, double at, double above)
+{
+    assert_near(slope, (above - below) / (2 * STEP),
+                3e-4 + fabs(above - 2 * at + below) / (2 * STEP));
+}
+
+static void check_derivatives(struct network *network, const struct examples *examples,
+                              enum pass_mode mode, enum kernel_choice kernel)
+{
+    const size_t count = network->architecture.parameter_count;
+    const struct point at = measure(network, examples, mode, kernel);
+    struct hessian *hessian =
+        hessian_new(network, (struct batch){examples, NULL, 0, ROWS}, kernel, &(struct error){0});
+    double steepest = 0;
+    for (size_t p = 0; p < count; p++) {
+        const float original = network->parameters[p];
+        network->parameters[p] = original - STEP;
+        const struct point below = measure(network, examples, mode, kernel);
+        network->parameters[p] = original + STEP;
+        const struct point above = measure(network, examples, mode, kernel);
+        network->parameters[p] = original;
+        assert_slope(at.gradient[p], below.loss, at.loss, above.loss);
+        steepest = fmax(steepest, fabsf(at.gradient[p]));
+
+        double direction[MAX_PARAMETERS] = {0}, column[MAX_PARAMETERS] = {0};
+        direction[p] = 1;
+        hessian_multiply(hessian, direction, column);
+        for (size_t q = 0; mode == PASS_CURVATURE && q < count; q++)
+            assert_slope(column[q], below.gradient[q], at.gradient[q], above.gradient[q]);
+    }
+    assert_true(steepest > 0.01);
+    hessian_free(hessian);
+}
+
+/* A setting without a default is a little above its least. */
+static void set_defaults(const struct field *fields, void *base)
+{
+    fields_unset(fields, base);
+    fields_default(fields, base);
+    for (const struct field *field = fields; field && field->type; field++)
+        if (field->type == FIELD_INTEGER)
+            integer_default(field_place(field, base), (int64_t)field->min + 4);
+}
+
+static struct trial *rows_for(struct loss *loss)
+{
+    set_defaults(loss_type(loss->kind)->variant.fields, loss);
+    return trial_new((struct trial_size){.rows = ROWS,
+                                         .dense = INPUTS,
+                                         .outputs = OUTPUTS,
+                                         .task = loss_type(loss->kind)->task,
+                                         .weighted = true});
+}
+
+/* Between a first and a last dense layer. `kinds` ends with LAYER_KINDS. */
+static void check_network(const enum layer_kind *kinds, enum loss_kind loss)
+{
+    struct architecture architecture = {.input = SHAPE(INPUTS), .loss.kind = loss};
+    struct trial *trial = rows_for(&architecture.loss);
+    architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = 7});
+    for (; *kinds != LAYER_KINDS; kinds++) {
+        struct layer layer = {.kind = *kinds};
+        set_defaults(layer_type(*kinds)->variant.fields, &layer);
+        architecture_add(&architecture, layer);
+    }
+    architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = OUTPUTS});
+    assert_true(architecture.parameter_count <= MAX_PARAMETERS);
+
+    struct network *network = network_new(&architecture, &(struct error){0});
+    for (size_t i = 0; i < architecture.parameter_count; i++)
+        network->parameters[i] = (float)(1.4 * (random_uniform(1, i) - 0.5));
+    for (enum kernel_choice kernel = KERNEL_AVX512; kernel <= KERNEL_BASELINE; kernel++) {
+        if (!kernels_available(kernel))
+            continue;
+        check_derivatives(network, &trial->plan.train, PASS_TRAIN, kernel);
+        check_derivatives(network, &trial->plan.train, PASS_CURVATURE, kernel);
+    }
+    network_free(network);
+    trial_free(trial);
+}
+
+/* Alone and before dropout, which a dense layer may fuse, and after it, which none does. */
+static void test_every_layer(void **state)
+{
+    (void)state;
+    for (enum layer_kind kind = 0; kind < LAYER_KINDS; kind++) {
+        check_network((enum layer_kind[]){kind, LAYER_KINDS}, LOSS_SQUARED);
+        check_network((enum layer_kind[]){kind, LAYER_DROPOUT, LAYER_KINDS}, LOSS_CROSS_ENTROPY);
+        check_network((enum layer_kind[]){LAYER_DROPOUT, kind, LAYER_KINDS}, LOSS_SQUARED);
+    }
+}
+
+static void test_every_loss(void **state)
+{
+    (void)state;
+    for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++)
+        check_network((enum layer_kind[]){LAYER_TANH, LAYER_KINDS}, kind);
+}
+
+/* A network that has only biases answers with a constant. */
+static void test_the_best_constant_of_every_loss_is_its_minimum(void **state)
+{
+    (void)state;
+    for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++) {
+        struct architecture architecture = {.input = SHAPE(INPUTS), .loss.kind = kind};
+        struct trial *trial = rows_for(&architecture.loss);
+        for (size_t row = 0; row < ROWS; row++) {
+            trial->labels[row] = row % OUTPUTS;
+            trial->targets[row * OUTPUTS] *= (float)(row * row);
+            trial->weights[row] = row < ROWS / 3 ? 2 : 0.5F;
+        }
+        architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = OUTPUTS});
+        struct network *network = network_new(&architecture, &(struct error){0});
+        double constant[3 * OUTPUTS] = {0};
+        double loss = loss_type(kind)->best_constant(&architecture.loss, &trial->plan.train,
+                                                     OUTPUTS, constant);
+        for (size_t i = 0; i < OUTPUTS; i++)
+            biases_of(network, 0)[i] = (float)constant[i];
+
+        const struct point at = measure(network, &trial->plan.train, PASS_TRAIN, KERNEL_AUTO);
+        assert_near(loss, at.loss, 1e-5);
+        for (size_t i = 0; i < OUTPUTS; i++)
+            assert_near(at.gradient[INPUTS * OUTPUTS + i], 0, 1e-4);
+        network_free(network);
+        trial_free(trial);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_every_layer),
+        cmocka_unit_test(test_every_loss),
+        cmocka_unit_test(test_the_best_constant_of_every_loss_is_its_minimum),
+    };
+    return cmocka_run_group_tests_name("tables", tests, NULL, NULL);
+}
