@@ -2,7 +2,6 @@
 
 #include "core/model/legacy.h"
 #include "core/model/model.h"
-#include "server/store/models.h"
 
 #include <glib.h>
 
@@ -219,8 +218,12 @@ static bool put_model(struct db *db, int64_t job, struct network *network)
     db_reset_statements(db);
     if (encoder)
         model_save(&(struct model){encoder, network}, &archive);
-    bool sound = db_require_memory(db, error.kind != ERROR_NO_MEMORY && !archive.failed) &&
-                 encoder && store_put_model(db, job, cursor_of(&archive));
+    bool sound =
+        db_require_memory(db, error.kind != ERROR_NO_MEMORY && !archive.failed) && encoder &&
+        db_run(db, "REPLACE INTO models (job, dataset) SELECT key, dataset FROM jobs WHERE key = ?",
+               db_integer(job)) &&
+        db_put_chunks(db, "INSERT INTO model_parts VALUES (?, ?, ?)", db_inserted(db), archive.data,
+                      archive.size);
     bytes_clear(&archive);
     encoder_free(encoder);
     return sound;
