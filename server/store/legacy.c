@@ -302,6 +302,7 @@ static void convert_each(struct db *db, const char *what, const char *next,
         if (!convert(db, key) && db_ok(db))
             log_warning("the %s of %s was damaged before the conversion, and still is", what, id);
     }
+    db_reset_statements(db); /* one that is still on a row would keep tables from being dropped */
 }
 
 void legacy_convert(struct db *db)

@@ -119,6 +119,14 @@ def test_unfinished_jobs_go_on_from_their_checkpoints(old_daemon, released, fold
             assert f"From step {steps[job['id']] + 1} " in " ".join(job["warnings"])
 
 
+def test_the_newest_job_may_have_a_long_history(old_daemon):
+    daemon = old_daemon()
+    with connect(daemon.data_dir) as db:
+        db.executescript("PRAGMA foreign_keys = ON; DELETE FROM sweeps;"
+                         "DELETE FROM jobs WHERE name != 'long'")
+    assert len(daemon.start().history(named(daemon, "long"), by="epoch")) == 870
+
+
 def test_it_converts_once_and_leaves_no_waste(old_daemon):
     daemon = old_daemon()
     before = stored_bytes(daemon)
