@@ -72,9 +72,9 @@ static bool service_open(struct service *service, const struct config *config, s
                             !(service->local = local_start(config, service->store, service->queue,
                                                            service->features, error))))
         return false;
-    const struct sweep_context context = {config, service->store, service->wakeups, service->queue,
-                                          service->fits};
-    return (service->sweeps = sweeps_start(&context, error));
+    service->sweeps = sweeps_start(config, service->store, service->wakeups, service->queue,
+                                   service->fits, error);
+    return service->sweeps != NULL;
 }
 
 /* Checkpoints the running jobs and ends the workers. Handlers may still run until service_close.

@@ -3,9 +3,9 @@
 #include "core/base/numbers.h"
 #include "server/api/job_json.h"
 #include "server/json/emit.h"
+#include "server/sweeps/comparison.h"
 #include "server/sweeps/range_test.h"
 #include "server/sweeps/ranking.h"
-#include "server/sweeps/verdict.h"
 
 const struct schema sweep_request_schema = {"SweepRequest", .fields = sweep_fields};
 
@@ -77,7 +77,7 @@ const struct schema sweep_schema = {
     "Sweep", MEMBERS({.type = MEMBER_GROUP, .schema = &sweep_summary_schema},
                      {"leaderboard", MEMBER_OBJECT, .schema = &row_schema, .lists = 1,
                       .help = "Best first."},
-                     {"comparison", MEMBER_OBJECT, .schema = &verdict_schema, .nullable = true,
+                     {"comparison", MEMBER_OBJECT, .schema = &comparison_schema, .nullable = true,
                       .help = "Once a comparison has succeeded."},
                      {"range_test", MEMBER_OBJECT, .schema = &range_test_schema, .nullable = true,
                       .help = "Once a range test has succeeded."})};

@@ -5,14 +5,13 @@
 #include "server/json/emit.h"
 #include "server/store/history.h"
 #include "server/store/series.h"
-#include "server/sweeps/tuning.h"
 
-enum { MAX_POINTS = 100, REACH = 1000 };
+enum { MAX_POINTS = 100, DEFAULT_RANGE_FACTOR = 1000 };
 
 /* The share of its first value by which the loss must fall, for the fall not to be noise. */
-static const double LEAST_FALL = 0.02;
+static const double MIN_LOSS_DROP = 0.02;
 /* A rate that holds for a whole run should be lower than one that was only passed through. */
-static const double CAUTION = 5;
+static const double SAFETY_FACTOR = 5;
 static const double SMOOTHING = 0.6;
 
 bool range_test_propose(struct sweep_spec *spec, int64_t steps_per_epoch, GArray *proposals,
@@ -20,10 +19,10 @@ bool range_test_propose(struct sweep_spec *spec, int64_t steps_per_epoch, GArray
 {
     struct range_test *test = &spec->range_test;
     double usual;
-    if (!tuning_usual_rate(json_object_get(spec->job, "optimizer"), &usual, error))
+    if (!starting_rate(json_object_get(spec->job, "optimizer"), &usual, error))
         return false;
-    number_default(&test->min_rate, round_to_digits(usual / REACH, 3));
-    number_default(&test->max_rate, round_to_digits(usual * REACH, 3));
+    number_default(&test->min_rate, round_to_digits(usual / DEFAULT_RANGE_FACTOR, 3));
+    number_default(&test->max_rate, round_to_digits(usual * DEFAULT_RANGE_FACTOR, 3));
     if (test->min_rate >= test->max_rate)
         return error_at(error, "/range_test/max_rate",
                         "max_rate is %g, and must be above min_rate, which is %g", test->max_rate,
@@ -69,8 +68,8 @@ static void read_curve(struct rate_curve *curve, struct db *db, int64_t job)
 /* NaN if the loss never fell. */
 static double suggested_rate(const struct rate_curve *curve)
 {
-    bool fell = curve->losses[curve->lowest] < (1 - LEAST_FALL) * curve->losses[0];
-    return fell ? round_to_digits(curve->rates[curve->lowest] / CAUTION, 2) : NAN;
+    bool fell = curve->losses[curve->lowest] < (1 - MIN_LOSS_DROP) * curve->losses[0];
+    return fell ? round_to_digits(curve->rates[curve->lowest] / SAFETY_FACTOR, 2) : NAN;
 }
 
 static char *summary_of(const struct rate_curve *curve, double suggested)

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "server/json/schema.h"
-#include "server/sweeps/point.h"
-#include "server/sweeps/spec.h"
+#include "server/sweeps/proposal.h"
 
 extern const struct schema range_test_schema;
 

@@ -10,7 +10,7 @@ double trial_score(const struct sweep *sweep, const struct trial *trial)
     return sweep->rank_by == RANK_BY_METRIC ? trial->metric : trial->loss;
 }
 
-static double badness(const struct sweep *sweep, double score)
+static double sort_key(const struct sweep *sweep, double score)
 {
     if (isnan(score))
         return INFINITY;
@@ -36,7 +36,7 @@ static struct standing standing_of(const struct sweep *sweep, const struct sweep
     standing.loss = sample_mean(&loss);
     standing.metric = sample_mean(&metric);
     standing.last_loss = sample_mean(&last_loss);
-    standing.badness = badness(sweep, standing.score.mean);
+    standing.sort_key = sort_key(sweep, standing.score.mean);
     return standing;
 }
 
@@ -49,8 +49,8 @@ static int by_rank(const void *first, const void *second)
         return a->point->stage > b->point->stage ? -1 : 1;
     if (a->diverged + a->lost != b->diverged + b->lost)
         return a->diverged + a->lost < b->diverged + b->lost ? -1 : 1;
-    if (a->badness != b->badness)
-        return a->badness < b->badness ? -1 : 1;
+    if (a->sort_key != b->sort_key)
+        return a->sort_key < b->sort_key ? -1 : 1;
     return (a->point->number > b->point->number) - (a->point->number < b->point->number);
 }
 
@@ -69,7 +69,7 @@ const char *ranking_best_job(const struct sweep *sweep, const struct standing *r
     double least = INFINITY;
     for (size_t i = 0; i < ranking->point->trial_count; i++) {
         const struct trial *trial = &ranking->point->trials[i];
-        double value = badness(sweep, trial_score(sweep, trial));
+        double value = sort_key(sweep, trial_score(sweep, trial));
         if (trial->job && value < least) {
             best = trial->job_id;
             least = value;

@@ -10,7 +10,7 @@ struct standing {
     struct estimate score;
     double loss, metric, last_loss; /* means over the seeds */
     int64_t epochs, pending, diverged, lost;
-    double badness; /* the mean score, turned so that lower is better; infinite without one */
+    double sort_key; /* the mean score, turned so that lower is better; infinite without one */
 };
 
 /* What ranks the trial, or NaN. */

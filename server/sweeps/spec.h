@@ -45,5 +45,5 @@ void sweep_spec_clear(struct sweep_spec *spec);
 
 enum sweep_kind sweep_kind(const struct sweep_spec *spec);
 
-/* Refuses a sweep of too many trials, and blames `pointer`. */
+/* Refuses a sweep of too many trials, with an error at `pointer`. */
 bool sweep_check_size(double trials, const char *pointer, struct error *error);

@@ -1,150 +1,485 @@
 #include "server/sweeps/sweeps.h"
 
+#include "core/base/numbers.h"
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/thread.h"
 #include "server/base/wakeups.h"
-#include "server/store/sweeps.h"
-#include "server/sweeps/advance.h"
-#include "server/sweeps/begin.h"
-#include "server/sweeps/steer.h"
+#include "server/json/emit.h"
+#include "server/json/read.h"
+#include "server/sweeps/comparison.h"
+#include "server/sweeps/range_test.h"
+#include "server/sweeps/ranking.h"
+#include "server/sweeps/trials.h"
 
-#include <glib.h>
-#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
 
 static const double RETRY_SECONDS = 1;
 
 struct sweeps {
-    struct sweep_context context;
-    pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    GQueue woken; /* watches */
-    bool stopping;
+    const struct config *config;
+    struct store *store;
+    struct wakeups *wakeups;
+    struct job_queue *queue;
+    struct fit_cache *fits;
+    struct task_pool *pool; /* of one thread, which closes the rounds */
+    pthread_mutex_t lock;   /* lets no task into the pool once `stopping` is set */
+    atomic_bool stopping;
 };
 
-/* One for each sweep that has not ended. It is waiting, woken, or being looked at. */
-struct watch {
-    struct sweeps *sweeps;
-    struct waiter waiter;
-    char id[ID_SIZE];
-    bool failing;
+/* Pausing, resuming, cancelling and deleting. */
+
+/* Does nothing to a trial that is deleted, or for which it is too late. */
+static bool trial_act(struct db *db, const struct trial *trial, enum job_action action,
+                      struct error *error)
+{
+    bool applies = action == ACTION_DELETE || trial->outcome == TRIAL_PENDING ||
+                   (action == ACTION_CANCEL && trial->outcome == TRIAL_HELD);
+    if (!trial->job || !applies)
+        return true;
+    struct job job = {0};
+    bool ok =
+        store_get_job(db, trial->job_id, &job, error) && store_act_on_job(db, &job, action, error);
+    job_clear(&job);
+    return ok;
+}
+
+static bool change_state(struct db *db, struct sweep *sweep, enum job_action action,
+                         struct error *error)
+{
+    static const enum job_state goals[] = {[ACTION_PAUSE] = JOB_PAUSED,
+                                           [ACTION_RESUME] = JOB_RUNNING,
+                                           [ACTION_CANCEL] = JOB_CANCELLED};
+    if (action == ACTION_DELETE)
+        return store_delete_sweep(db, sweep->key);
+    if (job_has_ended(sweep->state))
+        return sweep->state == goals[action] ||
+               error_set(error, ERROR_CONFLICT, "sweep_ended",
+                         "the sweep has ended (%s); post its `spec` to run it again",
+                         job_state_names[sweep->state]);
+    sweep->state = goals[action];
+    sweep->finished_ms = job_has_ended(sweep->state) ? stamp_now_ms() : 0;
+    return store_update_sweep(db, sweep);
+}
+
+/* After a commit: tells the workers, and whoever waits for the sweep or for one of its trials. */
+static void announce(struct sweeps *sweeps, const struct sweep *sweep, enum job_action action)
+{
+    queue_after_action(sweeps->queue, sweep->id, action);
+    for (int64_t i = 0; i < sweep->trial_count; i++)
+        wakeups_announce(sweeps->wakeups, sweep->trials[i].job_id);
+}
+
+struct sweep_change {
+    const char *id;
+    enum job_action action;
+    struct sweep sweep;
 };
+
+static bool write_change(struct db *db, void *context, struct error *error)
+{
+    struct sweep_change *change = context;
+    struct sweep *sweep = &change->sweep;
+    bool ok = store_get_sweep(db, change->id, sweep, error) &&
+              change_state(db, sweep, change->action, error);
+    for (int64_t i = 0; ok && i < sweep->trial_count; i++)
+        ok = trial_act(db, &sweep->trials[i], change->action, error);
+    return ok;
+}
+
+bool sweeps_act(struct sweeps *sweeps, const char *id, enum job_action action, struct error *error)
+{
+    struct sweep_change change = {.id = id, .action = action};
+    bool ok = store_write_freeing(sweeps->store, write_change, &change, error);
+    if (ok)
+        announce(sweeps, &change.sweep, action);
+    sweep_clear(&change.sweep);
+    return ok;
+}
+
+/* Closing a round: what follows depends on the stored results alone, and is one commit. */
+
+struct round_end {
+    struct sweep sweep;
+    struct sweep_spec spec;
+    struct trial_batch batch;
+    struct error failure; /* why the next round can't start */
+};
+
+static bool continue_point(struct db *db, const struct round_end *end,
+                           const struct sweep_point *point, struct error *error)
+{
+    const struct sweep *sweep = &end->sweep;
+    bool ok = store_promote_point(db, sweep->key, point->number);
+    for (size_t i = 0; ok && i < point->trial_count; i++) {
+        struct trial trial = point->trials[i];
+        int64_t hold = halving_hold(&end->spec.halving, sweep->round + 1, trial.planned_epochs);
+        if (trial.outcome != TRIAL_HELD || hold == trial.epochs)
+            continue;
+        trial.outcome = store_extend_trial(db, sweep->key, point->number, i, hold);
+        ok = trial_act(db, &trial, ACTION_RESUME, error);
+    }
+    return ok;
+}
+
+/* Successive halving: the best points of the round go on, and the others are cancelled. */
+static bool halve(struct db *db, const struct round_end *end, struct error *error)
+{
+    const struct sweep *sweep = &end->sweep;
+    size_t entrants = 0;
+    for (size_t i = 0; i < sweep->point_count; i++)
+        entrants += sweep->points[i].stage == sweep->round;
+    g_autofree struct standing *ranking = ranking_new(sweep);
+    g_autofree bool *survives = g_new0(bool, sweep->point_count);
+    for (size_t i = 0; i < divide_up(entrants, end->spec.halving.factor); i++)
+        survives[ranking[i].point->number] =
+            ranking[i].point->stage == sweep->round && !isnan(ranking[i].score.mean);
+
+    bool ok = true;
+    for (size_t i = 0; ok && i < sweep->point_count; i++) {
+        const struct sweep_point *point = &sweep->points[i];
+        if (survives[i])
+            ok = continue_point(db, end, point, error);
+        else
+            for (size_t seed = 0; ok && seed < point->trial_count; seed++)
+                ok = trial_act(db, &point->trials[seed], ACTION_CANCEL, error);
+    }
+    return ok;
+}
+
+static bool succeed(struct db *db, struct round_end *end, struct error *error)
+{
+    struct sweep *sweep = &end->sweep;
+    g_autofree struct standing *ranking = ranking_new(sweep);
+    const char *best = ranking_best_job(sweep, ranking);
+    g_strlcpy(sweep->best_job, best ? best : "", sizeof sweep->best_job);
+    sweep->state = JOB_SUCCEEDED;
+    if (sweep->kind == SWEEP_SEARCH)
+        return !isnan(ranking->score.mean) ||
+               store_warn_of_sweep(db, sweep->key,
+                                   "No trial gave a result. If they diverged, try lower rates.");
+    struct bytes out = {0};
+    if (sweep->kind == SWEEP_COMPARISON)
+        comparison_emit(&out, db, &end->spec, sweep);
+    else
+        range_test_emit(&out, db, sweep);
+    return (sweep->report = emit_finish(&out)) || error_no_memory(error);
+}
+
+static bool is_last_round(const struct sweep *sweep)
+{
+    return sweep->round + 1 == sweep->rounds;
+}
+
+static bool write_round_end(struct db *db, void *context, struct error *error)
+{
+    struct round_end *end = context;
+    struct sweep *sweep = &end->sweep;
+    /* A user may have paused it, or deleted a trial, since it was read. */
+    struct sweep stale = *sweep;
+    *sweep = (struct sweep){0};
+    bool ok = store_get_sweep(db, stale.id, sweep, error);
+    sweep_clear(&stale);
+    if (!ok || sweep->state != JOB_RUNNING)
+        return ok;
+
+    if (end->failure.kind != ERROR_NONE) {
+        sweep->state = JOB_FAILED;
+        g_strlcpy(sweep->error_code, end->failure.code, sizeof sweep->error_code);
+        sweep->error_detail = g_strdup(end->failure.detail);
+    } else if (is_last_round(sweep)) {
+        ok = succeed(db, end, error);
+    } else {
+        ok = sweep->kind == SWEEP_SEARCH ? halve(db, end, error)
+                                         : trials_insert(db, &end->batch, sweep, error);
+        sweep->round++;
+    }
+    sweep->finished_ms = job_has_ended(sweep->state) ? stamp_now_ms() : 0;
+    return ok && store_update_sweep(db, sweep);
+}
+
+/* False for a fault that may pass. One that won't is left in `end->failure`. */
+static bool prepare_round(struct round_end *end, struct error *error)
+{
+    if (end->sweep.kind != SWEEP_COMPARISON || is_last_round(&end->sweep))
+        return true;
+    g_autoptr(GArray) proposals = proposals_new();
+    comparison_propose_next(&end->spec, &end->sweep, proposals);
+    if (trials_prepare(&end->batch, proposals, error))
+        return true;
+    end->failure = *error;
+    return error->kind == ERROR_INVALID || error->kind == ERROR_CONFLICT ||
+           error->kind == ERROR_TOO_LARGE;
+}
+
+/* Starts the sweep's next round, or ends it; as failed, if that round can never start. After false,
+ * try again later. */
+static bool close_round(struct sweeps *sweeps, const char *id, struct error *error)
+{
+    struct round_end end = {
+        .batch = {.spec = &end.spec, .resolver = {sweeps->config, sweeps->store, sweeps->fits}}};
+    struct db *db = store_read(sweeps->store);
+    json_t *document = NULL;
+    if (store_read_end(db, store_get_sweep(db, id, &end.sweep, error), error))
+        document =
+            document_parse(end.sweep.spec, strlen(end.sweep.spec), DOCUMENT_MAX_DEPTH, error);
+    bool ok = document && sweep_spec_read(&end.spec, document, error) &&
+              prepare_round(&end, error) &&
+              store_write(sweeps->store, write_round_end, &end, error);
+    if (ok)
+        announce(sweeps, &end.sweep, ACTION_RESUME);
+    trials_clear(&end.batch);
+    sweep_spec_clear(&end.spec);
+    json_decref(document);
+    sweep_clear(&end.sweep);
+    return ok;
+}
+
+/* Watching for the end of a round. */
+
+/* One for each sweep that has not ended. It is either waiting for news or a task of the pool. */
+struct sweep_watch {
+    struct sweeps *sweeps;
+    char id[ID_SIZE];
+    struct waiter waiter;
+    struct pool_task task;
+    bool failing, over;
+};
+
+/* A closed round is announced too, so the next is checked even if it has nothing to wait for. */
+static void check_round(void *context)
+{
+    struct sweep_watch *watch = context;
+    struct sweeps *sweeps = watch->sweeps;
+    if ((watch->over = sweeps->stopping))
+        return;
+    struct error error = {0};
+    watch->waiter.mark = wakeups_mark(sweeps->wakeups);
+    struct db *db = store_read(sweeps->store);
+    enum sweep_status status = store_sweep_status(db, watch->id);
+    bool ok = store_read_end(db, true, &error) &&
+              (status != SWEEP_DUE || close_round(sweeps, watch->id, &error));
+    if (!ok && !watch->failing)
+        log_warning("sweep %s is held until its round can be closed: %s", watch->id, error.detail);
+    watch->failing = !ok;
+    watch->over = ok && status == SWEEP_OVER;
+    watch->waiter.deadline = ok ? INFINITY : clock_seconds() + RETRY_SECONDS;
+}
+
+static void wait_again(void *context)
+{
+    struct sweep_watch *watch = context;
+    if (watch->over)
+        g_free(watch);
+    else
+        wakeups_wait(watch->sweeps->wakeups, &watch->waiter);
+}
 
 static void wake(void *context)
 {
-    struct sweeps *sweeps = ((struct watch *)context)->sweeps;
+    struct sweep_watch *watch = context;
+    struct sweeps *sweeps = watch->sweeps;
     pthread_mutex_lock(&sweeps->lock);
-    g_queue_push_tail(&sweeps->woken, context);
-    pthread_cond_signal(&sweeps->changed);
+    if (sweeps->stopping)
+        g_free(watch);
+    else
+        task_pool_submit(sweeps->pool, &watch->task);
     pthread_mutex_unlock(&sweeps->lock);
 }
 
 static void start_watching(struct sweeps *sweeps, const char *id)
 {
-    struct watch *watch = g_new(struct watch, 1);
-    *watch = (struct watch){sweeps, .waiter = {.topic = watch->id, .wake = wake, .context = watch}};
+    struct sweep_watch *watch = g_new(struct sweep_watch, 1);
+    *watch = (struct sweep_watch){
+        sweeps, .waiter = {.topic = watch->id, .wake = wake, .context = watch},
+        .task = {.run = check_round, .context = watch, .done = wait_again, .owner = watch}};
     g_strlcpy(watch->id, id, sizeof watch->id);
     wake(watch);
 }
 
-/* A closed round is announced too, so the next is looked at even if it has nothing to wait for. */
-static void look_at(const struct sweep_context *context, struct watch *watch)
+struct sweeps *sweeps_start(const struct config *config, struct store *store,
+                            struct wakeups *wakeups, struct job_queue *queue,
+                            struct fit_cache *fits, struct error *error)
 {
-    struct error error = {0};
-    watch->waiter.mark = wakeups_mark(context->wakeups);
-    struct db *db = store_read(context->store);
-    enum sweep_status status = store_sweep_status(db, watch->id);
-    bool read = store_read_end(db, true, &error);
-    if (read && status == SWEEP_OVER) {
-        g_free(watch);
-        return;
-    }
-    bool ok = read && (status != SWEEP_DUE || sweep_advance(context, watch->id, &error));
-    if (!ok && !watch->failing)
-        log_warning("sweep %s is held until its round can be closed: %s", watch->id, error.detail);
-    watch->failing = !ok;
-    watch->waiter.deadline = ok ? INFINITY : clock_seconds() + RETRY_SECONDS;
-    wakeups_wait(context->wakeups, &watch->waiter);
-}
-
-/* NULL when it is time to stop. */
-static struct watch *next_woken(struct sweeps *sweeps)
-{
-    pthread_mutex_lock(&sweeps->lock);
-    while (!sweeps->stopping && g_queue_is_empty(&sweeps->woken))
-        pthread_cond_wait(&sweeps->changed, &sweeps->lock);
-    struct watch *watch = sweeps->stopping ? NULL : g_queue_pop_head(&sweeps->woken);
-    pthread_mutex_unlock(&sweeps->lock);
-    return watch;
-}
-
-static void *run_watches(void *argument)
-{
-    struct sweeps *sweeps = argument;
-    for (struct watch *watch; (watch = next_woken(sweeps));)
-        look_at(&sweeps->context, watch);
-    return NULL;
-}
-
-static bool watch_unended(struct sweeps *sweeps, struct error *error)
-{
+    struct sweeps *sweeps = g_new(struct sweeps, 1);
+    *sweeps =
+        (struct sweeps){config, store, wakeups, queue, fits, .lock = PTHREAD_MUTEX_INITIALIZER};
     struct texts ids = {0};
-    struct db *db = store_read(sweeps->context.store);
-    bool ok = store_read_end(db, store_unended_sweeps(db, &ids), error);
-    for (size_t i = 0; i < ids.count; i++)
+    struct db *db = store_read(store);
+    bool ok = store_read_end(db, store_unended_sweeps(db, &ids), error) &&
+              ((sweeps->pool = task_pool_new(1, 0)) || error_no_memory(error));
+    for (size_t i = 0; ok && i < ids.count; i++)
         start_watching(sweeps, ids.items[i]);
     texts_clear(&ids);
-    return ok;
-}
-
-struct sweeps *sweeps_start(const struct sweep_context *context, struct error *error)
-{
-    struct sweeps *sweeps = g_new0(struct sweeps, 1);
-    sweeps->context = *context;
-    pthread_mutex_init(&sweeps->lock, NULL);
-    pthread_cond_init(&sweeps->changed, NULL);
-    if (watch_unended(sweeps, error) &&
-        thread_start(&sweeps->thread, run_watches, sweeps, "the sweeps", error))
-        return sweeps;
-    sweeps_free(sweeps);
-    return NULL;
+    if (!ok)
+        g_clear_pointer(&sweeps, sweeps_free);
+    return sweeps;
 }
 
 void sweeps_stop(struct sweeps *sweeps)
 {
-    if (!sweeps || sweeps->stopping)
+    if (!sweeps)
         return;
     pthread_mutex_lock(&sweeps->lock);
     sweeps->stopping = true;
-    pthread_cond_signal(&sweeps->changed);
     pthread_mutex_unlock(&sweeps->lock);
-    pthread_join(sweeps->thread, NULL);
+    g_clear_pointer(&sweeps->pool, task_pool_free);
 }
 
 void sweeps_free(struct sweeps *sweeps)
 {
-    if (!sweeps)
-        return;
-    g_queue_clear_full(&sweeps->woken, g_free);
-    pthread_cond_destroy(&sweeps->changed);
-    pthread_mutex_destroy(&sweeps->lock);
+    if (sweeps)
+        pthread_mutex_destroy(&sweeps->lock);
     g_free(sweeps);
+}
+
+/* Submitting: all of a sweep and its first round is stored, or nothing. */
+
+struct sweep_submission {
+    int64_t max_queue;
+    const struct idempotency *idempotency;
+    struct sweep_spec spec;
+    GArray *proposals;
+    struct trial_batch batch;
+    struct texts warnings;
+    struct sweep sweep;
+    char earlier_id[ID_SIZE]; /* set if a retry has overtaken this request */
+};
+
+/* The length of an epoch shows only once the job is resolved. */
+static bool propose_range_test(struct sweep_submission *submission, struct error *error)
+{
+    struct new_job probe = {0};
+    bool resolved = job_resolve(&submission->batch.resolver, submission->spec.job, &probe, error);
+    int64_t steps_per_epoch = probe.length.steps_per_epoch;
+    new_job_clear(&probe);
+    if (!resolved)
+        proposal_locate_error(&(struct proposal){0}, error);
+    return resolved &&
+           range_test_propose(&submission->spec, steps_per_epoch, submission->proposals, error);
+}
+
+static bool propose(struct sweep_submission *submission, struct error *error)
+{
+    const struct sweep_spec *spec = &submission->spec;
+    struct sweep *sweep = &submission->sweep;
+    sweep->kind = sweep_kind(spec);
+    sweep->rounds = spec->halving.enabled == true ? spec->halving.rounds : 1;
+    if (sweep->kind == SWEEP_SEARCH)
+        return search_propose(spec, submission->proposals, error);
+    if (sweep->kind == SWEEP_RANGE_TEST)
+        return propose_range_test(submission, error);
+    sweep->rounds = COMPARISON_ROUNDS;
+    return comparison_propose_first(spec, submission->proposals, error);
+}
+
+static bool validates(const json_t *resolved)
+{
+    return json_is_object(json_object_get(resolved, "validation"));
+}
+
+static bool choose_ranking(struct sweep_submission *submission, struct error *error)
+{
+    const char *changer = submission->batch.loss_changer;
+    int64_t *rank_by = &submission->spec.rank_by;
+    integer_default(rank_by, changer ? RANK_BY_METRIC : RANK_BY_LOSS);
+    submission->sweep.rank_by = (enum rank_by)(*rank_by);
+    if (changer && *rank_by == RANK_BY_LOSS)
+        return error_at(error, "/rank_by",
+                        "`%s` differs between the trials, so their losses can't be compared; rank "
+                        "by `metric`",
+                        changer);
+    return *rank_by == RANK_BY_LOSS || validates(submission->batch.first) ||
+           error_at(error, "/rank_by",
+                    "this sweep ranks by the metric, which is measured on validation rows; turn "
+                    "`job.validation` on");
+}
+
+static bool add_warnings(struct sweep_submission *submission)
+{
+    const struct trial_batch *batch = &submission->batch;
+    struct texts *warnings = &submission->warnings;
+    size_t asked = submission->proposals->len;
+    return (!batch->loss_changer ||
+            texts_add(warnings,
+                      "`%s` changes what the loss means, so the points are ranked by their "
+                      "accuracy or R².",
+                      batch->loss_changer)) &&
+           (validates(batch->first) || submission->sweep.kind == SWEEP_RANGE_TEST ||
+            texts_add(warnings, "With no validation rows, the points are ranked by their training "
+                                "loss, which favours those that overfit.")) &&
+           (batch->point_count == asked ||
+            texts_add(warnings, "%zu of the %zu points were the same job as an earlier one.",
+                      asked - batch->point_count, asked));
+}
+
+/* A name may pass to another data set before a later round, or a rerun of the spec. */
+static bool pin_dataset(json_t *named, const json_t *resolved)
+{
+    json_t *id = json_object_get(resolved, "dataset");
+    return !id || !json_object_get(named, "dataset") || !json_object_set(named, "dataset", id);
+}
+
+static bool fill_sweep(struct sweep_submission *submission, struct error *error)
+{
+    const struct sweep_spec *spec = &submission->spec;
+    const json_t *first = submission->batch.first;
+    bool ok =
+        add_warnings(submission) && pin_dataset(spec->job, first) &&
+        pin_dataset(json_object_get(spec->job, "validation"), json_object_get(first, "validation"));
+    struct sweep *sweep = &submission->sweep;
+    stamp_id(sweep->id, "sweep");
+    sweep->name = g_strdup(spec->name);
+    sweep->state = JOB_RUNNING;
+    sweep->created_ms = stamp_now_ms();
+
+    struct bytes out = {0};
+    emit_object(&out, NULL);
+    emit_fields(&out, sweep_fields, spec);
+    emit_object_end(&out);
+    sweep->spec = emit_finish(&out);
+    emit_texts(&out, NULL, &submission->warnings);
+    sweep->warnings = emit_finish(&out);
+    return (ok && sweep->spec && sweep->warnings) || error_no_memory(error);
+}
+
+static bool admit(struct db *db, void *context, struct error *error)
+{
+    struct sweep_submission *submission = context;
+    if (!store_recall_key(db, submission->idempotency, submission->earlier_id, error))
+        return false;
+    return *submission->earlier_id ||
+           (store_require_queue_room(db, (int64_t)submission->batch.trial_count,
+                                     submission->max_queue, error) &&
+            store_insert_sweep(db, &submission->sweep) &&
+            trials_insert(db, &submission->batch, &submission->sweep, error) &&
+            store_remember_key(db, submission->idempotency, submission->sweep.id));
 }
 
 bool sweeps_submit(struct sweeps *sweeps, json_t *request, const struct idempotency *idempotency,
                    char id[ID_SIZE], struct error *error)
 {
-    bool is_new;
-    if (!sweep_begin(&sweeps->context, request, idempotency, id, &is_new, error))
-        return false;
-    if (is_new)
+    struct sweep_submission submission = {
+        .max_queue = sweeps->config->max_queue,
+        .idempotency = idempotency,
+        .proposals = proposals_new(),
+        .batch = {.spec = &submission.spec,
+                  .resolver = {sweeps->config, sweeps->store, sweeps->fits}}};
+    bool ok = sweep_spec_read(&submission.spec, request, error) && propose(&submission, error) &&
+              trials_prepare(&submission.batch, submission.proposals, error) &&
+              choose_ranking(&submission, error) && fill_sweep(&submission, error) &&
+              store_write(sweeps->store, admit, &submission, error);
+    bool is_new = !*submission.earlier_id;
+    g_strlcpy(id, is_new ? submission.sweep.id : submission.earlier_id, ID_SIZE);
+    if (ok && is_new)
         start_watching(sweeps, id);
-    queue_wake(sweeps->context.queue);
-    return true;
-}
-
-bool sweeps_act(struct sweeps *sweeps, const char *id, enum job_action action, struct error *error)
-{
-    return sweep_act(&sweeps->context, id, action, error);
+    if (ok)
+        queue_wake(sweeps->queue);
+    sweep_clear(&submission.sweep);
+    texts_clear(&submission.warnings);
+    trials_clear(&submission.batch);
+    g_array_unref(submission.proposals);
+    sweep_spec_clear(&submission.spec);
+    return ok;
 }

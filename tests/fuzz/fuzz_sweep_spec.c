@@ -1,8 +1,7 @@
 /* A posted sweep, as far as the jobs that its first round would submit. */
 #include "server/json/read.h"
+#include "server/sweeps/comparison.h"
 #include "server/sweeps/range_test.h"
-#include "server/sweeps/space.h"
-#include "server/sweeps/tuning.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -10,7 +9,8 @@ static bool propose(struct sweep_spec *spec, GArray *proposals, struct error *er
 {
     if (sweep_kind(spec) == SWEEP_RANGE_TEST)
         return range_test_propose(spec, 7, proposals, error);
-    return (sweep_kind(spec) == SWEEP_SEARCH ? space_expand : tuning_begin)(spec, proposals, error);
+    return (sweep_kind(spec) == SWEEP_SEARCH ? search_propose
+                                             : comparison_propose_first)(spec, proposals, error);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         g_assert(job);
         json_decref(job);
         (void)error_at(&error, "/optimizer/learning_rate", "is refused");
-        proposal_blame(last, &error);
+        proposal_locate_error(last, &error);
     }
     sweep_spec_clear(&spec);
     json_decref(document);

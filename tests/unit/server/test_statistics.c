@@ -2,8 +2,8 @@
 #include "core/base/numbers.h"
 #include "core/base/random.h"
 #include "server/json/emit.h"
-#include "server/sweeps/tuning.h"
-#include "server/sweeps/verdict.h"
+#include "server/sweeps/comparison.h"
+#include "server/sweeps/ranking.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -97,7 +97,7 @@ static bool finds_difference(uint64_t key, size_t contenders, double lead)
     }
     struct sweep sweep = {.rank_by = RANK_BY_METRIC, .points = points, .point_count = contenders};
     struct bytes out = {0};
-    verdict_emit(&out, NULL, &(struct sweep_spec){0}, &sweep);
+    comparison_emit(&out, NULL, &(struct sweep_spec){0}, &sweep);
     char *report = emit_finish(&out);
     bool found = strstr(report, "\"different\":true") != NULL;
     free(report);

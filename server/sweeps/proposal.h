@@ -1,11 +1,10 @@
-/* A point that a plan proposes: some fields of the sweep's job, changed. */
+/* The points that a sweep proposes to try. Each changes some fields of the sweep's job. */
 #pragma once
 
 #include "core/base/error.h"
+#include "server/sweeps/spec.h"
 
 #include <glib.h>
-#include <jansson.h>
-#include <stdint.h>
 
 #define RATE_PATH "optimizer.learning_rate"
 
@@ -29,7 +28,14 @@ void proposal_set(struct proposal *proposal, const char *path, json_t *value, co
 json_t *proposal_job(const struct proposal *proposal, json_t *job);
 
 /* Turns an error about the proposal's job into one about the sweep's request. */
-void proposal_blame(const struct proposal *proposal, struct error *error);
+void proposal_locate_error(const struct proposal *proposal, struct error *error);
 
 /* The value that a decimal of so many digits gives, for a setting that people will read. */
 double round_to_digits(double value, int digits);
+/* The rate that an optimizer names, or else its default. `optimizer` may be NULL. An error points
+ * into a job. */
+bool starting_rate(json_t *optimizer, double *rate, struct error *error);
+
+/* Checks the spec's `grid` and `random`, and appends each cell with each draw. The last field of
+ * the grid changes fastest. A field's draws depend on the seed and its path, and on no other. */
+bool search_propose(const struct sweep_spec *spec, GArray *proposals, struct error *error);

@@ -1,17 +1,16 @@
-#include "server/sweeps/batch.h"
+#include "server/sweeps/trials.h"
 
+#include "core/base/numbers.h"
 #include "server/jobs/resolve/fingerprint.h"
 #include "server/json/emit.h"
 #include "server/json/read.h"
-#include "server/sweeps/fairness.h"
-#include "server/sweeps/halving.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_MEBIBYTES = 256 };
 
-static bool spend(struct trial_batch *batch, size_t bytes, struct error *error)
+static bool count_bytes(struct trial_batch *batch, size_t bytes, struct error *error)
 {
     batch->bytes += bytes;
     return batch->bytes <= (size_t)MAX_MEBIBYTES << 20 ||
@@ -19,14 +18,6 @@ static bool spend(struct trial_batch *batch, size_t bytes, struct error *error)
                      "the trials' specs, encoders and starting weights pass the limit of %d MiB; "
                      "use fewer trials",
                      MAX_MEBIBYTES);
-}
-
-/* The store keeps one copy of each encoder, so a trial need not bring the one before's again. */
-static void drop_repeated_encoder(struct new_job *resolved, const struct new_job *before)
-{
-    if (strcmp(resolved->encoder_fingerprint, before->encoder_fingerprint) != 0)
-        return;
-    bytes_clear(&resolved->encoder);
 }
 
 /* A seed that is no whole number in range stays as it is, for the job's own check to refuse. */
@@ -53,49 +44,91 @@ static bool add_trial(struct trial_batch *batch, const struct proposal *proposal
     struct new_job *resolved = &batch->jobs[batch->trial_count++];
     if (!job_resolve(&batch->resolver, job, resolved, error))
         return false;
-    if (resolved > batch->jobs)
-        drop_repeated_encoder(resolved, resolved - 1);
-    return spend(batch,
-                 strlen(resolved->spec) + strlen(resolved->warnings) + resolved->encoder.size +
-                     resolved->start_network.size,
-                 error);
+    /* The store keeps one copy of each encoder, so a trial need not bring the last one's again. */
+    if (resolved > batch->jobs &&
+        strcmp(resolved->encoder_fingerprint, resolved[-1].encoder_fingerprint) == 0)
+        bytes_clear(&resolved->encoder);
+    return count_bytes(batch,
+                       strlen(resolved->spec) + strlen(resolved->warnings) +
+                           resolved->encoder.size + resolved->start_network.size,
+                       error);
 }
 
-static bool check_fairness(struct trial_batch *batch, const char *text, struct error *error)
+static bool differ(const json_t *first, const json_t *second, const char *name)
+{
+    const json_t *a = json_object_get(first, name), *b = json_object_get(second, name);
+    return a != b && !json_equal(a, b);
+}
+
+static bool require_same(const json_t *first, const json_t *spec, const char *pointer,
+                         const char *advice, struct error *error)
+{
+    return !differ(first, spec, pointer + 1) ||
+           error_at(error, pointer,
+                    "trials are ranked on the same rows and answers, so `%s` can't differ between "
+                    "them; %s",
+                    pointer + 1, advice);
+}
+
+/* Refuses a trial that would be measured on other rows or answers than the first. */
+static bool check_same_split(const json_t *first, const json_t *spec, struct error *error)
+{
+    const char *apart = "run a sweep for each";
+    return require_same(first, spec, "/target", apart, error) &&
+           require_same(first, spec, "/task", apart, error) &&
+           require_same(first, spec, "/validation", apart, error) &&
+           (json_object_get(json_object_get(spec, "validation"), "dataset") ||
+            require_same(first, spec, "/dataset", "name a `validation.dataset` for them all",
+                         error));
+}
+
+/* The field that gives the trial's loss another meaning than the first's, or NULL. */
+static const char *find_loss_changer(const json_t *first, const json_t *spec)
+{
+    if (differ(first, spec, "class_weights"))
+        return "class_weights";
+    if (differ(first, spec, "row_weights"))
+        return "row_weights";
+    /* Scaled targets and balanced classes are fitted to the data that the encoder saw. */
+    bool regresses = strcmp(json_string_value(json_object_get(spec, "task")), "regression") == 0;
+    bool fitted = regresses || json_is_string(json_object_get(spec, "class_weights"));
+    if (fitted && differ(first, spec, "dataset"))
+        return "dataset";
+    if (regresses && differ(first, spec, "scale_targets"))
+        return "scale_targets";
+    if (regresses &&
+        differ(json_object_get(first, "model"), json_object_get(spec, "model"), "from_job"))
+        return "model.from_job";
+    return NULL;
+}
+
+static bool check_comparable(struct trial_batch *batch, const char *text, struct error *error)
 {
     json_t *spec = document_parse(text, strlen(text), DOCUMENT_MAX_DEPTH, error);
     if (!batch->first)
         batch->first = json_incref(spec);
-    bool ok = spec && fairness_check_split(batch->first, spec, error);
+    bool ok = spec && check_same_split(batch->first, spec, error);
     if (ok && !batch->loss_changer)
-        batch->loss_changer = fairness_loss_changer(batch->first, spec);
+        batch->loss_changer = find_loss_changer(batch->first, spec);
     json_decref(spec);
     return ok;
-}
-
-static bool note_point(struct trial_batch *batch, const char *spec, bool *repeated,
-                       struct error *error)
-{
-    char fingerprint[FINGERPRINT_SIZE];
-    fingerprint_of(spec, strlen(spec), fingerprint);
-    *repeated = json_object_get(batch->seen, fingerprint) != NULL;
-    return !json_object_set_new(batch->seen, fingerprint, json_true()) || error_no_memory(error);
 }
 
 static bool add_point(struct trial_batch *batch, const struct proposal *proposal,
                       struct error *error)
 {
     size_t first = batch->trial_count;
-    bool repeated;
-    if (!add_trial(batch, proposal, 0, error) ||
-        !note_point(batch, batch->jobs[first].spec, &repeated, error))
+    if (!add_trial(batch, proposal, 0, error))
         return false;
+    char fingerprint[FINGERPRINT_SIZE];
+    fingerprint_of(batch->jobs[first].spec, strlen(batch->jobs[first].spec), fingerprint);
+    bool repeated = !g_hash_table_add(batch->seen, g_strdup(fingerprint));
     /* Each contender of a comparison has its own full set of points. */
     if (repeated && sweep_kind(batch->spec) == SWEEP_SEARCH) {
         new_job_clear(&batch->jobs[--batch->trial_count]);
         return true;
     }
-    bool ok = check_fairness(batch, batch->jobs[first].spec, error);
+    bool ok = check_comparable(batch, batch->jobs[first].spec, error);
     for (int64_t seed = 1; ok && seed < proposal->seeds; seed++)
         ok = add_trial(batch, proposal, seed, error);
 
@@ -107,10 +140,10 @@ static bool add_point(struct trial_batch *batch, const struct proposal *proposal
                                                                .stage = proposal->stage,
                                                                .trials = &batch->trials[first],
                                                                .trial_count = proposal->seeds};
-    return ok && (params ? spend(batch, strlen(params), error) : error_no_memory(error));
+    return ok && (params ? count_bytes(batch, strlen(params), error) : error_no_memory(error));
 }
 
-bool batch_prepare(struct trial_batch *batch, const GArray *proposals, struct error *error)
+bool trials_prepare(struct trial_batch *batch, const GArray *proposals, struct error *error)
 {
     const struct proposal *proposal = &g_array_index(proposals, struct proposal, 0);
     size_t trials = 0;
@@ -120,19 +153,19 @@ bool batch_prepare(struct trial_batch *batch, const GArray *proposals, struct er
     batch->trials = g_try_new0(struct trial, trials);
     batch->jobs = g_try_new0(struct new_job, trials);
     batch->documents = json_array();
-    batch->seen = json_object();
+    batch->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     if (!batch->points || !batch->trials || !batch->jobs)
         return error_no_memory(error);
     for (size_t i = 0; i < proposals->len; i++) {
         if (!add_point(batch, &proposal[i], error)) {
-            proposal_blame(&proposal[i], error);
+            proposal_locate_error(&proposal[i], error);
             return false;
         }
     }
     return true;
 }
 
-void batch_clear(struct trial_batch *batch)
+void trials_clear(struct trial_batch *batch)
 {
     for (size_t i = 0; i < batch->point_count; i++)
         free(batch->points[i].params);
@@ -142,13 +175,21 @@ void batch_clear(struct trial_batch *batch)
     g_free(batch->trials);
     g_free(batch->jobs);
     json_decref(batch->documents);
-    json_decref(batch->seen);
+    g_clear_pointer(&batch->seen, g_hash_table_unref);
     json_decref(batch->first);
     resolver_clear(&batch->resolver);
 }
 
-bool batch_insert(struct db *db, struct trial_batch *batch, const struct sweep *sweep,
-                  struct error *error)
+int64_t halving_hold(const struct halving *halving, int64_t round, int64_t epochs)
+{
+    size_t hold = epochs;
+    for (int64_t later = round + 1; halving->enabled == true && later < halving->rounds; later++)
+        hold = divide_up(hold, halving->factor);
+    return (int64_t)hold < epochs ? (int64_t)hold : 0;
+}
+
+bool trials_insert(struct db *db, struct trial_batch *batch, const struct sweep *sweep,
+                   struct error *error)
 {
     for (size_t i = 0; i < batch->trial_count; i++) {
         struct new_job *resolved = &batch->jobs[i];

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "server/jobs/resolve/resolve.h"
-#include "server/sweeps/point.h"
-#include "server/sweeps/spec.h"
+#include "server/sweeps/proposal.h"
 
 /* Set `spec` and the first members of `resolver`, and zero the rest. */
 struct trial_batch {
@@ -17,13 +16,17 @@ struct trial_batch {
     struct new_job *jobs; /* one for each trial */
     size_t point_count, trial_count, bytes;
     json_t *documents; /* that the jobs borrow from */
-    json_t *seen;      /* the points' fingerprints, as names */
+    GHashTable *seen;  /* the points' fingerprints */
 };
 
 /* Errors point into the sweep's request. Clear the batch afterwards, whatever the outcome. */
-bool batch_prepare(struct trial_batch *batch, const GArray *proposals, struct error *error);
-void batch_clear(struct trial_batch *batch);
+bool trials_prepare(struct trial_batch *batch, const GArray *proposals, struct error *error);
+void trials_clear(struct trial_batch *batch);
 
 /* Adds the points after those that the sweep has, and queues their trials. */
-bool batch_insert(struct db *db, struct trial_batch *batch, const struct sweep *sweep,
-                  struct error *error);
+bool trials_insert(struct db *db, struct trial_batch *batch, const struct sweep *sweep,
+                   struct error *error);
+
+/* The epoch at which successive halving has a trial of `epochs` wait in a round, or 0 if it runs to
+ * its end. */
+int64_t halving_hold(const struct halving *halving, int64_t round, int64_t epochs);
