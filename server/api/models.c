@@ -1,34 +1,157 @@
-/* What can be asked of a job's model, apart from predictions. */
-#include "server/api/routes.h"
-
+/* What can be asked of a job's model: predictions, scores, exports and curvature. */
 #include "core/train/curvature.h"
-#include "server/http/reply.h"
-#include "server/http/request.h"
+#include "server/api/datasets.h"
+#include "server/api/routes.h"
+#include "server/formats/input.h"
 #include "server/jobs/attempt/plan.h"
-#include "server/json/emit.h"
 #include "server/json/read.h"
 #include "server/models/export/export.h"
 #include "server/models/inference.h"
-#include "server/service.h"
 #include "server/store/datasets.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Writes the reply's body. */
-typedef bool model_action(struct service *service, struct request *request,
-                          const struct served_model *model, struct bytes *out, struct error *error);
+typedef struct served_model served_model;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(served_model, model_release)
 
-static bool act_on_model(struct service *service, struct request *request, model_action *action,
-                         const char *type, struct error *error)
+enum {
+    INLINE_WORK = 1 << 21, /* rows times parameters: well under a millisecond */
+    HEADER_WARNINGS = 8,
+    ROW_DEPTH = 2, /* in {"rows": [...]} */
+};
+
+struct predict_query {
+    int64_t format;
+    struct csv_options csv;
+};
+
+static const struct field query_fields[] = {
+    {"format", "Of the reply. By default JSON, or CSV if the Accept header asks for it.",
+     FIELD_CHOICE, offsetof(struct predict_query, format), .optional = true,
+     .choices = (const char *const[]){[ANSWER_JSON] = "json", [ANSWER_CSV] = "csv", NULL}},
+    {.type = FIELD_GROUP,
+     .offset = offsetof(struct predict_query, csv),
+     .fields = csv_option_fields},
+    {0}};
+
+static const struct schema rows_schema = {
+    "PredictionRows", MEMBERS({"rows", MEMBER_OBJECT, .lists = 1,
+                               .help = "Raw cells by column name; null is missing."})};
+
+static const struct schema predictions_schema = {
+    "Predictions",
+    MEMBERS(
+        {"predictions", MEMBER_ANY, .lists = 1,
+         .help = "For each row a label, a number, or a list with a number for each target."},
+        {"classes", MEMBER_TEXT, .lists = 1, .optional = true, .help = "In sorted order."},
+        {"probabilities", MEMBER_NUMBER, .lists = 2, .optional = true,
+         .help = "For each row, one for each class."},
+        {"targets", MEMBER_TEXT, .lists = 1, .optional = true, .help = "Of a regression."},
+        {"warnings", MEMBER_TEXT, .lists = 1, .help = "Such as levels that training never saw."})};
+
+static enum answer_format format_of(const struct request *request)
 {
-    struct bytes out = {0};
-    struct served_model *model = model_cache_get(service->models, request_id(request), error);
-    bool ok = model && action(service, request, model, &out, error) &&
-              reply_bytes(request, type, &out, error);
-    free(out.data);
-    model_release(model);
+    const struct predict_query *query = request->query;
+    if (query->format != UNSET)
+        return query->format;
+    const char *accepted = request_header(request, "Accept");
+    return accepted && span_starts(span_of(accepted), "text/csv") ? ANSWER_CSV : ANSWER_JSON;
+}
+
+static struct span body_of(const struct request *request)
+{
+    return (struct span){request->body.data, request->body.size};
+}
+
+/* curl calls everything a form, so the bytes decide unless CSV was declared. */
+static bool has_json(const struct request *request)
+{
+    const char *type = request->body.type;
+    return !(type && span_starts(span_of(type), "text/csv")) && json_rows_likely(body_of(request));
+}
+
+static struct dataset *read_rows(const struct config *config, struct request *request,
+                                 const struct served_model *model, struct texts *warnings,
+                                 struct error *error)
+{
+    struct span body = body_of(request);
+    const struct predict_query *query = request->query;
+    if (has_json(request))
+        return request_reserve_json(request, ROW_DEPTH, error)
+                   ? json_rows_read(model->form, body, &query->csv, config->max_body_bytes,
+                                    warnings, error)
+                   : NULL;
+    struct read_limits limits = read_limits_of(config);
+    return input_read_csv(model->form, body.text, body.size, &query->csv, &limits, warnings, error);
+}
+
+/* As a JSON list in ASCII, which any text can take in a header. */
+static void warn_in_header(struct request *request, const struct texts *warnings)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < warnings->count && i < HEADER_WARNINGS; i++) {
+        g_autofree char *text = g_utf8_make_valid(warnings->items[i], -1);
+        json_array_append_new(list, json_string(text));
+    }
+    char *text = json_dumps(list, JSON_ENSURE_ASCII);
+    if (text && warnings->count)
+        reply_header(request, "Descentd-Warnings", "%s", text);
+    free(text);
+    json_decref(list);
+}
+
+static bool next_piece(void *answer, struct bytes *piece, bool *ended, struct error *error)
+{
+    return answer_next(answer, piece, ended, error);
+}
+
+static void release_answer(void *answer)
+{
+    answer_free(answer);
+}
+
+/* Takes the answer. */
+static bool send_answer(struct request *request, struct prediction_answer *answer,
+                        enum answer_format format, struct error *error)
+{
+    const char *type = format == ANSWER_CSV ? MEDIA_CSV : MEDIA_JSON;
+    if (format == ANSWER_CSV)
+        warn_in_header(request, answer_warnings(answer));
+    if (answer_is_long(answer))
+        return reply_stream(request, type, (struct stream){next_piece, release_answer, answer});
+    struct bytes body = {0};
+    bool ended;
+    bool ok = answer_next(answer, &body, &ended, error) && reply_bytes(request, type, &body, error);
+    answer_free(answer);
+    free(body.data);
     return ok;
+}
+
+static bool predict(struct service *service, struct request *request, struct error *error)
+{
+    /* A few bytes of CSV may be gzip, and hold any number of rows. */
+    if (!has_json(request) && request_defer(request, EXECUTION_HEAVY))
+        return true;
+    g_autoptr(served_model) model = model_cache_find(service->models, request->id);
+    if (!model && request_defer(request, EXECUTION_BLOCKING))
+        return true;
+    if (!model && !(model = model_cache_get(service->models, request->id, error)))
+        return false;
+
+    struct texts warnings = {0};
+    struct dataset *rows = read_rows(service->config, request, model, &warnings, error);
+    if (!rows ||
+        (rows->table.rows * model->trained.network->architecture.parameter_count > INLINE_WORK &&
+         request_defer(request, EXECUTION_HEAVY))) {
+        bool deferred = rows;
+        dataset_free(rows);
+        texts_clear(&warnings);
+        return deferred;
+    }
+    enum answer_format format = format_of(request);
+    struct prediction_answer *answer = answer_new(model, rows, &warnings, format, error);
+    return answer && send_answer(request, answer, format, error);
 }
 
 struct evaluate_body {
@@ -56,19 +179,14 @@ static struct dataset *open_named_dataset(struct store *store, struct request *r
     return dataset;
 }
 
-static bool write_evaluation(struct service *service, struct request *request,
-                             const struct served_model *model, struct bytes *out,
-                             struct error *error)
-{
-    struct dataset *dataset = open_named_dataset(service->store, request, error);
-    bool ok = dataset && model_evaluate(model, &dataset->table, &service->stopping, out, error);
-    dataset_free(dataset);
-    return ok;
-}
-
 static bool evaluate(struct service *service, struct request *request, struct error *error)
 {
-    return act_on_model(service, request, write_evaluation, MEDIA_JSON, error);
+    g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
+    struct dataset *dataset = model ? open_named_dataset(service->store, request, error) : NULL;
+    struct bytes out = {0};
+    bool ok = dataset && model_evaluate(model, &dataset->table, &service->stopping, &out, error);
+    dataset_free(dataset);
+    return reply_json_if(ok, request, &out, error);
 }
 
 enum model_format { FORMAT_ONNX, FORMAT_SAFETENSORS };
@@ -84,22 +202,21 @@ static const struct field export_fields[] = {
      .fallback = FORMAT_ONNX},
     {0}};
 
-static bool write_file(struct service *service, struct request *request,
-                       const struct served_model *model, struct bytes *out, struct error *error)
-{
-    (void)service;
-    const struct export_query *query = request_query(request);
-    if (query->format == FORMAT_SAFETENSORS)
-        export_safetensors(model->trained.encoder, model->trained.network, out);
-    else if (!export_onnx(model->trained.encoder, model->trained.network, out, error))
-        return false;
-    reply_filename(request, "%s.%s", model->job_id, format_names[query->format]);
-    return true;
-}
-
 static bool export_model(struct service *service, struct request *request, struct error *error)
 {
-    return act_on_model(service, request, write_file, MEDIA_BINARY, error);
+    const struct export_query *query = request->query;
+    g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
+    if (!model)
+        return false;
+    struct bytes out = {0};
+    if (query->format == FORMAT_SAFETENSORS) {
+        export_safetensors(model->trained.encoder, model->trained.network, &out);
+    } else if (!export_onnx(model->trained.encoder, model->trained.network, &out, error)) {
+        bytes_clear(&out);
+        return false;
+    }
+    reply_filename(request, "%s.%s", model->job_id, format_names[query->format]);
+    return reply_bytes(request, MEDIA_BINARY, &out, error);
 }
 
 static const struct schema curvature_schema = {
@@ -115,11 +232,10 @@ static const struct schema curvature_schema = {
         {"iterations", MEMBER_INTEGER, .help = "Of the Lanczos method."},
         {"converged", MEMBER_FLAG, .help = "If not, the true extremes may lie further out."})};
 
-static bool write_curvature(struct service *service, struct request *request,
-                            const struct served_model *model, struct bytes *out,
-                            struct error *error)
+static bool measure_curvature(struct service *service, struct request *request, struct error *error)
 {
-    const json_t *document = request_json(request, error);
+    g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
+    const json_t *document = model ? request_json(request, error) : NULL;
     if (!document || !fields_read((const struct field[]){{0}}, NULL, document, "", error))
         return false;
     struct job_plan plan;
@@ -135,26 +251,27 @@ static bool write_curvature(struct service *service, struct request *request,
                          "curvature needs the job's rows, and their data set has been deleted");
     if (!ok)
         return false;
-    emit_object(out, NULL);
-    emit_number(out, "min_eigenvalue", found.min_eigenvalue);
-    emit_number(out, "max_eigenvalue", found.max_eigenvalue);
-    emit_number(out, "grad_norm", found.grad_norm);
-    emit_number(out, "loss", found.loss);
-    emit_text(out, "verdict", point_names[found.verdict]);
-    emit_text(out, "explanation", point_explanations[found.verdict]);
-    emit_integer(out, "rows", found.rows);
-    emit_integer(out, "iterations", found.iterations);
-    emit_flag(out, "converged", found.converged);
-    emit_object_end(out);
-    return true;
-}
-
-static bool measure_curvature(struct service *service, struct request *request, struct error *error)
-{
-    return act_on_model(service, request, write_curvature, MEDIA_JSON, error);
+    struct bytes out = {0};
+    emit_object(&out, NULL);
+    emit_number(&out, "min_eigenvalue", found.min_eigenvalue);
+    emit_number(&out, "max_eigenvalue", found.max_eigenvalue);
+    emit_number(&out, "grad_norm", found.grad_norm);
+    emit_number(&out, "loss", found.loss);
+    emit_text(&out, "verdict", point_names[found.verdict]);
+    emit_text(&out, "explanation", point_explanations[found.verdict]);
+    emit_integer(&out, "rows", found.rows);
+    emit_integer(&out, "iterations", found.iterations);
+    emit_flag(&out, "converged", found.converged);
+    emit_object_end(&out);
+    return reply_json(request, &out, error);
 }
 
 const struct route model_routes[] = {
+    {"POST", "/v1/jobs/{id}/predict", "predict", "Predict with a job's model",
+     "Takes raw rows as JSON or CSV, and answers in the original labels and units.",
+     .execution = EXECUTION_INLINE, QUERY(query_fields, struct predict_query),
+     .body_kind = BODY_LARGE, .body = &rows_schema, .body_types = MEDIA_TYPES("text/csv"),
+     .reply = &predictions_schema, .reply_types = MEDIA_TYPES("text/csv"), .handle = predict},
     {"POST", "/v1/jobs/{id}/evaluate", "evaluate", "Score a job's model on a data set",
      "Metrics are in the original units. Rows without a known target are left out.",
      .execution = EXECUTION_HEAVY, .body_kind = BODY_SMALL,

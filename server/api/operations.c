@@ -1,13 +1,7 @@
-/* Health probes, metrics, and what a token may do. */
+/* For operators: health probes, metrics, backups, and what a token may do. */
 #include "server/api/routes.h"
-#include "server/http/exposition.h"
-#include "server/http/problem.h"
-#include "server/http/reply.h"
-#include "server/http/request.h"
-#include "server/http/traffic.h"
+#include "server/http/metrics.h"
 #include "server/jobs/queue/queue.h"
-#include "server/json/emit.h"
-#include "server/service.h"
 #include "server/store/store.h"
 
 #include <inttypes.h>
@@ -45,56 +39,57 @@ static bool get_access(struct service *service G_GNUC_UNUSED, struct request *re
 {
     struct bytes out = {0};
     emit_object(&out, NULL);
-    emit_text(&out, "access", access_names[request_access(request)]);
-    emit_flag(&out, "token_required", request_needs_token(request));
+    emit_text(&out, "access", access_names[request->access]);
+    emit_flag(&out, "token_required", request->token_required);
     emit_object_end(&out);
     return reply_json(request, &out, error);
 }
 
-static void expose_process(GString *out)
+static void append_process_metrics(GString *out)
 {
     struct timespec cpu;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
-    expose_value(out, "process_cpu_seconds_total", (double)cpu.tv_sec + (double)cpu.tv_nsec / 1e9,
-                 "User and system CPU time.");
+    metric_append(out, "process_cpu_seconds_total", (double)cpu.tv_sec + (double)cpu.tv_nsec / 1e9,
+                  "User and system CPU time.");
     g_autofree char *pages = NULL; /* "total resident ..." */
     if (g_file_get_contents("/proc/self/statm", &pages, NULL, NULL))
-        expose_value(out, "process_resident_memory_bytes",
-                     strtod(pages + strcspn(pages, " "), NULL) * getpagesize(), "Resident memory.");
+        metric_append(out, "process_resident_memory_bytes",
+                      strtod(pages + strcspn(pages, " "), NULL) * getpagesize(),
+                      "Resident memory.");
 }
 
-static bool expose_jobs(struct service *service, GString *out, struct error *error)
+static bool append_job_metrics(struct service *service, GString *out, struct error *error)
 {
     int64_t counts[JOB_STATE_COUNT] = {0};
     struct db *db = store_read(service->store);
     store_count_jobs(db, counts);
     if (!store_read_end(db, true, error))
         return false;
-    expose_family(out, "descentd_jobs", "gauge", "Jobs in each state.");
+    metric_append_header(out, "descentd_jobs", "gauge", "Jobs in each state.");
     for (size_t state = 0; state < JOB_STATE_COUNT; state++)
         g_string_append_printf(out, "descentd_jobs{state=\"%s\"} %" PRId64 "\n",
                                job_state_names[state], counts[state]);
     struct queue_load load = queue_load(service->queue);
-    expose_value(out, "descentd_memory_admitted_bytes", (double)load.admitted_bytes,
-                 "Memory that the running jobs were admitted with.");
-    expose_value(out, "descentd_steps_total", (double)load.steps_trained, "Steps trained.");
+    metric_append(out, "descentd_memory_admitted_bytes", (double)load.admitted_bytes,
+                  "Memory that the running jobs were admitted with.");
+    metric_append(out, "descentd_steps_total", (double)load.steps_trained, "Steps trained.");
     return true;
 }
 
 static bool get_metrics(struct service *service, struct request *request, struct error *error)
 {
     g_autoptr(GString) out = g_string_new(NULL);
-    expose_family(out, "descentd_build_info", "gauge", "The version that is running.");
+    metric_append_header(out, "descentd_build_info", "gauge", "The version that is running.");
     g_string_append(out, "descentd_build_info{version=\"" DESCENT_VERSION "\"} 1\n");
-    expose_value(out, "descentd_workers", (double)service->config->workers, "Compute threads.");
-    expose_value(out, "descentd_memory_budget_bytes", (double)service->config->memory_bytes,
-                 "Memory that running jobs may take together.");
-    expose_value(out, "descentd_store_failing", store_is_failing(service->store),
-                 "1 while the disk is full or failing.");
-    if (!expose_jobs(service, out, error))
+    metric_append(out, "descentd_workers", (double)service->config->workers, "Compute threads.");
+    metric_append(out, "descentd_memory_budget_bytes", (double)service->config->memory_bytes,
+                  "Memory that running jobs may take together.");
+    metric_append(out, "descentd_store_failing", store_is_failing(service->store),
+                  "1 while the disk is full or failing.");
+    if (!append_job_metrics(service, out, error))
         return false;
-    expose_process(out);
-    traffic_expose(request, out);
+    append_process_metrics(out);
+    http_metrics_append(request, out);
     struct bytes body = {0};
     bytes_put(&body, out->str, out->len);
     return reply_bytes(request, MEDIA_METRICS, &body, error);
@@ -132,5 +127,24 @@ const struct route operation_routes[] = {
      .execution = EXECUTION_BLOCKING,
      .reply_types = MEDIA_TYPES(MEDIA_METRICS),
      .handle = get_metrics},
+    {0},
+};
+
+#define MEDIA_SQLITE "application/vnd.sqlite3"
+
+static bool get_backup(struct service *service, struct request *request, struct error *error)
+{
+    int copy = store_backup(service->store, error);
+    if (copy < 0)
+        return false;
+    reply_filename(request, "descentd.db");
+    return reply_file(request, MEDIA_SQLITE, copy, error);
+}
+
+const struct route backup_routes[] = {
+    {"GET", "/v1/backup", "get_backup", "Download a consistent copy of all the data",
+     "Jobs go on meanwhile. A daemon starts from the copy, saved as `descentd.db` in an empty data "
+     "folder.",
+     .execution = EXECUTION_UPLOAD, .reply_types = MEDIA_TYPES(MEDIA_SQLITE), .handle = get_backup},
     {0},
 };

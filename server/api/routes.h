@@ -1,20 +1,12 @@
-/* Each resource's file exports its table of routes. */
+/* The API: each resource's file exports a table of routes. The includes are what handlers use. */
 #pragma once
 
-#include "server/http/route.h"
+#include "server/http/reply.h"
+#include "server/json/emit.h"
+#include "server/service.h"
 
-extern const struct route dataset_routes[];
-extern const struct route job_routes[];
-extern const struct route job_list_routes[];
-extern const struct route sweep_routes[];
-extern const struct route history_routes[];
-extern const struct route predict_routes[];
-extern const struct route model_routes[];
-extern const struct route backup_routes[];
-extern const struct route work_routes[];
-extern const struct route operation_routes[];
-extern const struct route openapi_routes[];
-extern const struct route dashboard_routes[];
+extern const struct route dataset_routes[], job_routes[], sweep_routes[], history_routes[],
+    model_routes[], backup_routes[], work_routes[], operation_routes[];
 
-/* All of the tables, ending with NULL. */
+/* All of the tables, with those of /openapi.json and the dashboard, ending with NULL. */
 extern const struct route *const route_tables[];

@@ -1,13 +1,100 @@
-/* Submitting, reading, listing and steering sweeps. */
+/* Sweeps: how they are shown, and submitting, reading, listing and steering them. */
 #include "server/sweeps/sweeps.h"
-#include "server/api/idempotency.h"
+#include "core/base/numbers.h"
+#include "server/api/jobs.h"
 #include "server/api/routes.h"
-#include "server/api/sweep_json.h"
 #include "server/http/page.h"
-#include "server/http/reply.h"
-#include "server/json/emit.h"
-#include "server/service.h"
-#include "server/sweeps/spec.h"
+#include "server/sweeps/comparison.h"
+#include "server/sweeps/range_test.h"
+#include "server/sweeps/ranking.h"
+
+static const struct schema sweep_request_schema = {"SweepRequest", .fields = sweep_fields};
+
+static const struct schema progress_schema = {
+    "SweepProgress",
+    MEMBERS(
+        {"round", MEMBER_INTEGER, .help = "The present round, from 1."},
+        {"rounds", MEMBER_INTEGER, .help = "How many there are."},
+        {"trials", MEMBER_INTEGER, .help = "So far: each round of a comparison adds more."},
+        {"pending", MEMBER_INTEGER, .help = "Trials that the round still waits for."},
+        {"steps", MEMBER_INTEGER, .help = "That the trials had taken when they last reported."})};
+
+static const struct schema sweep_summary_schema = {
+    "SweepSummary",
+    MEMBERS(
+        {"id", MEMBER_TEXT, .help = "Opaque."},
+        {"name", MEMBER_TEXT, .nullable = true, .help = "As it was given."},
+        {"kind", MEMBER_TEXT, .choices = sweep_kind_names, .help = "What it was asked for."},
+        {"state", MEMBER_TEXT, .choices = job_state_names + JOB_RUNNING, .help = "Of the whole."},
+        {"spec", MEMBER_OBJECT, .schema = &sweep_request_schema, .help = "With its defaults."},
+        {"created_at", MEMBER_TIME, .help = "When it was accepted."},
+        {"finished_at", MEMBER_TIME, .nullable = true, .help = "When it ended."},
+        {"rank_by", MEMBER_TEXT, .choices = rank_by_names, .help = "What a trial's score is."},
+        {"warnings", MEMBER_TEXT, .lists = 1, .help = "What to know when reading the results."},
+        {"error", MEMBER_OBJECT, .schema = &failure_schema, .nullable = true,
+         .help = "Why a round could not start."},
+        {"progress", MEMBER_OBJECT, .schema = &progress_schema, .help = "How far it is."},
+        {"best_job", MEMBER_TEXT, .nullable = true,
+         .help =
+             "The best trial of the best point; in a list, only once the sweep has succeeded."})};
+
+static void emit_summary_members(struct bytes *out, const struct sweep *sweep, const char *best_job)
+{
+    emit_text(out, "id", sweep->id);
+    emit_text(out, "name", sweep->name);
+    emit_text(out, "kind", sweep_kind_names[sweep->kind]);
+    emit_text(out, "state", job_state_names[sweep->state]);
+    emit_raw(out, "spec", sweep->spec);
+    emit_time(out, "created_at", sweep->created_ms);
+    emit_time(out, "finished_at", sweep->finished_ms);
+    emit_text(out, "rank_by", rank_by_names[sweep->rank_by]);
+    emit_raw(out, "warnings", sweep->warnings);
+    emit_failure(out, sweep->error_code, sweep->error_detail);
+    emit_object(out, "progress");
+    emit_integer(out, "round", sweep->round + 1);
+    emit_integer(out, "rounds", sweep->rounds);
+    emit_integer(out, "trials", sweep->trial_count);
+    emit_integer(out, "pending", sweep->pending);
+    emit_integer(out, "steps", sweep->steps);
+    emit_object_end(out);
+    emit_text(out, "best_job", best_job);
+}
+
+static const struct schema row_schema = {
+    "LeaderboardRow",
+    MEMBERS({"params", MEMBER_OBJECT, .help = "What the point changes in the job, by path."},
+            {"stage", MEMBER_INTEGER,
+             .help = "Rounds of halving survived; 1 for a comparison's rerun."},
+            {.type = MEMBER_GROUP, .schema = &standing_schema})};
+
+static const struct schema sweep_schema = {
+    "Sweep", MEMBERS({.type = MEMBER_GROUP, .schema = &sweep_summary_schema},
+                     {"leaderboard", MEMBER_OBJECT, .schema = &row_schema, .lists = 1,
+                      .help = "Best first."},
+                     {"comparison", MEMBER_OBJECT, .schema = &comparison_schema, .nullable = true,
+                      .help = "Once a comparison has succeeded."},
+                     {"range_test", MEMBER_OBJECT, .schema = &range_test_schema, .nullable = true,
+                      .help = "Once a range test has succeeded."})};
+
+/* With the first `top` rows of its leaderboard. */
+static void emit_sweep(struct bytes *out, const struct sweep *sweep, size_t top)
+{
+    g_autofree struct standing *ranking = ranking_new(sweep);
+    emit_object(out, NULL);
+    emit_summary_members(out, sweep, ranking_best_job(sweep, ranking));
+    emit_array(out, "leaderboard");
+    for (size_t i = 0; i < min_size(top, sweep->point_count); i++) {
+        emit_object(out, NULL);
+        emit_raw(out, "params", ranking[i].point->params);
+        emit_integer(out, "stage", ranking[i].point->stage);
+        emit_standing(out, sweep, &ranking[i]);
+        emit_object_end(out);
+    }
+    emit_array_end(out);
+    emit_raw(out, "comparison", sweep->kind == SWEEP_COMPARISON ? sweep->report : NULL);
+    emit_raw(out, "range_test", sweep->kind == SWEEP_RANGE_TEST ? sweep->report : NULL);
+    emit_object_end(out);
+}
 
 static bool reply_sweep(struct service *service, struct request *request, const char *id,
                         size_t top, struct error *error)
@@ -50,63 +137,40 @@ static const struct field query_fields[] = {
 /* A long poll is woken by every trial, so it looks no further than it must until it answers. */
 static bool get_sweep(struct service *service, struct request *request, struct error *error)
 {
-    const struct sweep_query *query = request_query(request);
-    const char *id = request_id(request);
+    const struct sweep_query *query = request->query;
+    const char *id = request->id;
     struct db *db = store_read(service->store);
     enum sweep_status status = store_sweep_status(db, id);
     return store_read_end(db, true, error) &&
-           ((status != SWEEP_OVER && request_park(request, id, query->wait)) ||
+           ((status != SWEEP_OVER && request_wait(request, id, query->wait)) ||
             request_defer(request, EXECUTION_BLOCKING) ||
             reply_sweep(service, request, id, query->top, error));
 }
 
 static bool list_sweeps(struct service *service, struct request *request, struct error *error)
 {
-    const struct page *page = request_query(request);
-    int64_t last_key = INT64_MAX;
-    if (!page_position(page, &last_key, sizeof last_key, error))
+    struct page_writer writer;
+    int64_t key = INT64_MAX;
+    if (!page_begin(&writer, request->query, "sweeps", &key, sizeof key, error))
         return false;
-    struct page_draft draft = {.room = page->limit};
     struct sweep sweep = {0};
-    emit_object(&draft.out, NULL);
-    emit_array(&draft.out, "sweeps");
     struct db *db = store_read(service->store);
-    while (store_older_sweep(db, last_key, &sweep) && page_admits(&draft)) {
-        emit_sweep_summary(&draft.out, &sweep);
-        last_key = sweep.key;
+    while (store_older_sweep(db, key, &sweep) && page_admits(&writer, &sweep.key)) {
+        emit_object(&writer.out, NULL);
+        emit_summary_members(&writer.out, &sweep, *sweep.best_job ? sweep.best_job : NULL);
+        emit_object_end(&writer.out);
         sweep_clear(&sweep);
     }
-    page_end(&draft.out, draft.overflows ? &last_key : NULL, sizeof last_key);
     sweep_clear(&sweep);
-    return reply_json_if(store_read_end(db, true, error), request, &draft.out, error);
+    return reply_json_if(store_read_end(db, true, error), request, page_end(&writer), error);
 }
 
-static bool act(struct service *service, struct request *request, enum job_action action,
-                struct error *error)
+static bool act_on_sweep(struct service *service, struct request *request, struct error *error)
 {
-    const char *id = request_id(request);
+    enum job_action action = request->match.route->action;
+    const char *id = request->id;
     return sweeps_act(service->sweeps, id, action, error) &&
            (action == ACTION_DELETE || reply_sweep(service, request, id, SWEEP_MAX_TRIALS, error));
-}
-
-static bool pause_sweep(struct service *service, struct request *request, struct error *error)
-{
-    return act(service, request, ACTION_PAUSE, error);
-}
-
-static bool resume_sweep(struct service *service, struct request *request, struct error *error)
-{
-    return act(service, request, ACTION_RESUME, error);
-}
-
-static bool cancel_sweep(struct service *service, struct request *request, struct error *error)
-{
-    return act(service, request, ACTION_CANCEL, error);
-}
-
-static bool delete_sweep(struct service *service, struct request *request, struct error *error)
-{
-    return act(service, request, ACTION_DELETE, error);
 }
 
 static const struct schema page_schema = {
@@ -126,13 +190,16 @@ const struct route sweep_routes[] = {
      .access = ACCESS_READ, QUERY(query_fields, struct sweep_query), .reply = &sweep_schema,
      .handle = get_sweep},
     {"POST", "/v1/sweeps/{id}/pause", "pause_sweep", "Pause a sweep and its trials",
-     .execution = EXECUTION_BLOCKING, .reply = &sweep_schema, .handle = pause_sweep},
+     .execution = EXECUTION_BLOCKING, .reply = &sweep_schema, .handle = act_on_sweep,
+     .action = ACTION_PAUSE},
     {"POST", "/v1/sweeps/{id}/resume", "resume_sweep", "Resume a paused sweep",
-     .execution = EXECUTION_BLOCKING, .reply = &sweep_schema, .handle = resume_sweep},
+     .execution = EXECUTION_BLOCKING, .reply = &sweep_schema, .handle = act_on_sweep,
+     .action = ACTION_RESUME},
     {"POST", "/v1/sweeps/{id}/cancel", "cancel_sweep", "Cancel a sweep",
      "The results so far stay on its leaderboard.", .execution = EXECUTION_BLOCKING,
-     .reply = &sweep_schema, .handle = cancel_sweep},
+     .reply = &sweep_schema, .handle = act_on_sweep, .action = ACTION_CANCEL},
     {"DELETE", "/v1/sweeps/{id}", "delete_sweep", "Delete a sweep", "With all of its trials.",
-     .execution = EXECUTION_BLOCKING, .status = 204, .handle = delete_sweep},
+     .execution = EXECUTION_BLOCKING, .status = 204, .handle = act_on_sweep,
+     .action = ACTION_DELETE},
     {0},
 };

@@ -2,15 +2,9 @@
  * never the daemon's token. */
 #include "server/api/routes.h"
 #include "server/executors/remote/wire.h"
-#include "server/http/reply.h"
-#include "server/http/request.h"
 #include "server/jobs/attempt/plan.h"
 #include "server/jobs/queue/queue.h"
-#include "server/json/emit.h"
-#include "server/service.h"
 #include "server/store/bundles.h"
-
-#include <glib.h>
 
 /* Many workers share the one writer, and Slurm takes a minute to replace a node in any case. */
 enum { REMOTE_CHECKPOINT_SPACING = 10 };
@@ -90,7 +84,7 @@ static bool put_assignment(struct job_queue *queue, const struct claim *claim,
 
 static bool claim_work(struct service *service, struct request *request, struct error *error)
 {
-    const struct claim_query *query = request_query(request);
+    const struct claim_query *query = request->query;
     if (!g_str_equal(query->version, DESCENT_VERSION))
         return error_set(error, ERROR_INVALID, "wrong_version",
                          "the worker is version %s, and the daemon " DESCENT_VERSION,
@@ -141,10 +135,10 @@ static bool get_work_dataset(struct service *service, struct request *request, s
     struct db *db = store_read(service->store);
     bool ok =
         find_attempt(db, request, &claim, error) &&
-        ((download.dataset = store_job_dataset(db, claim.job, request_id(request))) ||
+        ((download.dataset = store_job_dataset(db, claim.job, request->id)) ||
          error_set(error, ERROR_NOT_FOUND, "dataset_not_found", "the job has no such data set"));
     download.job = claim.job;
-    g_strlcpy(download.digest, request_id(request), sizeof download.digest);
+    g_strlcpy(download.digest, request->id, sizeof download.digest);
     return store_read_end(db, ok, error) &&
            reply_stream(request, MEDIA_BINARY,
                         (struct stream){next_part, g_free, g_memdup2(&download, sizeof download)});
@@ -180,7 +174,7 @@ static bool check_model(struct store *store, const struct request *request, stru
 
 static bool take_report(struct service *service, struct request *request, struct error *error)
 {
-    const struct body *body = request_body(request);
+    const struct body *body = &request->body;
     struct delivery delivery = {.request = request};
     const struct report *report = &delivery.report;
     bool ok = wire_get_report((struct cursor){(const unsigned char *)body->data, body->size, false},

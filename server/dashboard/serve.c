@@ -1,7 +1,6 @@
-/* The dashboard's files, which are compiled in. They hold no data, so anyone may fetch them. */
-#include "server/api/routes.h"
+#include "server/dashboard/serve.h"
+
 #include "server/http/reply.h"
-#include "server/http/request.h"
 
 #include <string.h>
 
@@ -25,8 +24,10 @@ static const struct asset {
     {0},
 };
 
-static bool send_asset(struct request *request, const char *name, struct error *error)
+static bool get_asset(struct service *service G_GNUC_UNUSED, struct request *request,
+                      struct error *error)
 {
+    const char *name = request->id ? request->id : "index.html";
     for (const struct asset *asset = assets; asset->name; asset++) {
         if (strcmp(asset->name, name) != 0)
             continue;
@@ -37,21 +38,9 @@ static bool send_asset(struct request *request, const char *name, struct error *
     return error_set(error, ERROR_NOT_FOUND, "not_found", "the dashboard has no such file");
 }
 
-static bool get_page(struct service *service G_GNUC_UNUSED, struct request *request,
-                     struct error *error)
-{
-    return send_asset(request, "index.html", error);
-}
-
-static bool get_asset(struct service *service G_GNUC_UNUSED, struct request *request,
-                      struct error *error)
-{
-    return send_asset(request, request_id(request), error);
-}
-
 const struct route dashboard_routes[] = {
     {"GET", "/", "get_dashboard", "The dashboard", .access = ACCESS_OPEN,
-     .reply_types = MEDIA_TYPES(MEDIA_html), .handle = get_page},
+     .reply_types = MEDIA_TYPES(MEDIA_html), .handle = get_asset},
     {"GET", "/assets/{name}", "get_asset", "A file of the dashboard", .access = ACCESS_OPEN,
      .reply_types = MEDIA_TYPES(MEDIA_js, MEDIA_css, MEDIA_svg, MEDIA_html), .handle = get_asset},
     {0},

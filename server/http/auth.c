@@ -3,7 +3,6 @@
 #include "server/base/log.h"
 #include "server/base/secret.h"
 #include "server/http/reply.h"
-#include "server/http/request.h"
 #include "server/http/socket.h"
 
 #include <glib.h>

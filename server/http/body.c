@@ -82,20 +82,15 @@ static bool fail_from_errno(struct error *error)
     return error_set(error, ERROR_INTERNAL, "internal", "can't hold the body in a file: %m");
 }
 
-static int open_unlinked(const char *folder)
-{
-    g_autofree char *path = g_build_filename(folder, "upload-XXXXXX", NULL);
-    int file = mkostemp(path, O_CLOEXEC);
-    if (file >= 0)
-        unlink(path);
-    return file;
-}
-
 static bool flush(struct body_reader *reader)
 {
     struct bytes *buffer = &reader->buffer;
-    if (reader->file < 0 && (reader->file = open_unlinked(reader->config->data_dir)) < 0)
-        return fail_from_errno(reader->error);
+    if (reader->file < 0) {
+        g_autofree char *path = g_build_filename(reader->config->data_dir, "upload-XXXXXX", NULL);
+        if ((reader->file = mkostemp(path, O_CLOEXEC)) < 0)
+            return fail_from_errno(reader->error);
+        unlink(path);
+    }
     for (size_t done = 0; done < buffer->size;) {
         ssize_t written = write(reader->file, buffer->data + done, buffer->size - done);
         if (written < 0)

@@ -21,14 +21,14 @@ struct http_metrics {
     struct route_metrics routes[]; /* the last is for requests with no route */
 };
 
-void expose_family(GString *out, const char *name, const char *type, const char *help)
+void metric_append_header(GString *out, const char *name, const char *type, const char *help)
 {
     g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
 }
 
-void expose_value(GString *out, const char *name, double value, const char *help)
+void metric_append(GString *out, const char *name, double value, const char *help)
 {
-    expose_family(out, name, g_str_has_suffix(name, "_total") ? "counter" : "gauge", help);
+    metric_append_header(out, name, g_str_has_suffix(name, "_total") ? "counter" : "gauge", help);
     g_string_append_printf(out, "%s %.15g\n", name, value);
 }
 
@@ -46,11 +46,6 @@ struct http_metrics *http_metrics_new(const struct route *const *tables)
     for (size_t i = 0; i < all->len; i++)
         metrics->routes[i].route = all->pdata[i];
     return metrics;
-}
-
-void http_metrics_free(struct http_metrics *metrics)
-{
-    g_free(metrics);
 }
 
 void http_metrics_observe(struct http_metrics *metrics, const struct route_match *match,
@@ -99,18 +94,19 @@ static void append_durations(GString *out, const struct route_metrics *counts)
     g_string_append_printf(out, "} %" PRIu64 "\n", count);
 }
 
-void traffic_expose(const struct request *request, GString *out)
+void http_metrics_append(const struct request *request, GString *out)
 {
     const struct http_context *context = request->context;
     const struct http_metrics *metrics = context->metrics;
-    expose_value(out, "descentd_http_connections", (double)connections_count(context->connections),
-                 "Open connections.");
-    expose_value(out, "descentd_http_waiting", context->waiting,
-                 "Open long polls and event streams.");
-    expose_family(out, REQUESTS, "counter", "Requests that were answered.");
+    metric_append(out, "descentd_http_connections", (double)connections_count(context->connections),
+                  "Open connections.");
+    metric_append(out, "descentd_http_waiting", context->waiting,
+                  "Open long polls and event streams.");
+    metric_append_header(out, REQUESTS, "counter", "Requests that were answered.");
     for (size_t i = 0; i < metrics->count; i++)
         append_requests(out, &metrics->routes[i]);
-    expose_family(out, DURATION, "histogram", "Time from a request's headers to its reply's.");
+    metric_append_header(out, DURATION, "histogram",
+                         "Time from a request's headers to its reply's.");
     for (size_t i = 0; i < metrics->count; i++)
         if (metrics->routes[i].microseconds)
             append_durations(out, &metrics->routes[i]);

@@ -24,9 +24,8 @@ const struct field page_fields[] = {
 
 static const char hex_digits[] = "0123456789abcdef";
 
-bool page_position(const struct page *page, void *position, size_t size, struct error *error)
+static bool read_cursor(const char *cursor, void *position, size_t size, struct error *error)
 {
-    const char *cursor = page->cursor;
     if (!cursor || !*cursor)
         return true;
     if (strlen(cursor) != 2 * size || cursor[strspn(cursor, hex_digits)])
@@ -39,21 +38,35 @@ bool page_position(const struct page *page, void *position, size_t size, struct 
     return true;
 }
 
-bool page_admits(struct page_draft *draft)
+bool page_begin(struct page_writer *writer, const struct page *page, const char *name,
+                void *position, size_t size, struct error *error)
 {
-    draft->overflows = draft->room-- <= 0 || draft->out.size >= PAGE_BYTES;
-    return !draft->overflows;
+    *writer = (struct page_writer){.room = page->limit, .position = position, .size = size};
+    if (!read_cursor(page->cursor, position, size, error))
+        return false;
+    emit_object(&writer->out, NULL);
+    emit_array(&writer->out, name);
+    return true;
 }
 
-void page_end(struct bytes *out, const void *next, size_t size)
+bool page_admits(struct page_writer *writer, const void *position)
 {
-    const unsigned char *bytes = next;
+    writer->has_more = writer->room-- <= 0 || writer->out.size >= PAGE_BYTES;
+    if (!writer->has_more)
+        memcpy(writer->position, position, writer->size);
+    return !writer->has_more;
+}
+
+struct bytes *page_end(struct page_writer *writer)
+{
+    const unsigned char *bytes = writer->position;
     char cursor[PAGE_CURSOR_SIZE] = "";
-    for (size_t i = 0; next && i < size; i++) {
+    for (size_t i = 0; i < writer->size; i++) {
         cursor[2 * i] = hex_digits[bytes[i] / 16];
         cursor[2 * i + 1] = hex_digits[bytes[i] % 16];
     }
-    emit_array_end(out);
-    emit_text(out, "next_cursor", next ? cursor : NULL);
-    emit_object_end(out);
+    emit_array_end(&writer->out);
+    emit_text(&writer->out, "next_cursor", writer->has_more ? cursor : NULL);
+    emit_object_end(&writer->out);
+    return &writer->out;
 }

@@ -25,18 +25,19 @@ enum { PAGE_MAX_POSITION = 32, PAGE_CURSOR_SIZE = 2 * PAGE_MAX_POSITION + 1 };
 /* A page ends with the item that takes it past this size. */
 enum { PAGE_BYTES = 32 << 20 };
 
-/* A page's JSON so far. */
-struct page_draft {
-    struct bytes out;
-    int64_t room; /* in items */
-    bool overflows;
+struct page_writer {
+    struct bytes out; /* the JSON so far */
+    int64_t room;     /* in items */
+    bool has_more;
+    void *position;
+    size_t size;
 };
 
-/* Whether the next item goes on this page. If not, there is another page. */
-bool page_admits(struct page_draft *draft);
-
-/* Decodes the cursor into `position`, which stays as it is on the first page. */
-bool page_position(const struct page *page, void *position, size_t size, struct error *error);
-/* Ends the page's JSON list, and its object with the cursor of `next`, which is NULL on the last
- * page. */
-void page_end(struct bytes *out, const void *next, size_t size);
+/* Decodes the cursor into `position`, which stays as it is on the first page, and opens the list
+ * `name`. After true, call page_end. */
+bool page_begin(struct page_writer *writer, const struct page *page, const char *name,
+                void *position, size_t size, struct error *error);
+/* Whether the next item goes on this page. If so, the position moves to the item's. */
+bool page_admits(struct page_writer *writer, const void *position);
+/* Closes the list, adds the cursor of the position if there is more, and gives the JSON. */
+struct bytes *page_end(struct page_writer *writer);

@@ -2,7 +2,6 @@
 
 #include "server/base/clock.h"
 #include "server/base/log.h"
-#include "server/http/request.h"
 #include "server/http/socket.h"
 #include "server/json/emit.h"
 
@@ -14,32 +13,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { MAX_HEADERS = 12, LARGE_REPLY = 256 << 10, STREAM_BLOCK_SIZE = 32 << 10 };
-
-struct reply {
-    unsigned status, error_status;
-    const char *type;
-    const void *data; /* of a body in memory */
-    size_t size;
-    void *owned;                   /* `data`, if it is ours to free */
-    struct MHD_Response *response; /* of any other body */
-    struct {
-        const char *name;
-        char *value;
-    } headers[MAX_HEADERS];
-    size_t header_count, kept_headers;
-    size_t reserved; /* its share of the context's unsent_bytes */
-};
-
-struct reply *reply_new(void)
-{
-    return g_new0(struct reply, 1);
-}
-
-void reply_keep_headers(struct reply *reply)
-{
-    reply->kept_headers = reply->header_count;
-}
+enum { LARGE_REPLY = 256 << 10, STREAM_BLOCK_SIZE = 32 << 10 };
 
 void reply_reset(struct reply *reply)
 {
@@ -52,29 +26,22 @@ void reply_reset(struct reply *reply)
     reply->size = 0;
 }
 
-void reply_free(struct request *request)
+void reply_clear(struct request *request)
 {
-    struct reply *reply = request->reply;
-    reply->kept_headers = 0;
-    reply_reset(reply);
-    request->context->unsent_bytes -= reply->reserved;
-    g_clear_pointer(&request->reply, g_free);
-}
-
-bool reply_is_streamed(const struct reply *reply)
-{
-    return reply->response != NULL;
+    request->reply.kept_headers = 0;
+    reply_reset(&request->reply);
+    request->context->unsent_bytes -= request->reply.reserved;
 }
 
 void reply_status(struct request *request, unsigned status)
 {
-    request->reply->status = status;
+    request->reply.status = status;
 }
 
 void reply_header(struct request *request, const char *name, const char *format, ...)
 {
-    struct reply *reply = request->reply;
-    g_assert(reply->header_count < MAX_HEADERS);
+    struct reply *reply = &request->reply;
+    g_assert(reply->header_count < MAX_REPLY_HEADERS);
     va_list arguments;
     va_start(arguments, format);
     reply->headers[reply->header_count].name = name;
@@ -96,9 +63,9 @@ void reply_filename(struct request *request, const char *format, ...)
 
 bool reply_static(struct request *request, const char *type, const void *data, size_t size)
 {
-    request->reply->type = type;
-    request->reply->data = data;
-    request->reply->size = size;
+    request->reply.type = type;
+    request->reply.data = data;
+    request->reply.size = size;
     return true;
 }
 
@@ -110,7 +77,7 @@ bool reply_bytes(struct request *request, const char *type, struct bytes *body, 
         free(taken.data);
         return error_no_memory(error);
     }
-    request->reply->owned = taken.data;
+    request->reply.owned = taken.data;
     return reply_static(request, type, taken.data, taken.size);
 }
 
@@ -125,9 +92,9 @@ bool reply_json_if(bool ok, struct request *request, struct bytes *body, struct 
 bool reply_file(struct request *request, const char *type, int file, struct error *error)
 {
     struct stat status;
-    request->reply->type = type;
+    request->reply.type = type;
     if (fstat(file, &status) == 0 &&
-        (request->reply->response = MHD_create_response_from_fd64(status.st_size, file)))
+        (request->reply.response = MHD_create_response_from_fd64(status.st_size, file)))
         return true;
     close(file);
     return error_no_memory(error);
@@ -221,10 +188,10 @@ static bool start_stream(struct request *request, const char *type, struct strea
     struct stream_sender *sender = g_new(struct stream_sender, 1);
     *sender = (struct stream_sender){
         .request = request, .stream = stream, .interval = interval, .due = interval > 0};
-    request->reply->type = type;
-    request->reply->response = MHD_create_response_from_callback(
-        MHD_SIZE_UNKNOWN, STREAM_BLOCK_SIZE, read_stream, sender, free_sender);
-    if (request->reply->response)
+    request->reply.type = type;
+    request->reply.response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_SIZE,
+                                                                read_stream, sender, free_sender);
+    if (request->reply.response)
         return true;
     free_sender(sender);
     return error_no_memory(&request->error);
@@ -273,11 +240,6 @@ static const unsigned status_of_kind[] = {
     [ERROR_INTERNAL] = 500,   [ERROR_NO_MEMORY] = 503, [ERROR_DISK_FULL] = 507,
 };
 
-void reply_error_status(struct request *request, unsigned status)
-{
-    request->reply->error_status = status;
-}
-
 static void emit_problem(struct bytes *out, const struct error *error, unsigned status)
 {
     emit_object(out, NULL);
@@ -300,7 +262,7 @@ static void emit_problem(struct bytes *out, const struct error *error, unsigned 
 static void reply_problem(struct request *request)
 {
     struct error *error = &request->error;
-    unsigned chosen = request->reply->error_status;
+    unsigned chosen = request->reply.error_status;
     unsigned status = chosen ? chosen : status_of_kind[error->kind];
     if (status >= 500 && !chosen && request->match.route)
         log_error("%s %s: %s", request->method, request->match.route->path, error->detail);
@@ -317,12 +279,12 @@ static void reply_problem(struct request *request)
 /* Only a GET is sure to have changed nothing. One reply always fits, however large. */
 bool reply_reserve(struct request *request, struct error *error)
 {
-    const struct reply *reply = request->reply;
+    const struct reply *reply = &request->reply;
     if (!reply->owned || reply->size < LARGE_REPLY ||
         !g_str_equal(request->match.route->method, MHD_HTTP_METHOD_GET))
         return true;
     int64_t limit = request->context->config->max_unsent_bytes;
-    request->reply->reserved = reply->size;
+    request->reply.reserved = reply->size;
     size_t others = atomic_fetch_add(&request->context->unsent_bytes, reply->size);
     return others == 0 || others + reply->size <= (size_t)limit ||
            error_set(
@@ -336,7 +298,7 @@ bool reply_reserve(struct request *request, struct error *error)
  * does not send, so that its Content-Length stays true. */
 static void add_etag(struct request *request)
 {
-    struct reply *reply = request->reply;
+    struct reply *reply = &request->reply;
     char tag[20];
     snprintf(tag, sizeof tag, "\"%016" PRIx64 "\"", XXH3_64bits(reply->data, reply->size));
     reply_header(request, MHD_HTTP_HEADER_ETAG, "%s", tag);
@@ -368,7 +330,7 @@ static bool add_headers(const struct reply *reply)
 
 bool reply_send(struct request *request, unsigned *status)
 {
-    struct reply *reply = request->reply;
+    struct reply *reply = &request->reply;
     const struct route *route = request->match.route;
     if (request->error.kind)
         reply_problem(request);

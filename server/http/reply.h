@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/base/bytes.h"
-#include "server/http/route.h"
+#include "server/http/request.h"
 
 #include <stdint.h>
 
@@ -57,23 +57,15 @@ void event_append(struct bytes *piece, const char *name, int64_t id, const void 
 
 /* An error is sent as RFC 9457 problem details, with the status of its kind. */
 extern const struct schema problem_schema;
-/* Has the request's error, whatever its kind, sent with this status. */
-void reply_error_status(struct request *request, unsigned status);
 /* Like error_set, for a status that no kind of error has. */
 #define refuse(request, status, error, code, ...)                                                  \
-    (reply_error_status(request, status), error_set(error, ERROR_INVALID, code, __VA_ARGS__))
+    ((request)->reply.error_status = (status), error_set(error, ERROR_INVALID, code, __VA_ARGS__))
 
 /* The rest is for server/http/ alone. */
 
-struct reply *reply_new(void);
-/* Frees the request's reply. */
-void reply_free(struct request *request);
-/* Makes the headers so far outlast reply_reset. */
-void reply_keep_headers(struct reply *reply);
+void reply_clear(struct request *request);
 /* Drops what a handler has set. */
 void reply_reset(struct reply *reply);
-/* Whether the body comes from a file or a stream, and not from memory. */
-bool reply_is_streamed(const struct reply *reply);
 /* Counts a large reply until the request ends, or refuses it if too many are still being sent. */
 bool reply_reserve(struct request *request, struct error *error);
 /* Queues the reply, or the request's error if it has one, and tells with which status. */

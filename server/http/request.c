@@ -62,16 +62,6 @@ bool request_read_url(struct request *request)
            (fields_default(fields, request->query) || error_no_memory(error));
 }
 
-const char *request_id(const struct request *request)
-{
-    return request->id;
-}
-
-void *request_query(const struct request *request)
-{
-    return request->query;
-}
-
 const char *request_header(const struct request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
@@ -87,22 +77,7 @@ const char *request_bearer(const struct request *request)
     return header + strspn(header, " ");
 }
 
-enum access request_access(const struct request *request)
-{
-    return request->access;
-}
-
-bool request_needs_token(const struct request *request)
-{
-    return request->context->token_required;
-}
-
 /* The body. */
-
-const struct body *request_body(const struct request *request)
-{
-    return &request->body;
-}
 
 void request_release_body(struct request *request)
 {
@@ -112,7 +87,7 @@ void request_release_body(struct request *request)
 
 bool request_reserve_json(struct request *request, int64_t depth, struct error *error)
 {
-    const struct body *body = request_body(request);
+    const struct body *body = &request->body;
     if (body->size <= MAX_INLINE_BODY || request->json_bytes)
         return true;
     size_t size = body_parsed_size(body, depth);
@@ -130,7 +105,7 @@ bool request_reserve_json(struct request *request, int64_t depth, struct error *
 
 json_t *request_json(struct request *request, struct error *error)
 {
-    const struct body *body = request_body(request);
+    const struct body *body = &request->body;
     size_t depth = request->context->config->max_nesting;
     if (!request->json && request_reserve_json(request, 0, error))
         request->json = body->size ? document_parse(body->data, body->size, depth, error)
@@ -220,7 +195,7 @@ bool request_defer(struct request *request, enum execution execution)
     return true;
 }
 
-bool request_park(struct request *request, const char *topic, double seconds)
+bool request_wait(struct request *request, const char *topic, double seconds)
 {
     double deadline = request->arrival + seconds;
     if (!(clock_seconds() < deadline) || request->context->stopping)

@@ -10,18 +10,10 @@
 #include <jansson.h>
 #include <stdatomic.h>
 
-/* The decoded path parameter, as valid UTF-8; NULL if the route has none. */
-const char *request_id(const struct request *request);
-/* The route's query struct: checked, and with its defaults. */
-void *request_query(const struct request *request);
 /* NULL if absent. Not checked to be UTF-8. */
 const char *request_header(const struct request *request, const char *name);
 /* The token of the Authorization header, or NULL. */
 const char *request_bearer(const struct request *request);
-const struct body *request_body(const struct request *request);
-/* The most that the request's token allows, and whether the daemon asks for one at all. */
-enum access request_access(const struct request *request);
-bool request_needs_token(const struct request *request);
 /* The body as JSON, which lives only until the handler returns. No body at all reads as {}. */
 json_t *request_json(struct request *request, struct error *error);
 /* For a handler that itself parses the values inside `depth` lists and objects, one at a time:
@@ -39,11 +31,11 @@ bool request_defer(struct request *request, enum execution execution);
  * when `topic` is announced (see wakeups.h) or `seconds` after the request came. False once that
  * time is up, or the daemon is stopping. No announcement since the handler began is missed.
  *
- *     if (!ended && request_park(request, id, query->wait))
+ *     if (!ended && request_wait(request, id, query->wait))
  *         return true; */
-bool request_park(struct request *request, const char *topic, double seconds);
+bool request_wait(struct request *request, const char *topic, double seconds);
 
-/* The rest is for server/http/ alone. */
+/* The rest is for server/http/ alone, but for the first members of struct request. */
 
 /* The largest body that is handled on a connection thread. */
 enum { MAX_INLINE_BODY = 16 << 10 };
@@ -60,7 +52,6 @@ struct http_context {
     struct connections *connections;
     struct http_metrics *metrics;
     int64_t max_connections;
-    bool token_required;
     atomic_int requests, suspended;
     atomic_int waiting;         /* long polls and event streams */
     atomic_size_t unsent_bytes; /* of large replies in memory */
@@ -75,23 +66,42 @@ enum request_state {
     REQUEST_REPLYING,
 };
 
+enum { MAX_REPLY_HEADERS = 12 };
+
+/* What a handler has set through reply.h. */
+struct reply {
+    unsigned status, error_status;
+    const char *type;
+    const void *data; /* of a body in memory */
+    size_t size;
+    void *owned;                   /* `data`, if it is ours to free */
+    struct MHD_Response *response; /* of any other body */
+    struct {
+        const char *name;
+        char *value;
+    } headers[MAX_REPLY_HEADERS];
+    size_t header_count, kept_headers; /* so many outlast reply_reset */
+    size_t reserved;                   /* its share of the context's unsent_bytes */
+};
+
 /* While its connection is suspended, a request belongs to the thread that will resume it. */
 struct request {
+    struct route_match match;
+    char *id;    /* the decoded path parameter, as valid UTF-8; NULL if the route has none */
+    void *query; /* the route's query struct: checked, and with its defaults */
+    struct body body;
+    enum access access;  /* the most that its token allows */
+    bool token_required; /* the daemon asks for a token */
+
     struct http_context *context;
     struct MHD_Connection *connection;
     const char *method;
     double arrival;
     enum request_state state;
     enum execution execution;
-    enum access access;
 
-    struct route_match match;
-    char *id;
-    void *query;
     struct texts query_texts;
-
     struct body_reader *reader;
-    struct body body;
     json_t *json;
     size_t json_bytes;  /* its share of json_memory */
     bool refused_early; /* answered while its body was still coming */
@@ -102,7 +112,7 @@ struct request {
     char *topic; /* if set, it counts as waiting */
 
     struct error error; /* becomes the reply if it has a kind */
-    struct reply *reply;
+    struct reply reply;
 };
 
 struct request *request_new(struct http_context *context, struct MHD_Connection *connection,

@@ -58,6 +58,7 @@ struct route {
 
     /* Replies through reply.h, or fails with an error, which becomes problem+json. */
     bool (*handle)(struct service *service, struct request *request, struct error *error);
+    int action; /* tells a handler of several routes what this one asks for */
 };
 
 /* .query and .query_size in one: QUERY(list_fields, struct list_query) */

@@ -5,7 +5,6 @@
 #include "server/http/auth.h"
 #include "server/http/metrics.h"
 #include "server/http/reply.h"
-#include "server/http/request.h"
 #include "server/http/socket.h"
 
 #include <gnutls/gnutls.h>
@@ -61,6 +60,7 @@ static bool route_request(const struct server *server, struct request *request, 
     struct error *error = &request->error;
     request->match = route_find(server->tables, request->method, path);
     request->access = auth_access(&server->auth, request);
+    request->token_required = server->auth.token != NULL;
     const struct route *route = request->match.route;
     if (!body_check_framing(request->connection, error)) {
         request->refused_early = true;
@@ -95,7 +95,7 @@ static void run_handler(void *argument)
     struct request *request = argument;
     struct service *service = request->context->service;
     struct error *error = &request->error;
-    reply_keep_headers(request->reply);
+    request->reply.kept_headers = request->reply.header_count;
     request->waiter.mark = wakeups_mark(request->context->wakeups);
     request->state = REQUEST_REPLYING;
     struct error failure = {0};
@@ -108,10 +108,10 @@ static void run_handler(void *argument)
             (void)error_set(error, ERROR_INTERNAL, "internal", "the request failed");
     }
     if (error->kind || request->state != REQUEST_REPLYING)
-        reply_reset(request->reply);
+        reply_reset(&request->reply);
     /* Freeing a large body takes a while, which is better spent off the connection's thread. */
     request_release_json(request);
-    if (request->state == REQUEST_REPLYING && !reply_is_streamed(request->reply))
+    if (request->state == REQUEST_REPLYING && !request->reply.response)
         request_release_body(request);
 }
 
@@ -190,7 +190,6 @@ static enum MHD_Result on_request(void *owner, struct MHD_Connection *connection
     connection_mark_active(connection);
     if (!request) {
         *context = request = request_new(&server->context, connection, method);
-        request->reply = reply_new();
         return on_headers(server, request, path);
     }
     if (*size) {
@@ -217,7 +216,7 @@ static void on_completed(void *owner G_GNUC_UNUSED, struct MHD_Connection *conne
     connection_mark_active(connection);
     if (request->refused_early)
         connection_linger(request->context->connections, connection);
-    reply_free(request);
+    reply_clear(request);
     request_free(request);
 }
 
@@ -313,7 +312,6 @@ static bool serve(struct server *server, struct error *error)
         close(listener.socket);
         return false;
     }
-    server->context.token_required = server->auth.token != NULL;
     server->url = g_strconcat(config->tls_cert ? "https://" : "http://", listener.address, NULL);
     server->daemon = start_daemon(server, listener.socket);
     return server->daemon ||
@@ -328,7 +326,7 @@ static void server_free(struct server *server)
         task_pool_free(server->context.pools[i]);
     connections_free(server->context.connections);
     auth_clear(&server->auth);
-    http_metrics_free(server->context.metrics);
+    g_free(server->context.metrics);
     g_free(server->url);
     g_free(server->tls_cert);
     g_free(server->tls_key);

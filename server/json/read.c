@@ -36,12 +36,6 @@ static bool is_deeper(json_t *value, size_t depth)
     return false;
 }
 
-static bool refuse_nesting(size_t max_depth, struct error *error)
-{
-    return error_set(error, ERROR_UNREADABLE, "too_deep",
-                     "the JSON is nested too deeply: at most %zu levels are allowed", max_depth);
-}
-
 static const char *advice(const json_error_t *fault, const char *text, size_t size)
 {
     if (json_error_code(fault) == json_error_invalid_utf8 || memchr(text, '\0', size))
@@ -77,7 +71,8 @@ json_t *document_parse(const char *text, size_t size, size_t max_depth, struct e
     if (document && !is_deeper(document, max_depth))
         return document;
     if (document || json_error_code(&fault) == json_error_stack_overflow)
-        (void)refuse_nesting(max_depth, error);
+        (void)error_set(error, ERROR_UNREADABLE, "too_deep",
+                        "the JSON is nested too deeply: at most %zu levels are allowed", max_depth);
     else if (!fault.text[0] || json_error_code(&fault) == json_error_out_of_memory)
         (void)error_no_memory(error);
     else
