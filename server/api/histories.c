@@ -50,8 +50,9 @@ static const struct member columns[COLUMN_COUNT + 1] = {
 
 static const struct schema point_schema = {"Point", .members = columns};
 
-/* Figures that are stored as float32 are shown with a float's digits. */
-enum number_form { FORM_ABSENT, FORM_INTEGER, FORM_FLOAT, FORM_DOUBLE };
+/* Figures that are stored as float32 are shown with a float's digits. A whole number has no
+ * fraction in either form. */
+enum number_form { FORM_ABSENT, FORM_FLOAT, FORM_DOUBLE };
 
 struct point_writer {
     struct bytes *out;
@@ -59,11 +60,6 @@ struct point_writer {
     enum points_format format;
     enum number_form forms[COLUMN_COUNT];
 };
-
-static enum number_form form_if(bool present, enum number_form form)
-{
-    return present ? form : FORM_ABSENT;
-}
 
 /* Bit t of `tasks` is set if the metric of task t gets a column. */
 static struct point_writer point_writer_of(struct bytes *out, const struct job *job,
@@ -78,18 +74,18 @@ static struct point_writer point_writer_of(struct bytes *out, const struct job *
         job,
         format,
         {
-            [COLUMN_X] = form_if(options->x != UNSET, FORM_DOUBLE),
-            [COLUMN_STEP] = FORM_INTEGER,
-            [COLUMN_EPOCH] = FORM_INTEGER,
+            [COLUMN_X] = options->x != UNSET ? FORM_DOUBLE : FORM_ABSENT,
+            [COLUMN_STEP] = FORM_DOUBLE,
+            [COLUMN_EPOCH] = FORM_DOUBLE,
             [COLUMN_LOSS] = figure,
             [COLUMN_LEARNING_RATE] = figure,
             [COLUMN_GRAD_NORM] = figure,
-            [COLUMN_LOSS_MIN] = form_if(buckets, FORM_FLOAT),
-            [COLUMN_LOSS_MAX] = form_if(buckets, FORM_FLOAT),
-            [COLUMN_SMOOTHED] = form_if(!isnan(options->smoothing), FORM_FLOAT),
-            [COLUMN_VALIDATION_LOSS] = form_if(epochs, FORM_DOUBLE),
-            [COLUMN_ACCURACY] = form_if(metrics & 1U << TASK_CLASSIFICATION, FORM_DOUBLE),
-            [COLUMN_R2] = form_if(metrics & 1U << TASK_REGRESSION, FORM_DOUBLE),
+            [COLUMN_LOSS_MIN] = buckets ? FORM_FLOAT : FORM_ABSENT,
+            [COLUMN_LOSS_MAX] = buckets ? FORM_FLOAT : FORM_ABSENT,
+            [COLUMN_SMOOTHED] = !isnan(options->smoothing) ? FORM_FLOAT : FORM_ABSENT,
+            [COLUMN_VALIDATION_LOSS] = epochs ? FORM_DOUBLE : FORM_ABSENT,
+            [COLUMN_ACCURACY] = metrics & 1U << TASK_CLASSIFICATION ? FORM_DOUBLE : FORM_ABSENT,
+            [COLUMN_R2] = metrics & 1U << TASK_REGRESSION ? FORM_DOUBLE : FORM_ABSENT,
         }};
 }
 
@@ -98,9 +94,7 @@ static void write_json(const struct point_writer *writer, const double values[CO
     struct bytes *out = writer->out;
     emit_object(out, NULL);
     for (size_t i = 0; i < COLUMN_COUNT; i++) {
-        if (writer->forms[i] == FORM_INTEGER)
-            emit_integer(out, columns[i].name, (int64_t)values[i]);
-        else if (writer->forms[i] == FORM_FLOAT)
+        if (writer->forms[i] == FORM_FLOAT)
             emit_float(out, columns[i].name, (float)values[i]);
         else if (writer->forms[i] == FORM_DOUBLE)
             emit_number(out, columns[i].name, values[i]);
@@ -117,9 +111,7 @@ static void write_csv(const struct point_writer *writer, const double values[COL
         csv_cell_text(out, job->name ? job->name : "");
     }
     for (size_t i = 0; i < COLUMN_COUNT; i++) {
-        if (writer->forms[i] == FORM_INTEGER)
-            csv_cell_integer(out, (int64_t)values[i]);
-        else if (writer->forms[i] == FORM_FLOAT)
+        if (writer->forms[i] == FORM_FLOAT)
             csv_cell_float(out, (float)values[i]);
         else if (writer->forms[i] == FORM_DOUBLE)
             csv_cell_number(out, values[i]);

@@ -252,13 +252,9 @@ bool idempotency_read(struct service *service, const struct request *request, co
     return store_read_end(db, store_recall_key(db, idempotency, id, error), error);
 }
 
-struct submit_query {
-    int64_t dry_run;
-};
-
 static const struct field submit_fields[] = {
     {"dry_run", "Only resolves and checks the job, and answers 200.", FIELD_FLAG,
-     .offset = offsetof(struct submit_query, dry_run)},
+     .fallback = false},
     {0},
 };
 
@@ -307,11 +303,11 @@ static bool try_job(struct service *service, struct request *request, const json
 
 static bool submit_job(struct service *service, struct request *request, struct error *error)
 {
-    const struct submit_query *query = request->query;
+    const int64_t *dry_run = request->query;
     const json_t *body = request_json(request, error);
     if (!body)
         return false;
-    if (query->dry_run)
+    if (*dry_run)
         return try_job(service, request, body, error);
 
     struct job_submission submission = {.max_queue = service->config->max_queue};
@@ -328,22 +324,18 @@ static bool submit_job(struct service *service, struct request *request, struct 
     return ok;
 }
 
-struct wait_query {
-    double wait;
-};
-
 static const struct field wait_fields[] = {
     {"wait", "Answers as soon as the job has ended, or after this many seconds.", FIELD_NUMBER,
-     offsetof(struct wait_query, wait), .max = 3600},
+     .max = 3600},
     {0},
 };
 
 static bool get_job(struct service *service, struct request *request, struct error *error)
 {
-    const struct wait_query *query = request->query;
+    const double *wait_seconds = request->query;
     struct job job = {0};
     bool ok = queue_get_job(service->queue, request->id, &job, error) &&
-              ((!job_has_ended(job.state) && request_wait(request, request->id, query->wait)) ||
+              ((!job_has_ended(job.state) && request_wait(request, request->id, *wait_seconds)) ||
                reply_job(request, &job, error));
     job_clear(&job);
     return ok;
@@ -440,15 +432,14 @@ static const struct schema page_schema = {"JobPage",
 
 const struct route job_routes[] = {
     {"POST", "/v1/jobs", "submit_job", "Submit a job", "Answers once the job is on disk.",
-     .execution = EXECUTION_BLOCKING, QUERY(submit_fields, struct submit_query),
-     .headers = idempotency_headers, .body_kind = BODY_SMALL, .body = &job_spec_schema,
-     .status = 202, .reply = &job_schema, .other_status = 200, .other_reply = &dry_run_schema,
-     .handle = submit_job},
+     .execution = EXECUTION_BLOCKING, QUERY(submit_fields, int64_t), .headers = idempotency_headers,
+     .body_kind = BODY_SMALL, .body = &job_spec_schema, .status = 202, .reply = &job_schema,
+     .other_status = 200, .other_reply = &dry_run_schema, .handle = submit_job},
     {"GET", "/v1/jobs", "list_jobs", "List jobs", .access = ACCESS_READ,
      .execution = EXECUTION_BLOCKING, QUERY(list_fields, struct list_query), .reply = &page_schema,
      .handle = list_jobs},
     {"GET", "/v1/jobs/{id}", "get_job", "Read a job", .access = ACCESS_READ,
-     QUERY(wait_fields, struct wait_query), .reply = &job_schema, .handle = get_job},
+     QUERY(wait_fields, double), .reply = &job_schema, .handle = get_job},
     {"POST", "/v1/jobs/{id}/pause", "pause_job", "Pause a job",
      "It keeps its place in the run, and serves its model so far.", .execution = EXECUTION_BLOCKING,
      .reply = &job_schema, .handle = act_on_job, .action = ACTION_PAUSE},

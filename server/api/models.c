@@ -154,28 +154,24 @@ static bool predict(struct service *service, struct request *request, struct err
     return answer && send_answer(request, answer, format, error);
 }
 
-struct evaluate_body {
-    char *dataset;
-};
-
 static const struct field evaluate_fields[] = {
     {"dataset", "The id or name of a data set with the model's columns and its target.", FIELD_TEXT,
-     offsetof(struct evaluate_body, dataset), .max = 1024, .required = true},
+     .max = 1024, .required = true},
     {0}};
 
 static struct dataset *open_named_dataset(struct store *store, struct request *request,
                                           struct error *error)
 {
     const json_t *document = request_json(request, error);
-    struct evaluate_body body;
+    char *reference;
     struct dataset *dataset = NULL;
-    fields_unset(evaluate_fields, &body);
-    if (document && fields_read(evaluate_fields, &body, document, "", error))
-        dataset = store_open_dataset(store, body.dataset, NULL, error);
+    fields_unset(evaluate_fields, &reference);
+    if (document && fields_read(evaluate_fields, &reference, document, "", error))
+        dataset = store_open_dataset(store, reference, NULL, error);
     if (!dataset && error->kind == ERROR_NOT_FOUND)
         (void)error_at(error, "/dataset", "there is no data set with the id or name \"%s\"",
-                       body.dataset);
-    fields_clear(evaluate_fields, &body);
+                       reference);
+    fields_clear(evaluate_fields, &reference);
     return dataset;
 }
 
@@ -192,30 +188,25 @@ static bool evaluate(struct service *service, struct request *request, struct er
 enum model_format { FORMAT_ONNX, FORMAT_SAFETENSORS };
 static const char *const format_names[] = {"onnx", "safetensors", NULL};
 
-struct export_query {
-    int64_t format;
-};
-
 static const struct field export_fields[] = {
     {"format", "ONNX takes raw columns; safetensors holds the weights and describes the encoder.",
-     FIELD_CHOICE, offsetof(struct export_query, format), .choices = format_names,
-     .fallback = FORMAT_ONNX},
+     FIELD_CHOICE, .choices = format_names, .fallback = FORMAT_ONNX},
     {0}};
 
 static bool export_model(struct service *service, struct request *request, struct error *error)
 {
-    const struct export_query *query = request->query;
+    const int64_t *format = request->query;
     g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
     if (!model)
         return false;
     struct bytes out = {0};
-    if (query->format == FORMAT_SAFETENSORS) {
+    if (*format == FORMAT_SAFETENSORS) {
         export_safetensors(model->trained.encoder, model->trained.network, &out);
     } else if (!export_onnx(model->trained.encoder, model->trained.network, &out, error)) {
         bytes_clear(&out);
         return false;
     }
-    reply_filename(request, "%s.%s", model->job_id, format_names[query->format]);
+    reply_filename(request, "%s.%s", model->job_id, format_names[*format]);
     return reply_bytes(request, MEDIA_BINARY, &out, error);
 }
 
@@ -279,7 +270,7 @@ const struct route model_routes[] = {
      .reply = &evaluation_schema, .handle = evaluate},
     {"GET", "/v1/jobs/{id}/model", "export_model", "Download a job's model",
      "As ONNX, with the encoder inside the graph, or as safetensors for PyTorch.",
-     .execution = EXECUTION_HEAVY, QUERY(export_fields, struct export_query),
+     .execution = EXECUTION_HEAVY, QUERY(export_fields, int64_t),
      .reply_types = MEDIA_TYPES(MEDIA_BINARY), .handle = export_model},
     {"POST", "/v1/jobs/{id}/curvature", "measure_curvature",
      "Tell a saddle point from a minimum or a flat stretch",

@@ -6,31 +6,26 @@
 #include <stdio.h>
 #include <string.h>
 
-static void emit_parameter(struct schema_writer *writer, const struct field *field,
-                           const char *place)
-{
-    struct bytes *out = writer->out;
-    struct field bare = *field;
-    bare.help = NULL;
-    emit_object(out, NULL);
-    emit_text(out, "name", field->name);
-    emit_text(out, "in", place);
-    if (field->help)
-        emit_text(out, "description", field->help);
-    if (field->required)
-        emit_flag(out, "required", true);
-    json_schema_field(writer, "schema", &bare);
-    emit_object_end(out);
-}
-
 static void emit_parameters(struct schema_writer *writer, const struct field *fields,
                             const char *place)
 {
+    struct bytes *out = writer->out;
     for (const struct field *field = fields; field && field->type; field++) {
-        if (field->type == FIELD_GROUP)
+        if (field->type == FIELD_GROUP) {
             emit_parameters(writer, field->fields, place);
-        else
-            emit_parameter(writer, field, place);
+            continue;
+        }
+        struct field bare = *field;
+        bare.help = NULL;
+        emit_object(out, NULL);
+        emit_text(out, "name", field->name);
+        emit_text(out, "in", place);
+        if (field->help)
+            emit_text(out, "description", field->help);
+        if (field->required)
+            emit_flag(out, "required", true);
+        json_schema_field(writer, "schema", &bare);
+        emit_object_end(out);
     }
 }
 
@@ -40,8 +35,7 @@ static void emit_path_parameter(struct schema_writer *writer, const char *path)
     if (!brace)
         return;
     g_autofree char *name = g_strndup(brace + 1, strcspn(brace + 1, "}"));
-    emit_parameter(writer, &(struct field){.name = name, .type = FIELD_TEXT, .required = true},
-                   "path");
+    emit_parameters(writer, FIELDS({name, .type = FIELD_TEXT, .required = true}), "path");
 }
 
 static void emit_media(struct schema_writer *writer, const char *type, const struct schema *schema)

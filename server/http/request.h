@@ -88,7 +88,7 @@ struct reply {
 struct request {
     struct route_match match;
     char *id;    /* the decoded path parameter, as valid UTF-8; NULL if the route has none */
-    void *query; /* the route's query struct: checked, and with its defaults */
+    void *query; /* the route's query values: checked, and with their defaults */
     struct body body;
     enum access access;  /* the most that its token allows */
     bool token_required; /* the daemon asks for a token */

@@ -42,7 +42,7 @@ struct route {
     bool (*admits)(struct service *service, const struct request *request);
     enum execution execution;
 
-    const struct field *query; /* read into a struct of `query_size` bytes; NULL takes none */
+    const struct field *query; /* read into `query_size` bytes; NULL takes none */
     size_t query_size;
     const struct field *headers; /* request headers worth documenting */
 

@@ -42,12 +42,6 @@ void csv_cell_text(struct bytes *out, const char *text)
     bytes_put(out, ",", 1);
 }
 
-void csv_cell_integer(struct bytes *out, int64_t value)
-{
-    char text[DIGITS_MAX + 1];
-    put_cell(out, text, digits_of_integer(text, value));
-}
-
 void csv_cell_number(struct bytes *out, double value)
 {
     char text[DIGITS_MAX + 1];

@@ -3,12 +3,9 @@
 
 #include "core/base/bytes.h"
 
-#include <stdint.h>
-
 /* Quotes where needed. Text that a spreadsheet would run as a formula gets a leading apostrophe;
  * a plain number such as -1 does not. */
 void csv_cell_text(struct bytes *out, const char *text);
-void csv_cell_integer(struct bytes *out, int64_t value);
 /* Non-finite is an empty cell. */
 void csv_cell_number(struct bytes *out, double value);
 void csv_cell_float(struct bytes *out, float value);
