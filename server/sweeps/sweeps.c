@@ -131,8 +131,9 @@ static bool halve(struct db *db, const struct round_end *end, struct error *erro
     for (size_t i = 0; i < sweep->point_count; i++)
         entrants += sweep->points[i].stage == sweep->round;
     g_autofree struct standing *ranking = ranking_new(sweep);
-    g_autofree bool *survives = g_new0(bool, sweep->point_count);
-    for (size_t i = 0; i < divide_up(entrants, end->spec.halving.factor); i++)
+    bool *survives = g_new0(bool, sweep->point_count);
+    size_t kept = divide_up(entrants, end->spec.halving.factor);
+    for (size_t i = 0; i < sweep->point_count && i < kept; i++)
         survives[ranking[i].point->number] =
             ranking[i].point->stage == sweep->round && !isnan(ranking[i].score.mean);
 
@@ -145,6 +146,7 @@ static bool halve(struct db *db, const struct round_end *end, struct error *erro
             for (size_t seed = 0; ok && seed < point->trial_count; seed++)
                 ok = trial_act(db, &point->trials[seed], ACTION_CANCEL, error);
     }
+    g_free(survives);
     return ok;
 }
 
@@ -218,7 +220,8 @@ static bool prepare_round(struct round_end *end, struct error *error)
 static bool close_round(struct sweeps *sweeps, const char *id, struct error *error)
 {
     struct round_end end = {
-        .batch = {.spec = &end.spec, .resolver = {sweeps->config, sweeps->store, sweeps->fits}}};
+        .batch = {.spec = &end.spec,
+                  .resolver = {sweeps->config, sweeps->store, .fits = sweeps->fits}}};
     struct db *db = store_read(sweeps->store);
     json_t *document = NULL;
     if (store_read_end(db, store_get_sweep(db, id, &end.sweep, error), error))
@@ -465,7 +468,7 @@ bool sweeps_submit(struct sweeps *sweeps, json_t *request, const struct idempote
         .idempotency = idempotency,
         .proposals = proposals_new(),
         .batch = {.spec = &submission.spec,
-                  .resolver = {sweeps->config, sweeps->store, sweeps->fits}}};
+                  .resolver = {sweeps->config, sweeps->store, .fits = sweeps->fits}}};
     bool ok = sweep_spec_read(&submission.spec, request, error) && propose(&submission, error) &&
               trials_prepare(&submission.batch, submission.proposals, error) &&
               choose_ranking(&submission, error) && fill_sweep(&submission, error) &&
