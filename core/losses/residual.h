@@ -43,7 +43,7 @@ static double best_constant(const struct loss *loss, const struct examples *exam
                             size_t outputs, double *constant)
 {
     enum { MAX_ROUNDS = 50 };
-    double *slopes = constant + outputs, *stiffness = slopes + outputs, sum = 0;
+    double *gradients = constant + outputs, *curvatures = gradients + outputs, sum = 0;
     for (int round = 0; round < MAX_ROUNDS; round++) {
         sum = 0;
         for (size_t row = 0; row < examples->rows; row++) {
@@ -52,15 +52,15 @@ static double best_constant(const struct loss *loss, const struct examples *exam
                 const double residual = constant[i] - examples->targets[row * outputs + i];
                 const struct derivatives at = of_residual(loss, residual);
                 sum += weight * at.value;
-                slopes[i] += weight * at.first;
-                stiffness[i] += weight * (residual != 0 ? at.first / residual : at.second);
+                gradients[i] += weight * at.first;
+                curvatures[i] += weight * (residual != 0 ? at.first / residual : at.second);
             }
         }
         double gain = 0; /* twice what the step is sure to take off the sum */
         for (size_t i = 0; i < outputs; i++) {
-            gain += slopes[i] * slopes[i] / stiffness[i];
-            constant[i] -= slopes[i] / stiffness[i];
-            slopes[i] = stiffness[i] = 0;
+            gain += gradients[i] * gradients[i] / curvatures[i];
+            constant[i] -= gradients[i] / curvatures[i];
+            gradients[i] = curvatures[i] = 0;
         }
         if (!(gain > 1e-9 * sum))
             break;

@@ -23,9 +23,9 @@ CHECKPOINT_SECONDS = 30
 SECONDS = 8
 
 
-def report_of(pace, second, model):
+def report_of(rates, second, model):
     """With a checkpoint, if there is a model to go with it."""
-    epoch_steps, epoch_rate, checkpoint_bytes = pace
+    epoch_steps, epoch_rate, checkpoint_bytes = rates
     epochs = range(second * epoch_rate + 1, (second + 1) * epoch_rate + 1)
     return archive.report(epochs, epoch_steps, model=model,
                           checkpoint=bytes(checkpoint_bytes if model else 0))
@@ -47,8 +47,8 @@ async def simulate(address, credential, reports):
     return len(reports)
 
 
-def simulate_all(address, credentials, pace, model):
-    made = [[report_of(pace, second, sent) for sent in (b"", model)]
+def simulate_all(address, credentials, rates, model):
+    made = [[report_of(rates, second, sent) for sent in (b"", model)]
             for second in range(SECONDS)]
 
     def reports(worker):

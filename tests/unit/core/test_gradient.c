@@ -14,14 +14,14 @@ struct reference {
     const struct trial *trial;
     double *parameters, *gradient;
     size_t count;
-    double values[DEEPEST + 1][WIDEST], slopes[DEEPEST + 1][WIDEST], deltas[DEEPEST + 1][WIDEST];
+    double values[DEEPEST + 1][WIDEST], derivatives[DEEPEST + 1][WIDEST], deltas[DEEPEST + 1][WIDEST];
 };
 
-static void activate(enum layer_kind activation, double *value, double *slope)
+static void activate(enum layer_kind activation, double *value, double *derivative)
 {
     double z = *value, s = 1 / (1 + exp(-z)), leak = z > 0 ? 1 : 0.01;
     *value = (double[]){fmax(z, 0), z * leak, tanh(z), s, z * s}[activation];
-    *slope = (double[]){z > 0, leak, 1 - tanh(z) * tanh(z), s * (1 - s),
+    *derivative = (double[]){z > 0, leak, 1 - tanh(z) * tanh(z), s * (1 - s),
                         s + z * s * (1 - s)}[activation];
 }
 
@@ -52,7 +52,7 @@ static void forward(struct reference *reference, size_t row)
             reference->values[l + 1][o] = sum;
             if (l + 1 < trial->depth)
                 activate(plan->training.model.activation, &reference->values[l + 1][o],
-                         &reference->slopes[l + 1][o]);
+                         &reference->derivatives[l + 1][o]);
         }
     }
 }
@@ -92,7 +92,7 @@ static void backward(struct reference *reference)
             for (size_t i = 0; i < in; i++) {
                 reference->gradient[at + o * in + i] += delta * reference->values[l][i];
                 reference->deltas[l][i] +=
-                    delta * reference->parameters[at + o * in + i] * reference->slopes[l][i];
+                    delta * reference->parameters[at + o * in + i] * reference->derivatives[l][i];
             }
         }
     }
