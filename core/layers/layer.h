@@ -16,7 +16,8 @@
     ROW(LEAKY_RELU, leaky_relu) \
     ROW(TANH, tanh) \
     ROW(SIGMOID, sigmoid) \
-    ROW(SILU, silu)
+    ROW(SILU, silu) \
+    ROW(GELU, gelu)
 #define LAYER_TYPES(ROW) \
     ACTIVATIONS(ROW) \
     ROW(DENSE, dense) \

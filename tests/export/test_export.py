@@ -63,7 +63,7 @@ def check(daemon, folder, training, rows, **spec):
                                rtol=1e-4, atol=1e-12)
 
 
-@pytest.mark.parametrize("activation", ["relu", "leaky_relu", "tanh", "sigmoid", "silu"])
+@pytest.mark.parametrize("activation", ["relu", "leaky_relu", "tanh", "sigmoid", "silu", "gelu"])
 @pytest.mark.parametrize("target", ["kind", "price"])
 def test_every_activation(daemon, tmp_path, target, activation):
     check(daemon, tmp_path, TRAINING, ROWS, target=target, features=FEATURES, categorical=["zone"],
