@@ -11,7 +11,8 @@
 /* clang-format off */
 #define LOSS_TYPES(ROW) \
     ROW(CROSS_ENTROPY, cross_entropy) \
-    ROW(SQUARED, squared)
+    ROW(SQUARED, squared) \
+    ROW(HUBER, huber)
 /* clang-format on */
 
 #define LOSS_KIND(NAME, name) LOSS_##NAME,
