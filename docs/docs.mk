@@ -18,5 +18,5 @@ check-reference: all
 lint-all: lint-docs
 lint-docs:
 	MYPYPATH=tests $(PYTHON) -m mypy --cache-dir $(BUILD)/mypy --strict --allow-untyped-calls \
-	    --follow-imports silent docs/generate.py
+	    --follow-imports silent docs/generate.py tests/harness/released_store.py
 LINT_PACKAGES += mypy

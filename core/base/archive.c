@@ -186,20 +186,28 @@ const char *archive_get_text(struct archive *archive, const char *name)
     return archive_require(archive, tensor.count == 1) ? cursor_text(&tensor.data) : "";
 }
 
+/* Constant sizes make plain loads and stores of the copies, of which a wide table has many. */
+static void copy_items(char *to, size_t to_stride, const char *from, size_t from_stride,
+                       size_t count, size_t size)
+{
+    for (size_t i = 0; i < count; i++, to += to_stride, from += from_stride)
+        size == 8 ? memcpy(to, from, 8) : size == 4 ? memcpy(to, from, 4) : memcpy(to, from, 1);
+}
+
 void archive_vector(struct archive *archive, const char *name, enum dtype dtype, void *items,
                     size_t count, size_t stride)
 {
+    static const char zeros[8];
     const size_t size = item_sizes[dtype];
     if (archive->out) {
         char *room = archive_extend(archive, name, dtype, SHAPE(count), count * size);
-        for (size_t i = 0; room && i < count; i++)
-            memcpy(room + i * size, (char *)items + i * stride, size);
+        copy_items(room, size, items, stride, room ? count : 0, size);
         return;
     }
-    struct stored_tensor tensor = archive_get(archive, name, dtype);
-    tensor.data.failed = !archive_require(archive, tensor.count == count);
-    for (size_t i = 0; i < count; i++)
-        cursor_get(&tensor.data, (char *)items + i * stride, size);
+    const struct stored_tensor tensor = archive_get(archive, name, dtype);
+    const bool sound = archive_require(archive, tensor.count == count);
+    copy_items(items, stride, sound ? (const char *)tensor.data.next : zeros, sound ? size : 0,
+               count, size);
 }
 
 void archive_fields(struct archive *archive, const struct field *fields, void *base)

@@ -15,7 +15,7 @@ INLINE struct activated activation(vector x)
 }
 
 const struct layer_type SIMD(gelu_layer) = {
-    .variant = {"gelu", "x times the chance that a standard normal is below it."},
+    .variant = {"gelu", .help = "x times the chance that a standard normal is below it."},
     .onnx = ONNX_NODES({"Mul", .inputs = {"x", "0.7071067811865476"}}, {"Erf", .inputs = {"y"}},
                        {"Add", .inputs = {"y", "1"}}, {"Mul", .inputs = {"y", "0.5"}},
                        {"Mul", .inputs = {"y", "x"}}),

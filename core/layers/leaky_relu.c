@@ -9,7 +9,7 @@ INLINE struct activated activation(vector x)
 }
 
 const struct layer_type SIMD(leaky_relu_layer) = {
-    .variant = {"leaky_relu", "x, or a hundredth of it below 0."},
+    .variant = {"leaky_relu", .help = "x, or a hundredth of it below 0."},
     .onnx = ONNX_NODES({"LeakyRelu", {"x"}, .float_attribute = "alpha", .value = NEGATIVE_SLOPE}),
     ELEMENTWISE_LAYER,
 };

@@ -7,7 +7,7 @@ INLINE struct activated activation(vector x)
 }
 
 const struct layer_type SIMD(relu_layer) = {
-    .variant = {"relu", "max(0, x)."},
+    .variant = {"relu", .help = "max(0, x)."},
     .onnx = ONNX_NODES({"Relu", .inputs = {"x"}}),
     .epilogue = EPILOGUE_RELU,
     ELEMENTWISE_LAYER,

@@ -7,7 +7,7 @@ INLINE struct activated activation(vector x)
 }
 
 const struct layer_type SIMD(sigmoid_layer) = {
-    .variant = {"sigmoid", "1 / (1 + exp(-x))."},
+    .variant = {"sigmoid", .help = "1 / (1 + exp(-x))."},
     .onnx = ONNX_NODES({"Sigmoid", .inputs = {"x"}}),
     .saturates = true,
     ELEMENTWISE_LAYER,

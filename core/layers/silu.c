@@ -8,7 +8,7 @@ INLINE struct activated activation(vector x)
 }
 
 const struct layer_type SIMD(silu_layer) = {
-    .variant = {"silu", "x times its sigmoid."},
+    .variant = {"silu", .help = "x times its sigmoid."},
     .onnx = ONNX_NODES({"Sigmoid", .inputs = {"x"}}, {"Mul", .inputs = {"x", "y"}}),
     ELEMENTWISE_LAYER,
 };

@@ -8,7 +8,7 @@ INLINE struct activated activation(vector x)
 }
 
 const struct layer_type SIMD(tanh_layer) = {
-    .variant = {"tanh", "The hyperbolic tangent."},
+    .variant = {"tanh", .help = "The hyperbolic tangent."},
     .onnx = ONNX_NODES({"Tanh", .inputs = {"x"}}),
     .saturates = true,
     ELEMENTWISE_LAYER,

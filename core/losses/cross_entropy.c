@@ -118,7 +118,7 @@ static double best_constant(const struct loss *loss, const struct examples *exam
 }
 
 const struct loss_type SIMD(cross_entropy_loss) = {
-    .variant = {"cross_entropy", "Softmax cross-entropy, for classification."},
+    .variant = {"cross_entropy", .help = "Softmax cross-entropy, for classification."},
     .task = TASK_CLASSIFICATION,
     .compute = compute,
     .multiply_hessian = multiply_hessian,

@@ -7,6 +7,6 @@ static inline struct derivatives of_residual(const struct loss *loss, double res
 }
 
 const struct loss_type SIMD(squared_loss) = {
-    .variant = {"squared", "The mean squared error. The default for regression."},
+    .variant = {"squared", .help = "The mean squared error. The default for regression."},
     RESIDUAL_LOSS,
 };

@@ -42,14 +42,14 @@ struct run {
 /* The tensor that is judged after each epoch. */
 static enum tensor current_tensor(const struct run *run)
 {
-    return trainer_has(run->trainer, TENSOR_AVERAGE) && run->at.step > 0 ? TENSOR_AVERAGE
-                                                                         : TENSOR_WEIGHTS;
+    return run->trainer->tensors[TENSOR_AVERAGE] && run->at.step > 0 ? TENSOR_AVERAGE
+                                                                     : TENSOR_WEIGHTS;
 }
 
 static enum tensor served_tensor(const struct run *run)
 {
-    return trainer_has(run->trainer, TENSOR_BEST) && run->at.served.epoch > 0 ? TENSOR_BEST
-                                                                              : current_tensor(run);
+    return run->trainer->tensors[TENSOR_BEST] && run->at.served.epoch > 0 ? TENSOR_BEST
+                                                                          : current_tensor(run);
 }
 
 /* The order of a full batch's rows changes nothing. */
@@ -90,7 +90,7 @@ static bool set_first_weights(struct run *run, const struct network *start, stru
         return false;
     if (fresh)
         network_initialize(fresh, run->plan.training.seed);
-    trainer_import(run->trainer, start, TENSOR_WEIGHTS);
+    pass_pack(run->trainer->passes[0], start->parameters, run->trainer->tensors[TENSOR_WEIGHTS]);
     network_free(fresh);
     return true;
 }
@@ -154,12 +154,12 @@ struct run_progress run_progress(const struct run *run)
 
 const char *run_kernel(const struct run *run)
 {
-    return trainer_options(run->trainer)->kernels->name;
+    return run->trainer->kernels->name;
 }
 
 enum precision run_precision(const struct run *run)
 {
-    return trainer_options(run->trainer)->bf16 ? PRECISION_BF16 : PRECISION_FP32;
+    return run->trainer->passes[0]->work.options.bf16 ? PRECISION_BF16 : PRECISION_FP32;
 }
 
 size_t run_diagnose(const struct run *run, struct finding findings[FAULT_COUNT])
@@ -176,7 +176,8 @@ struct network *run_network(const struct run *run, struct error *error)
     }
     struct network *network = network_new(&run->plan.architecture, error);
     if (network)
-        trainer_export(run->trainer, served_tensor(run), network);
+        pass_unpack(run->trainer->passes[0], run->trainer->tensors[served_tensor(run)],
+                    network->parameters);
     return network;
 }
 
@@ -298,7 +299,8 @@ static void watch(struct run *run, const struct epoch_record *record)
     if (lowest || !training->early_stopping.enabled)
         at->served = *record;
     if (lowest && training->early_stopping.enabled)
-        trainer_copy(run->trainer, current_tensor(run), TENSOR_BEST);
+        memcpy(run->trainer->tensors[TENSOR_BEST], run->trainer->tensors[current_tensor(run)],
+               run->trainer->packed_size * sizeof(float));
     if (at->epoch == run->length.epochs)
         at->status = RUN_FINISHED;
     else if (training->early_stopping.enabled &&
@@ -327,7 +329,9 @@ static bool close_epoch(struct run *run, struct epoch_record *record)
     watch(run, record);
     trend_add(&run->trend, record);
     /* No later step would show it, if the last update overflowed. */
-    if (at->status != RUN_GOING && !trainer_is_finite(run->trainer, current_tensor(run)))
+    if (at->status != RUN_GOING &&
+        !isfinite(run->trainer->kernels->sum_squares(run->trainer->tensors[current_tensor(run)],
+                                                     run->trainer->packed_size)))
         at->status = RUN_DIVERGED;
     return true;
 }
@@ -351,7 +355,9 @@ static bool advance_once(struct run *run, struct run_slice *slice)
 enum run_status run_advance(struct run *run, struct run_slice *slice)
 {
     uint64_t mode = flush_to_zero_begin();
-    trainer_allow(run->trainer, slice->threads, slice->stop);
+    run->trainer->stop = slice->stop;
+    if (run->trainer->pool)
+        thread_pool_set_threads(run->trainer->pool, slice->threads);
     slice->step_count = slice->epoch_count = 0;
     while (run->at.status == RUN_GOING && advance_once(run, slice))
         continue;
@@ -442,14 +448,15 @@ static bool archive_run(struct archive *archive, struct run *run, struct error *
     archive_state(archive, &run->at);
     archive_trend(archive, &run->trend);
     for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
-        if (!trainer_has(run->trainer, tensor))
+        if (!run->trainer->tensors[tensor])
             continue;
         archive_prefix(archive, "%s.", names[tensor]);
         if (archive->out)
-            trainer_export(run->trainer, tensor, network);
+            pass_unpack(run->trainer->passes[0], run->trainer->tensors[tensor],
+                        network->parameters);
         network_archive_parameters(network, archive);
         if (!archive->out)
-            trainer_import(run->trainer, network, tensor);
+            pass_pack(run->trainer->passes[0], network->parameters, run->trainer->tensors[tensor]);
     }
     network_free(network);
     return true;

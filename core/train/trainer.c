@@ -16,31 +16,12 @@ enum {
     MIN_PASS_ROWS = 96, /* validation should not crawl because the batches are small */
     SHARD_ROWS = 256,
     MIN_ROWS_TO_SHARD = 384,
-    MAX_SHARDS = 64,
     SMALL_NETWORK = 1 << 16,   /* parameters that stay in one core's cache with their gradient */
     MIN_SHARED_STEP = 1 << 22, /* multiply-adds; below this, threads only get in each other's way */
     REDUCE_BLOCK = 4096,       /* floats of the whole gradient that one task adds up */
 };
 /* Multiply-adds between looks at the stop flag. */
 static const size_t MAX_MICRO_BATCH_WORK = (size_t)1 << 32;
-
-struct trainer {
-    const struct run_plan *plan;
-    const struct kernels *kernels;
-    update_kernel *update;
-    size_t packed_size, micro_batch_rows, shards, threads;
-
-    struct arena arena;
-    float *tensors[TENSOR_COUNT];
-    float *gradients; /* one for each shard; NULL if blocks go straight into the update */
-    float *muon_scratch;
-    bool *alive; /* for each ReLU unit */
-
-    struct thread_pool *pool; /* may be NULL */
-    const atomic_bool *stop;
-    size_t pass_count;
-    struct pass *passes[MAX_SHARDS]; /* with shards, one for each thread */
-};
 
 struct step {
     struct trainer *trainer;
@@ -349,13 +330,29 @@ static void cut_work(struct trainer *trainer, size_t batch_rows)
     trainer->pass_count = trainer->shards > 1 ? trainer->threads : 1;
 }
 
+static bool needs_tensor(const struct training *training, enum tensor tensor)
+{
+    switch (tensor) {
+    case TENSOR_FIRST_MOMENT:
+        return rule_has_first_moment(optimizer_update(&training->optimizer, 1, 1).rule);
+    case TENSOR_SECOND_MOMENT:
+        return rule_has_second_moment(optimizer_update(&training->optimizer, 1, 1).rule);
+    case TENSOR_AVERAGE:
+        return training->averaging > 0;
+    case TENSOR_BEST:
+        return training->early_stopping.enabled;
+    default:
+        return true;
+    }
+}
+
 static void allocate(struct trainer *trainer)
 {
     const struct optimizer *optimizer = &trainer->plan->training.optimizer;
     const struct pass *first = trainer->passes[0];
     struct arena *arena = &trainer->arena;
     for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++)
-        if (trainer_has(trainer, tensor))
+        if (needs_tensor(&trainer->plan->training, tensor))
             trainer->tensors[tensor] = arena_take(arena, trainer->packed_size, sizeof(float));
     if (optimizer->kind == OPTIMIZER_MUON || !isnan(optimizer->clip_norm) ||
         trainer->micro_batch_rows < first->work.options.batch_rows)
@@ -445,53 +442,4 @@ void trainer_free(struct trainer *trainer)
         pass_free(trainer->passes[i]);
     free(trainer->arena.allocation);
     free(trainer);
-}
-
-const struct pass_options *trainer_options(const struct trainer *trainer)
-{
-    return &trainer->passes[0]->work.options;
-}
-
-void trainer_allow(struct trainer *trainer, size_t threads, const atomic_bool *stop)
-{
-    trainer->stop = stop;
-    if (trainer->pool)
-        thread_pool_set_threads(trainer->pool, threads);
-}
-
-bool trainer_has(const struct trainer *trainer, enum tensor tensor)
-{
-    const struct training *training = &trainer->plan->training;
-    switch (tensor) {
-    case TENSOR_FIRST_MOMENT:
-        return rule_has_first_moment(optimizer_update(&training->optimizer, 1, 1).rule);
-    case TENSOR_SECOND_MOMENT:
-        return rule_has_second_moment(optimizer_update(&training->optimizer, 1, 1).rule);
-    case TENSOR_AVERAGE:
-        return training->averaging > 0;
-    case TENSOR_BEST:
-        return training->early_stopping.enabled;
-    default:
-        return true;
-    }
-}
-
-bool trainer_is_finite(const struct trainer *trainer, enum tensor tensor)
-{
-    return isfinite(trainer->kernels->sum_squares(trainer->tensors[tensor], trainer->packed_size));
-}
-
-void trainer_copy(struct trainer *trainer, enum tensor from, enum tensor to)
-{
-    memcpy(trainer->tensors[to], trainer->tensors[from], trainer->packed_size * sizeof(float));
-}
-
-void trainer_import(struct trainer *trainer, const struct network *from, enum tensor to)
-{
-    pass_pack(trainer->passes[0], from->parameters, trainer->tensors[to]);
-}
-
-void trainer_export(const struct trainer *trainer, enum tensor from, struct network *to)
-{
-    pass_unpack(trainer->passes[0], trainer->tensors[from], to->parameters);
 }

@@ -17,16 +17,31 @@ enum tensor {
     TENSOR_COUNT
 };
 
+enum { MAX_SHARDS = 64 };
+
+struct trainer {
+    const struct run_plan *plan;
+    const struct kernels *kernels;
+    update_kernel *update;
+    size_t packed_size, micro_batch_rows, shards, threads;
+
+    struct arena arena;
+    float *tensors[TENSOR_COUNT]; /* packed as for any of the passes; NULL if the plan needs none */
+    float *gradients; /* one for each shard; NULL if blocks go straight into the update */
+    float *muon_scratch;
+    bool *alive; /* for each ReLU unit */
+
+    struct thread_pool *pool; /* may be NULL */
+    const atomic_bool *stop;  /* interrupts its work; may be NULL */
+    size_t pass_count;
+    struct pass *passes[MAX_SHARDS]; /* with shards, one for each thread */
+};
+
 /* SIZE_MAX if that is more than can be had. */
 size_t trainer_bytes(const struct run_plan *plan);
 /* Borrows the plan. Every tensor starts as zeros. */
 struct trainer *trainer_new(const struct run_plan *plan, struct error *error);
 void trainer_free(struct trainer *trainer);
-
-/* The kernels and the precision in use. */
-const struct pass_options *trainer_options(const struct trainer *trainer);
-/* Sets how many threads may work, and the flag, which may be NULL, that interrupts them. */
-void trainer_allow(struct trainer *trainer, size_t threads, const atomic_bool *stop);
 
 /* Forward, loss, backward and update. False if it was interrupted, which changes no tensor. */
 bool trainer_step(struct trainer *trainer, struct batch batch, int64_t number, double rate,
@@ -42,11 +57,3 @@ bool trainer_score(struct trainer *trainer, enum tensor tensor, struct batch bat
                    struct validation_score *score);
 /* The share of ReLU units that give 0 for all of the batch's rows. NaN if there are none. */
 double trainer_dead_units(struct trainer *trainer, struct batch batch);
-
-/* Whether the plan needs this tensor. */
-bool trainer_has(const struct trainer *trainer, enum tensor tensor);
-/* False if the tensor holds NaN, or numbers too large to compute with. */
-bool trainer_is_finite(const struct trainer *trainer, enum tensor tensor);
-void trainer_copy(struct trainer *trainer, enum tensor from, enum tensor to);
-void trainer_import(struct trainer *trainer, const struct network *from, enum tensor to);
-void trainer_export(const struct trainer *trainer, enum tensor from, struct network *to);

@@ -59,7 +59,7 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
-            failureThreshold: 150
+            failureThreshold: 1800 # an hour, for the first start after an upgrade
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

@@ -44,6 +44,7 @@ bool range_test_propose(struct sweep_spec *spec, int64_t steps_per_epoch, GArray
 struct rate_curve {
     double rates[MAX_POINTS], losses[MAX_POINTS];
     size_t count, lowest;
+    struct error damage; /* that cut it short, if any */
 };
 
 static void read_curve(struct rate_curve *curve, struct db *db, int64_t job)
@@ -54,7 +55,7 @@ static void read_curve(struct rate_curve *curve, struct db *db, int64_t job)
     for (int64_t from = 0; from < steps; from += width) {
         int64_t to = MIN(from + width, steps);
         struct summary summary = series_summary(&series, from, to);
-        if (!isfinite(summary.loss_sum))
+        if (!series_check(&series, &curve->damage) || !isfinite(summary.loss_sum))
             return;
         average_add(&smoothed, summary.loss_sum / (double)(to - from));
         curve->rates[curve->count] = summary.learning_rate;
@@ -69,11 +70,15 @@ static void read_curve(struct rate_curve *curve, struct db *db, int64_t job)
 static double suggested_rate(const struct rate_curve *curve)
 {
     bool fell = curve->losses[curve->lowest] < (1 - MIN_LOSS_DROP) * curve->losses[0];
-    return fell ? round_to_digits(curve->rates[curve->lowest] / SAFETY_FACTOR, 2) : NAN;
+    return fell && !curve->damage.kind
+               ? round_to_digits(curve->rates[curve->lowest] / SAFETY_FACTOR, 2)
+               : NAN;
 }
 
 static char *summary_of(const struct rate_curve *curve, double suggested)
 {
+    if (curve->damage.kind)
+        return g_strdup_printf("No rate can be suggested: %s.", curve->damage.detail);
     if (isnan(suggested))
         return g_strdup("The loss did not fall at any rate. Try another range or more steps, and "
                         "check the target and the scaling.");

@@ -85,6 +85,8 @@ static bool check_same_split(const json_t *first, const json_t *spec, struct err
 /* The field that gives the trial's loss another meaning than the first's, or NULL. */
 static const char *find_loss_changer(const json_t *first, const json_t *spec)
 {
+    if (differ(first, spec, "loss"))
+        return "loss";
     if (differ(first, spec, "class_weights"))
         return "class_weights";
     if (differ(first, spec, "row_weights"))

@@ -111,6 +111,7 @@ def test_a_random_search_follows_its_seed_and_distributions(rings):
 
 @pytest.mark.parametrize("job, grid", [
     (JOB, {"class_weights": [None, {"inner": 0.01}]}),
+    (REGRESSION, {"loss": ["squared", "huber"]}),
     (REGRESSION, {"scale_targets": [False, True]}),
     (REGRESSION, {"preset": ["plain", "auto"]}),
 ])

@@ -14,7 +14,8 @@ struct reference {
     const struct trial *trial;
     double *parameters, *gradient;
     size_t count;
-    double values[DEEPEST + 1][WIDEST], derivatives[DEEPEST + 1][WIDEST], deltas[DEEPEST + 1][WIDEST];
+    double values[DEEPEST + 1][WIDEST], derivatives[DEEPEST + 1][WIDEST],
+        deltas[DEEPEST + 1][WIDEST];
 };
 
 static void activate(enum layer_kind activation, double *value, double *derivative)
@@ -22,7 +23,7 @@ static void activate(enum layer_kind activation, double *value, double *derivati
     double z = *value, s = 1 / (1 + exp(-z)), leak = z > 0 ? 1 : 0.01;
     *value = (double[]){fmax(z, 0), z * leak, tanh(z), s, z * s}[activation];
     *derivative = (double[]){z > 0, leak, 1 - tanh(z) * tanh(z), s * (1 - s),
-                        s + z * s * (1 - s)}[activation];
+                             s + z * s * (1 - s)}[activation];
 }
 
 static size_t offset_of(const struct reference *reference, size_t layer)
