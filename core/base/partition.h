@@ -3,6 +3,8 @@
 
 #include "core/base/numbers.h"
 
+#include <assert.h>
+
 struct range {
     size_t first, count;
 };
@@ -18,6 +20,7 @@ static inline struct partition partition_evenly(size_t length, size_t most, size
 {
     if (length <= most) /* a small step would feel the divisions */
         return (struct partition){length, length, length > 0, 1, 0};
+    assert(most > 0);
     size_t units = divide_up(length, unit), count = divide_up(length, most);
     return (struct partition){length, unit, count, units / count, units % count};
 }

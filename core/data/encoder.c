@@ -215,7 +215,7 @@ static bool read_vocabulary(struct archive *archive, struct vocabulary *vocabula
             return false;
         archive_vector(archive, "values", DTYPE_F64, values, names->count, sizeof *values);
     }
-    for (size_t i = 1; i < names->count && !archive->failed; i++)
+    for (size_t i = 1; i < names->count && names->items[i - 1] && names->items[i]; i++)
         archive_require(archive, values ? values[i - 1] < values[i]
                                         : strcmp(names->items[i - 1], names->items[i]) < 0);
     return true;

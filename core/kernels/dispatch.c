@@ -1,6 +1,7 @@
 #include "core/kernels/dispatch.h"
 
 #include <cblas.h>
+#include <string.h>
 
 const char *const kernel_names[] = {"auto", "avx512", "avx2", "baseline", "openblas", NULL};
 
@@ -12,28 +13,26 @@ static const struct kernels *const openblas_kernels[] = SIMD_ADDRESSES(openblas_
 /* OpenBLAS knows the CPUs that only our baseline serves, and repays its packing from this size. */
 enum { OPENBLAS_MIN_ROWS = 16, OPENBLAS_MIN_MULTIPLY_ADDS = 64 * 64 * 64 };
 
-/* ISA_COUNT if this CPU lacks the instruction set. A choice that names none gets the best. */
+/* The best instruction set that this CPU has, up to the one that the choice names. */
 static enum isa isa_of(enum kernel_choice choice)
 {
-    if (choice == KERNEL_BASELINE)
-        return ISA_BASELINE;
 #ifdef __x86_64__
     /* As in core.mk, but for bf16, which only its own kernels use. */
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                 __builtin_cpu_supports("bmi") && __builtin_cpu_supports("popcnt");
     bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                   __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    if (avx512 && choice != KERNEL_AVX2)
-        return ISA_AVX512;
-    if (avx2 && choice != KERNEL_AVX512)
-        return ISA_AVX2;
+    if (avx2 && choice != KERNEL_BASELINE)
+        return avx512 && choice != KERNEL_AVX2 ? ISA_AVX512 : ISA_AVX2;
 #endif
-    return choice == KERNEL_AUTO || choice == KERNEL_OPENBLAS ? ISA_BASELINE : ISA_COUNT;
+    (void)choice;
+    return ISA_BASELINE;
 }
 
 bool kernels_available(enum kernel_choice choice)
 {
-    return isa_of(choice) != ISA_COUNT;
+    return choice == KERNEL_AUTO || choice == KERNEL_OPENBLAS ||
+           strcmp(own_kernels[isa_of(choice)]->name, kernel_names[choice]) == 0;
 }
 
 bool kernels_have_bf16(const struct kernels *kernels)
