@@ -20,3 +20,10 @@ CREATE TABLE model_parts (
 -- away, and their jobs are handed out again. From here on, `bundle_jobs.progress` is an archive.
 DELETE FROM bundle_jobs;
 DELETE FROM bundles;
+
+-- A job that has ended never trains again, and one that failed has nothing to serve.
+CREATE TRIGGER drop_ended_job_blobs AFTER UPDATE OF state ON jobs
+WHEN new.state IN ('succeeded', 'failed', 'cancelled') BEGIN
+    DELETE FROM job_blobs WHERE job = new.key;
+    DELETE FROM models WHERE job = new.key AND new.state = 'failed';
+END;

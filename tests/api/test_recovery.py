@@ -179,7 +179,8 @@ def test_a_stopped_job_has_a_model_without_its_checkpoint(start_daemon, action):
     before = uses_of_model(daemon, job)
     daemon.stop()
     with contextlib.closing(sqlite3.connect(daemon.data_dir / "descentd.db")) as db, db:
-        assert db.execute("DELETE FROM job_blobs").rowcount
+        had_checkpoint = db.execute("DELETE FROM job_blobs").rowcount > 0
+    assert had_checkpoint == (action == "pause")
     assert uses_of_model(daemon.start(), job) == before
 
 
