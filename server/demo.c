@@ -6,9 +6,6 @@
 
 #include <glib.h>
 #include <math.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 
 static const char comparison_request[] =
     "{\"name\": \"four optimizers on a spiral\", "
@@ -17,12 +14,6 @@ static const char comparison_request[] =
     "\"epochs\": 20}, "
     "\"compare\": {\"optimizers\": [\"sgd\", \"momentum\", \"rmsprop\", \"adam\"]}, "
     "\"seeds\": 10}";
-
-struct demo {
-    pthread_t thread;
-    struct client client;
-    char *url, *token;
-};
 
 /* Three noisy arms that wind around each other, so that no straight line parts them. */
 static char *spiral_csv(void)
@@ -107,10 +98,11 @@ static bool compare_optimizers(const struct client *client, struct error *error)
 static void *run_demo(void *argument)
 {
     const struct demo *demo = argument;
+    const struct client client = {.url = demo->url, .token = demo->token, .local = true};
     struct error error = {0};
-    json_t *list = client_call(&demo->client, "/v1/datasets?limit=1", NULL, &error);
+    json_t *list = client_call(&client, "/v1/datasets?limit=1", NULL, &error);
     bool fresh = json_array_size(json_object_get(list, "datasets")) == 0;
-    if (list && (!fresh || compare_optimizers(&demo->client, &error)))
+    if (list && (!fresh || compare_optimizers(&client, &error)))
         printf("\nThe dashboard is at %s/ (Ctrl-C stops the daemon)\n", demo->url);
     else
         log_warning("the demo did not finish: %s", error.detail);
@@ -119,29 +111,17 @@ static void *run_demo(void *argument)
     return NULL;
 }
 
-static void demo_free(struct demo *demo)
+void demo_start(struct demo *demo, const struct server *server)
 {
-    g_free(demo->url);
-    g_free(demo->token);
-    g_free(demo);
-}
-
-struct demo *demo_start(const struct server *server)
-{
-    struct demo *demo = g_new0(struct demo, 1);
     demo->url = g_strdup(server_url(server));
     demo->token = g_strdup(server_token(server));
-    demo->client = (struct client){.url = demo->url, .token = demo->token, .local = true};
-    if (pthread_create(&demo->thread, NULL, run_demo, demo) == 0)
-        return demo;
-    demo_free(demo);
-    return NULL;
+    demo->started = pthread_create(&demo->thread, NULL, run_demo, demo) == 0;
 }
 
 void demo_finish(struct demo *demo)
 {
-    if (!demo)
-        return;
-    pthread_join(demo->thread, NULL);
-    demo_free(demo);
+    if (demo->started)
+        pthread_join(demo->thread, NULL);
+    g_free(demo->url);
+    g_free(demo->token);
 }

@@ -4,9 +4,15 @@
 
 #include "server/http/server.h"
 
-struct demo;
+#include <pthread.h>
 
-/* Runs on a thread of its own. NULL if that can't start. */
-struct demo *demo_start(const struct server *server);
-/* Waits for the thread, which gives up once the server has stopped. Takes NULL. */
+struct demo {
+    pthread_t thread;
+    bool started;
+    char *url, *token; /* copies, as the server stops first */
+};
+
+/* Runs on a thread of its own, if one can start. */
+void demo_start(struct demo *demo, const struct server *server);
+/* Waits for the thread, which gives up once the server has stopped. Takes all zeros too. */
 void demo_finish(struct demo *demo);

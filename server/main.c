@@ -1,4 +1,3 @@
-#include "core/kernels/dispatch.h"
 #include "server/api/routes.h"
 #include "server/base/clock.h"
 #include "server/base/log.h"
@@ -16,7 +15,6 @@
 #include <inttypes.h>
 #include <semaphore.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -47,19 +45,15 @@ static void catch_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-static bool make_data_folder(const char *folder, struct error *error)
-{
-    umask(S_IRWXG | S_IRWXO); /* a folder that exists already may be open to others */
-    return g_mkdir_with_parents(folder, S_IRWXU) == 0 ||
-           bad_setting(error, "can't create the data folder %s: %m; choose another --data-dir",
-                       folder);
-}
-
 /* Opens the data folder and starts the workers. Call service_close even if this fails. */
 static bool service_open(struct service *service, const struct config *config, struct error *error)
 {
     *service = (struct service){.config = config};
-    if (!make_data_folder(config->data_dir, error) || !(service->wakeups = wakeups_new(error)) ||
+    umask(S_IRWXG | S_IRWXO); /* a folder that exists already may be open to others */
+    if (g_mkdir_with_parents(config->data_dir, S_IRWXU) != 0)
+        return bad_setting(error, "can't create the data folder %s: %m; choose another --data-dir",
+                           config->data_dir);
+    if (!(service->wakeups = wakeups_new(error)) ||
         !(service->store = store_open(config->data_dir, error)))
         return false;
     if (!store_sweep_datasets(service->store, true, error))
@@ -84,13 +78,16 @@ static bool service_stop(struct service *service)
     service->stopping = true;
     sweeps_stop(service->sweeps);
     queue_close(service->queue);
-    return local_stop(service->local, clock_seconds() + CHECKPOINT_GRACE_SECONDS);
+    return local_stop(g_steal_pointer(&service->local), clock_seconds() + CHECKPOINT_GRACE_SECONDS);
 }
 
 static void service_close(struct service *service)
 {
     sweeps_stop(service->sweeps);
-    local_free(service->local);
+    if (service->local) { /* the start failed, so service_stop has not run */
+        queue_close(service->queue);
+        local_stop(service->local, INFINITY);
+    }
     queue_free(service->queue);
     feature_cache_free(service->features);
     fit_cache_free(service->fits);
@@ -119,7 +116,9 @@ static bool serve_until_signal(struct service *service, struct server *server, s
         return false;
     }
     log_start(service->config, server);
-    struct demo *demo = service->config->demo ? demo_start(server) : NULL;
+    struct demo demo = {0};
+    if (service->config->demo)
+        demo_start(&demo, server);
     while (sem_wait(&stop_wanted) != 0)
         continue;
     log_info("stopping");
@@ -129,7 +128,7 @@ static bool serve_until_signal(struct service *service, struct server *server, s
         log_warning("stopped without waiting for the work that was still under way");
         _exit(EXIT_SUCCESS);
     }
-    demo_finish(demo);
+    demo_finish(&demo);
     return true;
 }
 
@@ -161,6 +160,7 @@ static bool check_health(const struct config *config, struct error *error)
 
 static bool run_mode(const struct config *config, struct error *error)
 {
+    log_configure((enum log_format)config->log_format, (enum log_level)config->log_level);
     json_object_seed(0);
     if (config->health_check || config->work_for || config->demo)
         client_init();
@@ -170,30 +170,22 @@ static bool run_mode(const struct config *config, struct error *error)
     return config->work_for ? remote_work(config, &terminated, error) : run_daemon(config, error);
 }
 
-static int run(const struct config *config)
-{
-    struct error error = {0};
-    log_configure((enum log_format)config->log_format, (enum log_level)config->log_level);
-    if (config->help) {
-        config_print_help(stdout);
-    } else if (config->version) {
-        puts("descentd " DESCENT_VERSION);
-    } else if (!run_mode(config, &error)) {
-        log_error("%s", error.detail);
-        return EXIT_FAILURE;
-    }
-    return EXIT_SUCCESS;
-}
-
 int main(int argc, char **argv)
 {
     struct config config;
     struct error error = {0};
-    int status = EXIT_USAGE;
-    if (config_load(&config, argv + (argc > 0), &error))
-        status = run(&config);
-    else
+    int status = EXIT_SUCCESS;
+    if (!config_load(&config, argv + (argc > 0), &error)) {
         fprintf(stderr, "descentd: %s\n", error.detail);
+        status = EXIT_USAGE;
+    } else if (config.help) {
+        config_print_help(stdout);
+    } else if (config.version) {
+        puts("descentd " DESCENT_VERSION);
+    } else if (!run_mode(&config, &error)) {
+        log_error("%s", error.detail);
+        status = EXIT_FAILURE;
+    }
     config_clear(&config);
     return status;
 }

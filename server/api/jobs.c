@@ -5,7 +5,6 @@
 #include "server/api/routes.h"
 #include "server/http/page.h"
 #include "server/jobs/queue/queue.h"
-#include "server/jobs/resolve/fingerprint.h"
 #include "server/jobs/resolve/resolve.h"
 #include "server/jobs/resolve/spec.h"
 

@@ -201,8 +201,8 @@ static bool export_model(struct service *service, struct request *request, struc
         return false;
     struct bytes out = {0};
     if (*format == FORMAT_SAFETENSORS) {
-        export_safetensors(model->trained.encoder, model->trained.network, &out);
-    } else if (!export_onnx(model->trained.encoder, model->trained.network, &out, error)) {
+        export_safetensors(&model->trained, &out);
+    } else if (!export_onnx(&model->trained, &out, error)) {
         bytes_clear(&out);
         return false;
     }

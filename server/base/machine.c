@@ -3,8 +3,6 @@
 #include <glib.h>
 #include <math.h>
 #include <sched.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* A file's first two numbers. "max", -1 and a missing file all mean no limit, and read as 0. */

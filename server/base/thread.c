@@ -2,7 +2,6 @@
 
 #include "server/base/clock.h"
 
-#include <glib.h>
 #include <math.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -20,25 +19,18 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, const
                                     "can't start a thread for %s: %s", role, g_strerror(status));
 }
 
-void thread_condition_init(pthread_cond_t *condition)
-{
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(condition, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-}
-
 bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, double deadline)
 {
     if (isinf(deadline))
         return pthread_cond_wait(condition, lock) == 0;
     struct timespec until = timespec_of(deadline);
-    return pthread_cond_timedwait(condition, lock, &until) == 0;
+    return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &until) == 0;
 }
 
 bool thread_join_until(pthread_t thread, double deadline)
 {
+    if (isinf(deadline))
+        return pthread_join(thread, NULL) == 0;
     /* By the wall clock, as ThreadSanitizer knows no other timed join. */
     struct timespec until =
         timespec_of((double)g_get_real_time() / G_USEC_PER_SEC + deadline - clock_seconds());
@@ -48,8 +40,8 @@ bool thread_join_until(pthread_t thread, double deadline)
 struct task_pool {
     pthread_mutex_t lock;
     pthread_cond_t work;
-    struct pool_task *first, **last;
-    size_t queued, idle, started, max_threads;
+    GQueue tasks;
+    size_t idle, started, max_threads;
     int priority;
     bool closing;
     pthread_t threads[];
@@ -59,17 +51,12 @@ static struct pool_task *take_task(struct task_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     pool->idle++;
-    while (!pool->first && !pool->closing)
+    while (!pool->tasks.length && !pool->closing)
         pthread_cond_wait(&pool->work, &pool->lock);
     pool->idle--;
-    struct pool_task *task = pool->first;
-    if (task) {
-        pool->first = task->next;
-        if (--pool->queued == 0)
-            pool->last = &pool->first;
-    }
+    GList *link = g_queue_pop_head_link(&pool->tasks);
     pthread_mutex_unlock(&pool->lock);
-    return task;
+    return link ? link->data : NULL;
 }
 
 static void *run_tasks(void *argument)
@@ -92,12 +79,10 @@ static void add_thread(struct task_pool *pool)
 
 struct task_pool *task_pool_new(size_t max_threads, int niceness)
 {
-    struct task_pool *pool = g_malloc0(sizeof *pool + max_threads * sizeof *pool->threads);
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->work, NULL);
-    pool->last = &pool->first;
-    pool->max_threads = max_threads;
-    pool->priority = getpriority(PRIO_PROCESS, 0) + niceness;
+    struct task_pool *pool = g_malloc(sizeof *pool + max_threads * sizeof *pool->threads);
+    *pool = (struct task_pool){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                               .max_threads = max_threads,
+                               .priority = getpriority(PRIO_PROCESS, 0) + niceness};
     add_thread(pool);
     if (pool->started)
         return pool;
@@ -108,10 +93,9 @@ struct task_pool *task_pool_new(size_t max_threads, int niceness)
 void task_pool_submit(struct task_pool *pool, struct pool_task *task)
 {
     pthread_mutex_lock(&pool->lock);
-    task->next = NULL;
-    *pool->last = task;
-    pool->last = &task->next;
-    if (++pool->queued > pool->idle && pool->started < pool->max_threads)
+    task->link = (GList){.data = task};
+    g_queue_push_tail_link(&pool->tasks, &task->link);
+    if (pool->tasks.length > pool->idle && pool->started < pool->max_threads)
         add_thread(pool);
     pthread_cond_signal(&pool->work);
     pthread_mutex_unlock(&pool->lock);
@@ -127,8 +111,6 @@ void task_pool_free(struct task_pool *pool)
     pthread_mutex_unlock(&pool->lock);
     for (size_t i = 0; i < pool->started; i++)
         pthread_join(pool->threads[i], NULL);
-    pthread_cond_destroy(&pool->work);
-    pthread_mutex_destroy(&pool->lock);
     g_free(pool);
 }
 

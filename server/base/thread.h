@@ -1,17 +1,17 @@
-/* Threads, a pool of them, and ways to wait. Deadlines are on the clock of clock_seconds. */
+/* Threads, a pool of them, and ways to wait. Deadlines are on the clock of clock_seconds, or
+ * INFINITY. Locks are pthread's, as ThreadSanitizer can't see glib's; they need no destroying. */
 #pragma once
 
 #include "core/base/error.h"
 
+#include <glib.h>
 #include <pthread.h>
 
 /* `role` names the thread in the error, as in "the timer". */
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, const char *role,
                   struct error *error);
 
-/* Sets up a condition for thread_wait_until. */
-void thread_condition_init(pthread_cond_t *condition);
-/* False once the deadline, which may be INFINITY, has passed. */
+/* False once the deadline has passed. */
 bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, double deadline);
 /* False if the thread is still running at the deadline. */
 bool thread_join_until(pthread_t thread, double deadline);
@@ -25,7 +25,7 @@ struct pool_task {
     void *context;
     void (*done)(void *owner);
     void *owner;
-    struct pool_task *next;
+    GList link; /* the pool's */
 };
 
 /* Its threads run `niceness` below the caller's priority. NULL if not even one could start. */

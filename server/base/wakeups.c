@@ -3,11 +3,8 @@
 #include "server/base/clock.h"
 #include "server/base/thread.h"
 
-#include <glib.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 enum { BUCKETS = 256 };
 
@@ -83,10 +80,9 @@ static void *run_timer(void *argument)
 
 struct wakeups *wakeups_new(struct error *error)
 {
-    struct wakeups *wakeups = g_new0(struct wakeups, 1);
-    wakeups->next_deadline = INFINITY;
-    pthread_mutex_init(&wakeups->lock, NULL);
-    thread_condition_init(&wakeups->sooner);
+    struct wakeups *wakeups = g_new(struct wakeups, 1);
+    *wakeups = (struct wakeups){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                                .next_deadline = INFINITY};
     if (thread_start(&wakeups->timer, run_timer, wakeups, "the timer", error))
         return wakeups;
     g_free(wakeups);
@@ -107,8 +103,6 @@ void wakeups_free(struct wakeups *wakeups)
         return;
     wakeups_close(wakeups);
     pthread_join(wakeups->timer, NULL);
-    pthread_cond_destroy(&wakeups->sooner);
-    pthread_mutex_destroy(&wakeups->lock);
     g_free(wakeups);
 }
 

@@ -5,8 +5,6 @@
 
 #include <stdint.h>
 
-struct wakeups;
-
 struct wakeups *wakeups_new(struct error *error);
 void wakeups_free(struct wakeups *wakeups);
 

@@ -4,8 +4,8 @@
 #include "server/base/thread.h"
 #include "server/jobs/attempt/attempt.h"
 
-#include <glib.h>
 #include <malloc.h>
+#include <semaphore.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,32 +13,26 @@ static const double REPORT_SECONDS = 0.25, IDLE_SECONDS = 5;
 enum { NICENESS = 10 }; /* so that requests are answered while every core trains */
 
 struct local_worker {
+    struct executor executor;
     struct local_executor *local;
     pthread_t thread;
     struct running_job job;
 
-    /* The report on its way to the store. */
-    const struct report *report;
+    const struct report *report; /* the last one sent, until it has been awaited */
     struct store_request request;
-    bool in_flight; /* under the executor's lock */
+    sem_t written;
 };
 
 struct local_executor {
-    const struct config *config;
     struct store *store;
     struct job_queue *queue;
-    struct feature_cache *features;
-
-    pthread_mutex_t lock;
-    pthread_cond_t written; /* a report is no longer in flight */
-    size_t thread_count;    /* that have started, and not been joined */
+    size_t thread_count; /* that have started */
     struct local_worker workers[];
 };
 
-static size_t on_progress(void *context, const struct job_progress *progress)
+static size_t on_progress(struct executor *self, const struct job_progress *progress)
 {
-    struct local_worker *worker = context;
-    return queue_set_progress(&worker->job, progress);
+    return queue_set_progress(&((struct local_worker *)self)->job, progress);
 }
 
 static bool write_report(struct db *db, void *context, struct error *error)
@@ -50,17 +44,14 @@ static bool write_report(struct db *db, void *context, struct error *error)
 static void on_written(void *context, const struct error *failure)
 {
     struct local_worker *worker = context;
-    struct local_executor *local = worker->local;
     queue_after_report(&worker->job, worker->report, !failure);
-    pthread_mutex_lock(&local->lock);
-    worker->in_flight = false;
-    pthread_cond_broadcast(&local->written);
-    pthread_mutex_unlock(&local->lock);
+    worker->executor.in_flight = false;
+    sem_post(&worker->written);
 }
 
-static void send_report(void *context, const struct report *report)
+static void send_report(struct executor *self, const struct report *report)
 {
-    struct local_worker *worker = context;
+    struct local_worker *worker = (struct local_worker *)self;
     enum write_kind kind = report_is_durable(report) ? WRITE_SYNCED : WRITE_UNSYNCED;
     if (report->next != JOB_RUNNING && !report->model.left && !report->steps.size)
         kind = WRITE_FREEING;
@@ -68,84 +59,51 @@ static void send_report(void *context, const struct report *report)
     worker->report = report;
     worker->request = (struct store_request){
         .change = write_report, .done = on_written, .context = worker, .kind = kind};
-    worker->in_flight = true;
+    self->in_flight = true;
     store_submit(worker->local->store, &worker->request);
 }
 
-static bool is_ready(void *context)
-{
-    struct local_worker *worker = context;
-    pthread_mutex_lock(&worker->local->lock);
-    bool ready = !worker->in_flight;
-    pthread_mutex_unlock(&worker->local->lock);
-    return ready;
-}
-
 /* While the disk is full or failing, holds the job and tries again, until it is told to stop. */
-static bool await_report(void *context)
+static bool await_report(struct executor *self)
 {
-    struct local_worker *worker = context;
-    struct local_executor *local = worker->local;
+    struct local_worker *worker = (struct local_worker *)self;
     const struct error *failure = &worker->request.error;
-    for (int tries = 0;; tries++) {
-        pthread_mutex_lock(&local->lock);
-        while (worker->in_flight)
-            pthread_cond_wait(&local->written, &local->lock);
-        pthread_mutex_unlock(&local->lock);
+    for (int tries = 0; worker->report; tries++) {
+        while (sem_wait(&worker->written) != 0)
+            continue;
+        const struct report *report = g_steal_pointer(&worker->report);
         if (failure->kind == ERROR_NONE || failure->kind == ERROR_CONFLICT)
             return failure->kind == ERROR_NONE;
         if (tries > 0) {
-            queue_back_off(local->queue, &worker->job.stop);
-            if (worker->job.stop)
+            queue_back_off(worker->local->queue, self->stop);
+            if (*self->stop)
                 return false;
         }
         if (tries == 1)
             log_warning("job %s is held until it can be stored: %s", worker->job.claim.id,
                         failure->detail);
-        send_report(worker, worker->report);
+        send_report(self, report);
     }
+    return true;
 }
 
 static void train(struct local_worker *worker)
 {
     struct local_executor *local = worker->local;
-    const struct executor executor = {
-        .on_progress = on_progress,
-        .send = send_report,
-        .is_ready = is_ready,
-        .await = await_report,
-        .context = worker,
-        .stop = &worker->job.stop,
-        .features = local->features,
-        .max_threads = local->config->cores,
-        .report_seconds = REPORT_SECONDS,
-    };
+    struct executor *executor = &worker->executor;
     struct assignment assignment = {0};
     struct error error = {0};
-    worker->request.error.kind = ERROR_NONE;
     bool ready = queue_read_assignment(local->queue, &worker->job.claim, &assignment, &error) &&
                  store_open_assigned_datasets(local->store, &assignment, &error);
-    bool stored = ready ? attempt_run(&assignment, &executor) : attempt_fail(&error, &executor);
+    bool stored = ready ? attempt_run(&assignment, executor) : attempt_fail(&error, executor);
     assignment_clear(&assignment);
 
     /* If even this can't be written before the daemon stops, the next start does the same. */
     static const struct report requeue = {.next = JOB_QUEUED};
     while (!stored && !g_str_equal(worker->request.error.code, "stale_attempt")) {
-        send_report(worker, &requeue);
-        stored = await_report(worker) || !queue_back_off(local->queue, NULL);
+        send_report(executor, &requeue);
+        stored = await_report(executor) || !queue_back_off(local->queue, NULL);
     }
-}
-
-/* False when it is time to stop. Gives back memory once there has been no work for a while. */
-static bool await_work(struct local_executor *local)
-{
-    enum queue_event event = queue_wait(local->queue, IDLE_SECONDS);
-    if (event == QUEUE_IDLE) {
-        feature_cache_trim(local->features);
-        malloc_trim(0);
-        event = queue_wait(local->queue, INFINITY);
-    }
-    return event == QUEUE_WOKEN;
 }
 
 static void *work(void *argument)
@@ -155,8 +113,13 @@ static void *work(void *argument)
     setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + NICENESS);
     if (worker == local->workers)
         queue_await_recovery(local->queue);
-    while (await_work(local)) {
-        if (queue_claim(local->queue, &worker->job)) {
+    double patience = IDLE_SECONDS;
+    for (enum queue_event event; (event = queue_wait(local->queue, patience)) != QUEUE_CLOSED;) {
+        patience = event == QUEUE_IDLE ? INFINITY : IDLE_SECONDS;
+        if (event == QUEUE_IDLE) { /* there has been no work for a while, so give memory back */
+            feature_cache_trim(worker->executor.features);
+            malloc_trim(0);
+        } else if (queue_claim(local->queue, &worker->job)) {
             train(worker);
             queue_release(&worker->job);
         }
@@ -170,15 +133,21 @@ struct local_executor *local_start(const struct config *config, struct store *st
 {
     const size_t count = (size_t)config->workers;
     struct local_executor *local = g_malloc0(sizeof *local + count * sizeof *local->workers);
-    *local = (struct local_executor){
-        .config = config, .store = store, .queue = queue, .features = features};
-    pthread_mutex_init(&local->lock, NULL);
-    pthread_cond_init(&local->written, NULL);
+    *local = (struct local_executor){.store = store, .queue = queue};
     for (; local->thread_count < count; local->thread_count++) {
         struct local_worker *worker = &local->workers[local->thread_count];
+        worker->executor = (struct executor){on_progress,
+                                             send_report,
+                                             await_report,
+                                             &worker->job.stop,
+                                             features,
+                                             config->cores,
+                                             .report_seconds = REPORT_SECONDS};
         worker->local = local;
+        sem_init(&worker->written, 0, 0);
         if (!thread_start(&worker->thread, work, worker, "each of --workers", error)) {
-            local_free(local);
+            queue_close(queue);
+            local_stop(local, INFINITY);
             return NULL;
         }
     }
@@ -187,21 +156,10 @@ struct local_executor *local_start(const struct config *config, struct store *st
 
 bool local_stop(struct local_executor *local, double deadline)
 {
-    for (; local && local->thread_count > 0; local->thread_count--) {
-        if (!thread_join_until(local->workers[local->thread_count - 1].thread, deadline))
+    for (size_t i = 0; local && i < local->thread_count; i++) {
+        if (!thread_join_until(local->workers[i].thread, deadline))
             return false;
     }
-    return true;
-}
-
-void local_free(struct local_executor *local)
-{
-    if (!local)
-        return;
-    queue_close(local->queue);
-    for (size_t i = 0; i < local->thread_count; i++)
-        pthread_join(local->workers[i].thread, NULL);
-    pthread_cond_destroy(&local->written);
-    pthread_mutex_destroy(&local->lock);
     g_free(local);
+    return true;
 }

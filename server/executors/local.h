@@ -8,8 +8,6 @@
 struct local_executor *local_start(const struct config *config, struct store *store,
                                    struct job_queue *queue, struct feature_cache *features,
                                    struct error *error);
-/* Call after queue_close: waits for the jobs' checkpoints. False if a thread is still busy at
- * `deadline`; then only exiting is safe. These two take NULL. */
+/* Call after queue_close: waits for the jobs' checkpoints, and frees it. False if a thread is still
+ * busy at `deadline`; then only exiting is safe. Takes NULL. */
 bool local_stop(struct local_executor *local, double deadline);
-/* Closes the queue and waits for the threads, if that is still to do. */
-void local_free(struct local_executor *local);

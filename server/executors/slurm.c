@@ -6,7 +6,6 @@
 #include "server/base/thread.h"
 #include "server/store/bundles.h"
 
-#include <glib.h>
 #include <inttypes.h>
 
 static const double POLL_SECONDS = 2;
@@ -50,16 +49,23 @@ static char *run(const char *const *words, GStrv environment, struct error *erro
     return NULL;
 }
 
-static void add_option(GPtrArray *words, const char *option, const char *value)
+/* Submits a worker for the bundle, and sets its handle. The ticket goes in the environment. */
+static bool slurm_submit(const struct config *config, const char *url, const char *ticket,
+                         struct bundle *bundle, struct error *error)
 {
-    if (value)
-        g_ptr_array_add(words, g_strconcat("--", option, "=", value, NULL));
-}
-
-static GStrv worker_environment(const struct config *config, const char *url, const char *ticket,
-                                const char *cpus)
-{
+    g_autofree char *cpus = g_strdup_printf("%" PRId64, config->slurm_cpus);
     g_autofree char *own_path = g_file_read_link("/proc/self/exe", NULL);
+    /* What has no value is left out. */
+    const char *options[][2] = {
+        {"job-name", JOB_NAME},
+        {"cpus-per-task", cpus},
+        {"partition", config->slurm_partition},
+        {"account", config->slurm_account},
+        {"time", config->slurm_time},
+        {"output", config->slurm_output},
+        {"nice", bundle->of_sweep ? "100" : NULL}, /* single jobs go ahead of sweeps */
+        {"wrap", SCRIPT},
+    };
     const char *variables[][2] = {
         {"DESCENTD_SLURM_PROGRAM", config->slurm_program ? config->slurm_program : own_path},
         {"DESCENTD_WORK_FOR", url},
@@ -68,37 +74,21 @@ static GStrv worker_environment(const struct config *config, const char *url, co
         {"DESCENTD_WORK_AUTHORITY", config->work_authority},
         {"DESCENTD_WORKERS", cpus},
     };
-    GStrv environment = clean_environment();
-    for (size_t i = 0; i < G_N_ELEMENTS(variables); i++) {
+    g_autoptr(GStrvBuilder) command = g_strv_builder_new();
+    g_strv_builder_add_many(command, "sbatch", "--parsable", "--requeue", "--ntasks=1", "--chdir=/",
+                            "--export=ALL", "--open-mode=append", NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+        g_autofree char *word = g_strconcat("--", options[i][0], "=", options[i][1], NULL);
+        if (options[i][1])
+            g_strv_builder_add(command, word);
+    }
+    g_auto(GStrv) words = g_strv_builder_end(command);
+    g_auto(GStrv) environment = clean_environment();
+    for (size_t i = 0; i < G_N_ELEMENTS(variables); i++)
         if (variables[i][1])
             environment = g_environ_setenv(environment, variables[i][0], variables[i][1], true);
-    }
-    return environment;
-}
 
-/* Submits a worker for the bundle, and sets its handle. The ticket goes in the environment. */
-static bool slurm_submit(const struct config *config, const char *url, const char *ticket,
-                         struct bundle *bundle, struct error *error)
-{
-    static const char *const fixed[] = {
-        "sbatch",    "--parsable",   "--requeue",         "--ntasks=1",
-        "--chdir=/", "--export=ALL", "--open-mode=append"};
-    g_autofree char *cpus = g_strdup_printf("%" PRId64, config->slurm_cpus);
-    g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
-    for (size_t i = 0; i < G_N_ELEMENTS(fixed); i++)
-        g_ptr_array_add(words, g_strdup(fixed[i]));
-    add_option(words, "job-name", JOB_NAME);
-    add_option(words, "cpus-per-task", cpus);
-    add_option(words, "partition", config->slurm_partition);
-    add_option(words, "account", config->slurm_account);
-    add_option(words, "time", config->slurm_time);
-    add_option(words, "output", config->slurm_output);
-    add_option(words, "nice", bundle->of_sweep ? "100" : NULL); /* single jobs go ahead of sweeps */
-    add_option(words, "wrap", SCRIPT);
-    g_ptr_array_add(words, NULL);
-
-    g_auto(GStrv) environment = worker_environment(config, url, ticket, cpus);
-    g_autofree char *printed = run((const char *const *)words->pdata, environment, error);
+    g_autofree char *printed = run((const char *const *)words, environment, error);
     if (!printed)
         return false;
     printed[strspn(printed, G_CSET_DIGITS)] = '\0'; /* "ID" or "ID;CLUSTER" */
@@ -169,7 +159,7 @@ static bool dissolve(struct slurm_executor *executor, int64_t bundle, const stru
     const struct claim *jobs = (const struct claim *)ending.jobs.data;
     for (size_t i = 0; ok && i < ending.jobs.size / sizeof *jobs; i++)
         queue_announce(executor->queue, &jobs[i]);
-    free(ending.jobs.data);
+    bytes_clear(&ending.jobs);
     return ok;
 }
 
@@ -186,16 +176,10 @@ static bool write_bundle(struct db *db, void *context, struct error *error)
     return store_make_bundle(db, created->ticket_hash, created->size, &created->bundle);
 }
 
-static bool write_handle(struct db *db, void *bundle, struct error *error)
+static bool write_update(struct db *db, void *bundle, struct error *error)
 {
     (void)error;
-    return store_set_bundle_handle(db, bundle);
-}
-
-static bool controller_answers(void)
-{
-    g_autoptr(GHashTable) jobs = slurm_list(&(struct error){0});
-    return jobs != NULL;
+    return store_update_bundle(db, bundle);
 }
 
 static bool submit_bundle(struct slurm_executor *executor, struct error *error)
@@ -214,7 +198,8 @@ static bool submit_bundle(struct slurm_executor *executor, struct error *error)
     for (int tries = 0;
          !slurm_submit(executor->config, executor->url, ticket, &created.bundle, &refusal);
          tries++) {
-        if (refusal.kind == ERROR_BUSY && !controller_answers()) {
+        g_autoptr(GHashTable) answer = NULL;
+        if (refusal.kind == ERROR_BUSY && !(answer = slurm_list(&(struct error){0}))) {
             if (dissolve(executor, created.bundle.key, NULL, error))
                 *error = refusal;
             return false;
@@ -222,13 +207,7 @@ static bool submit_bundle(struct slurm_executor *executor, struct error *error)
         if (tries > 0)
             return dissolve(executor, created.bundle.key, &refusal, error);
     }
-    return store_write(executor->store, write_handle, &created.bundle, error);
-}
-
-static bool write_withdrawal(struct db *db, void *key, struct error *error)
-{
-    (void)error;
-    return store_withdraw_bundle(db, *(int64_t *)key);
+    return store_write(executor->store, write_update, &created.bundle, error);
 }
 
 static bool is_one_of(const char *word, const char *words)
@@ -283,14 +262,16 @@ static bool poll_slurm(struct slurm_executor *executor, const struct bundle *bun
     return ok;
 }
 
-static bool drop_if_unneeded(struct slurm_executor *executor, struct bundle *bundle,
+static bool drop_if_unneeded(struct slurm_executor *executor, const struct bundle *bundle,
                              struct error *error)
 {
     /* A crash cut its submission short. If Slurm has it, its ticket is now void. */
     if (!*bundle->handle)
         return dissolve(executor, bundle->key, NULL, error);
+    struct bundle withdrawn = *bundle;
+    withdrawn.withdrawn = true;
     return bundle->needed || bundle->withdrawn ||
-           (store_write_freeing(executor->store, write_withdrawal, &bundle->key, error) &&
+           (store_write_freeing(executor->store, write_update, &withdrawn, error) &&
             slurm_cancel(bundle->handle, error));
 }
 
@@ -307,7 +288,7 @@ static bool reconcile(struct slurm_executor *executor, bool *more, struct error 
         ok = drop_if_unneeded(executor, &bundles[i], error);
     if (ok && count > 0 && clock_seconds() >= executor->next_poll)
         ok = poll_slurm(executor, bundles, count, error);
-    free(list.data);
+    bytes_clear(&list);
     *more = ok && *more && count < (size_t)executor->config->slurm_max_jobs &&
             (ok = submit_bundle(executor, error));
     return ok;

@@ -3,13 +3,10 @@
 #include "core/base/numbers.h"
 #include "core/data/encode.h"
 #include "core/model/metrics.h"
-#include "core/model/model.h"
 #include "server/json/csv_cell.h"
 #include "server/json/emit.h"
 
 #include <float.h>
-#include <glib.h>
-#include <stdlib.h>
 
 enum { BLOCK_VALUES = 1 << 17, MAX_BLOCK_ROWS = 1024 };
 enum { PIECE_BYTES = 512 << 10, SHORT_OUTPUTS = 1 << 12 };
@@ -336,10 +333,6 @@ const struct schema evaluation_schema = {
 
 static void emit_confusion(struct bytes *out, const size_t *counts, size_t classes)
 {
-    if (!counts) {
-        emit_null(out, "confusion_matrix");
-        return;
-    }
     emit_array(out, "confusion_matrix");
     for (size_t actual = 0; actual < classes; actual++) {
         emit_array(out, NULL);
@@ -359,7 +352,10 @@ static void emit_classes(struct bytes *out, const struct texts *classes, struct 
     emit_number(out, "auc", found.auc);
     emit_number(out, "f1", found.f1);
     emit_texts(out, "classes", classes);
-    emit_confusion(out, found.confusion, classes->count);
+    if (found.confusion)
+        emit_confusion(out, found.confusion, classes->count);
+    else
+        emit_null(out, "confusion_matrix");
     if (found.auc_rows < metrics_rows(metrics))
         out->failed |= !texts_add(warnings, "auc is from a sample of %zu rows", found.auc_rows);
 }

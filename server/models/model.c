@@ -1,11 +1,9 @@
 #include "server/models/model.h"
 
-#include "core/model/model.h"
 #include "server/formats/input.h"
 #include "server/store/datasets.h"
 #include "server/store/models.h"
 
-#include <glib.h>
 #include <pthread.h>
 
 enum { CACHE_SLOTS = 64, CACHE_BYTES = 256 << 20 };
@@ -17,8 +15,8 @@ struct model_cache {
 
     pthread_mutex_t lock;
     _Atomic uint64_t generation; /* counts the invalidations */
-    size_t count, bytes;
-    struct served_model *models[CACHE_SLOTS]; /* the last used first */
+    GQueue models;               /* the last used first */
+    size_t bytes;
 };
 
 bool model_read(struct store *store, const char *job_id, struct model *model, char dataset[ID_SIZE],
@@ -33,8 +31,8 @@ bool model_read(struct store *store, const char *job_id, struct model *model, ch
     return ok;
 }
 
-static bool load_parts(const struct model_cache *cache, struct served_model *model,
-                       const char *job_id, struct error *error)
+static bool load(const struct model_cache *cache, struct served_model *model, const char *job_id,
+                 struct error *error)
 {
     char dataset[ID_SIZE];
     if (!model_read(cache->store, job_id, &model->trained, dataset, error))
@@ -52,17 +50,6 @@ static bool load_parts(const struct model_cache *cache, struct served_model *mod
     for (size_t i = 0; i < table->column_count; i++)
         model->bytes += COLUMN_BYTES + LEVEL_BYTES * table->columns[i].levels.count;
     return true;
-}
-
-static struct served_model *load(const struct model_cache *cache, const char *job_id,
-                                 struct error *error)
-{
-    struct served_model *model = g_new0(struct served_model, 1);
-    atomic_init(&model->holders, 1);
-    if (load_parts(cache, model, job_id, error))
-        return model;
-    model_release(model);
-    return NULL;
 }
 
 struct served_model *model_hold(struct served_model *model)
@@ -84,16 +71,14 @@ void model_release(struct served_model *model)
 
 struct model_cache *model_cache_new(struct store *store, enum kernel_choice kernel)
 {
-    struct model_cache *cache = g_new0(struct model_cache, 1);
-    cache->store = store;
-    cache->kernel = kernel;
-    pthread_mutex_init(&cache->lock, NULL);
+    struct model_cache *cache = g_new(struct model_cache, 1);
+    *cache = (struct model_cache){store, kernel, .lock = PTHREAD_MUTEX_INITIALIZER};
     return cache;
 }
 
 static void drop_oldest(struct model_cache *cache)
 {
-    struct served_model *model = cache->models[--cache->count];
+    struct served_model *model = g_queue_pop_tail_link(&cache->models)->data;
     cache->bytes -= model->bytes;
     model_release(model);
 }
@@ -102,7 +87,7 @@ void model_cache_invalidate(struct model_cache *cache)
 {
     pthread_mutex_lock(&cache->lock);
     cache->generation++;
-    while (cache->count)
+    while (cache->models.length)
         drop_oldest(cache);
     pthread_mutex_unlock(&cache->lock);
 }
@@ -112,22 +97,18 @@ void model_cache_free(struct model_cache *cache)
     if (!cache)
         return;
     model_cache_invalidate(cache);
-    pthread_mutex_destroy(&cache->lock);
     g_free(cache);
 }
 
-static void put_first(struct model_cache *cache, struct served_model *model, size_t from)
-{
-    memmove(cache->models + 1, cache->models, from * sizeof *cache->models);
-    cache->models[0] = model;
-}
-
+/* Makes the job's model the last used, if it is there. Needs the lock. */
 static struct served_model *use(struct model_cache *cache, const char *job_id)
 {
-    for (size_t i = 0; i < cache->count; i++) {
-        if (strcmp(cache->models[i]->job_id, job_id) == 0) {
-            put_first(cache, cache->models[i], i);
-            return cache->models[0];
+    for (GList *link = cache->models.head; link; link = link->next) {
+        struct served_model *model = link->data;
+        if (strcmp(model->job_id, job_id) == 0) {
+            g_queue_unlink(&cache->models, link);
+            g_queue_push_head_link(&cache->models, link);
+            return model;
         }
     }
     return NULL;
@@ -146,10 +127,11 @@ struct served_model *model_cache_find(struct model_cache *cache, const char *job
 /* A model above the whole budget is kept too, alone: it is the one that costs most to load. */
 static void add(struct model_cache *cache, struct served_model *model)
 {
+    model->link.data = model_hold(model);
+    g_queue_push_head_link(&cache->models, &model->link);
     cache->bytes += model->bytes;
-    while (cache->count == CACHE_SLOTS || (cache->count && cache->bytes > CACHE_BYTES))
+    while (cache->models.length > (cache->bytes > CACHE_BYTES ? 1 : CACHE_SLOTS))
         drop_oldest(cache);
-    put_first(cache, model_hold(model), cache->count++);
 }
 
 struct served_model *model_cache_get(struct model_cache *cache, const char *job_id,
@@ -157,8 +139,13 @@ struct served_model *model_cache_get(struct model_cache *cache, const char *job_
 {
     uint64_t generation = cache->generation;
     struct served_model *model = model_cache_find(cache, job_id);
-    if (model || !(model = load(cache, job_id, error)))
+    if (model)
         return model;
+    model = model_hold(g_new0(struct served_model, 1));
+    if (!load(cache, model, job_id, error)) {
+        model_release(model);
+        return NULL;
+    }
     pthread_mutex_lock(&cache->lock);
     /* After an invalidation, what was loaded may be out of date already. */
     if (cache->generation == generation && !use(cache, job_id))

@@ -2,11 +2,11 @@
  * model never changes, so threads may share it. Any thread may call these. */
 #pragma once
 
-#include "core/kernels/dispatch.h"
 #include "core/model/model.h"
 #include "server/store/stamp.h"
 #include "server/store/store.h"
 
+#include <glib.h>
 #include <stdatomic.h>
 
 /* Reads a job's model, or says why it has none, as store_get_model does. Clear it either way. */
@@ -21,6 +21,7 @@ struct served_model {
     struct input_form *form;  /* reads new rows as the training file was read */
     size_t bytes;             /* roughly what all this takes */
     atomic_size_t holders;
+    GList link; /* the cache's */
 };
 
 struct served_model *model_hold(struct served_model *model);

@@ -6,7 +6,10 @@
 #define FIRST_UNBUNDLED                                                                            \
     "SELECT key FROM jobs INDEXED BY jobs_in_line WHERE " UNBUNDLED                                \
     " ORDER BY priority DESC, turn, key LIMIT 1"
-#define CLAIMS "SELECT key, attempt, hold_epoch, id, sweep FROM bundle_jobs JOIN jobs ON key = job "
+/* A claim on a job that is not running is for its next attempt. */
+#define CLAIMS                                                                                     \
+    "SELECT key, attempt + (state != 'running'), hold_epoch, id, sweep FROM bundle_jobs JOIN "     \
+    "jobs ON key = job "
 
 bool store_has_unbundled_job(struct db *db)
 {
@@ -32,15 +35,10 @@ bool store_make_bundle(struct db *db, const char *ticket, int64_t size, struct b
         db_integer(bundle->key), db_integer(first), db_integer(size - 1));
 }
 
-bool store_set_bundle_handle(struct db *db, const struct bundle *bundle)
+bool store_update_bundle(struct db *db, const struct bundle *bundle)
 {
-    return db_run(db, "UPDATE bundles SET handle = ? WHERE key = ?", db_text(bundle->handle),
-                  db_integer(bundle->key));
-}
-
-bool store_withdraw_bundle(struct db *db, int64_t key)
-{
-    return db_run(db, "UPDATE bundles SET withdrawn = 1 WHERE key = ?", db_integer(key));
+    return db_run(db, "UPDATE bundles SET handle = ?, withdrawn = ? WHERE key = ?",
+                  db_text(bundle->handle), db_integer(bundle->withdrawn), db_integer(bundle->key));
 }
 
 bool store_list_bundles(struct db *db, struct bytes *bundles)
@@ -77,18 +75,9 @@ static bool read_claim(struct db *db, sqlite3_stmt *row, struct claim *claim)
 /* A bundle runs one job at a time. */
 static bool release_running_job(struct db *db, int64_t bundle, struct error *error)
 {
-    struct claim claim;
-    return !read_claim(
-               db,
-               db_query(db, CLAIMS "WHERE bundle = ? AND state = 'running'", db_integer(bundle)),
-               &claim) ||
-           store_abandon_attempt(db, claim.job, NULL, error);
-}
-
-static bool start_attempt(struct db *db, struct claim *claim)
-{
-    claim->attempt++;
-    return store_start_job(db, claim);
+    int64_t job =
+        db_number(db, CLAIMS "WHERE bundle = ? AND state = 'running'", db_integer(bundle));
+    return !job || store_abandon_attempt(db, job, NULL, error);
 }
 
 bool store_dissolve_bundle(struct db *db, int64_t key, const struct error *failure,
@@ -112,7 +101,7 @@ bool store_dissolve_bundle(struct db *db, int64_t key, const struct error *failu
                                CLAIMS "WHERE bundle = ? AND (credential NOT NULL OR NOT ?) LIMIT 1",
                                db_integer(key), db_integer(got_somewhere)),
                       &claim))
-        ok = start_attempt(db, &claim) && store_abandon_attempt(db, claim.job, failure, error);
+        ok = store_start_job(db, &claim) && store_abandon_attempt(db, claim.job, failure, error);
     return ok && db_run(db, "DELETE FROM bundles WHERE key = ?", db_integer(key));
 }
 
@@ -150,8 +139,8 @@ bool store_claim_from_bundle(struct db *db, const struct bundle_worker *worker, 
         return db_run(db, "DELETE FROM bundles WHERE key = ?", db_integer(bundle));
     db_run(db, "UPDATE bundle_jobs SET credential = ?, progress = NULL WHERE job = ?",
            db_text(worker->credential), db_integer(claim->job));
-    return start_attempt(db, claim) && db_run(db, "UPDATE jobs SET node = ? WHERE key = ?",
-                                              db_text(worker->node), db_integer(claim->job));
+    return store_start_job(db, claim) && db_run(db, "UPDATE jobs SET node = ? WHERE key = ?",
+                                                db_text(worker->node), db_integer(claim->job));
 }
 
 bool store_find_attempt(struct db *db, const char *credential, struct claim *claim)

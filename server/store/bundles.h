@@ -16,8 +16,8 @@ struct bundle {
 /* Bundles the first job in line that has no bundle, with its sweep's next trials up to `size` in
  * all. Leaves the key 0 if there is no such job. */
 bool store_make_bundle(struct db *db, const char *ticket, int64_t size, struct bundle *bundle);
-bool store_set_bundle_handle(struct db *db, const struct bundle *bundle);
-bool store_withdraw_bundle(struct db *db, int64_t key);
+/* Stores its handle, and whether it is withdrawn. */
+bool store_update_bundle(struct db *db, const struct bundle *bundle);
 /* Appends a struct bundle for each. */
 bool store_list_bundles(struct db *db, struct bytes *bundles);
 bool store_has_unbundled_job(struct db *db);
@@ -26,7 +26,6 @@ bool store_has_unbundled_job(struct db *db);
  * all of them do, if it never got anywhere. Appends a struct claim for each job. */
 bool store_dissolve_bundle(struct db *db, int64_t key, const struct error *failure,
                            struct bytes *jobs, struct error *error);
-
 /* The same for every bundle, with no failure. */
 bool store_dissolve_all_bundles(struct db *db, struct error *error);
 

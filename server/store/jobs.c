@@ -2,9 +2,6 @@
 
 #include "server/store/db.h"
 
-#include <glib.h>
-#include <stdlib.h>
-
 const char *const job_state_names[] = {"queued", "running",   "paused", "succeeded",
                                        "failed", "cancelled", NULL};
 
@@ -39,12 +36,14 @@ bool job_copy(const struct job *job, struct job *copy)
     return whole;
 }
 
-static void archive_name(struct archive *archive, const char *name, char *text, size_t size)
+void archive_word(struct archive *archive, const char *name, char *word, size_t size)
 {
     if (archive->out)
-        archive_put_text(archive, name, text);
+        archive_put_text(archive, name, word);
     else
-        archive_require(archive, g_strlcpy(text, archive_get_text(archive, name), size) < size);
+        archive_require(archive,
+                        g_strlcpy(word, archive_get_text(archive, name), size) < size &&
+                            !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_")]);
 }
 
 void job_progress_archive(struct archive *archive, struct job_progress *progress)
@@ -52,7 +51,7 @@ void job_progress_archive(struct archive *archive, struct job_progress *progress
     struct run_progress *run = &progress->run;
     uint32_t status = run->status;
     ARCHIVE_VALUE(archive, "status", status);
-    if (archive_require(archive, status <= RUN_DIVERGED))
+    if (!archive->out && archive_require(archive, status <= RUN_DIVERGED))
         run->status = status;
     ARCHIVE_VALUE(archive, "step", run->step);
     ARCHIVE_VALUE(archive, "steps", run->steps);
@@ -65,8 +64,8 @@ void job_progress_archive(struct archive *archive, struct job_progress *progress
     ARCHIVE_VALUE(archive, "validation_loss", run->served.validation_loss);
     ARCHIVE_VALUE(archive, "validation_metric", run->served.validation_metric);
     ARCHIVE_VALUE(archive, "seconds", progress->seconds);
-    archive_name(archive, "kernel", progress->kernel, sizeof progress->kernel);
-    archive_name(archive, "precision", progress->precision, sizeof progress->precision);
+    archive_word(archive, "kernel", progress->kernel, sizeof progress->kernel);
+    archive_word(archive, "precision", progress->precision, sizeof progress->precision);
 }
 
 /* What a worker on another machine last reported, if anything, is ahead of the checkpoint. */
@@ -79,26 +78,6 @@ static void read_remote_progress(struct cursor bytes, struct job_progress *progr
     job_progress_archive(&archive, &reported);
     if (!archive.failed)
         *progress = reported;
-}
-
-static int read_progress(sqlite3_stmt *row, int column, struct job_progress *progress)
-{
-    struct run_progress *run = &progress->run;
-    run->status = sqlite3_column_int(row, column++);
-    run->step = sqlite3_column_int64(row, column++);
-    run->steps = sqlite3_column_int64(row, column++);
-    run->epoch = sqlite3_column_int64(row, column++);
-    run->epochs = sqlite3_column_int64(row, column++);
-    run->samples = sqlite3_column_int64(row, column++);
-    run->recent_loss = db_column_real(row, column++);
-    run->served.epoch = sqlite3_column_int64(row, column++);
-    run->served.loss = db_column_real(row, column++);
-    run->served.validation_loss = db_column_real(row, column++);
-    run->served.validation_metric = db_column_real(row, column++);
-    progress->seconds = db_column_real(row, column++);
-    db_column_string(row, column++, progress->kernel, sizeof progress->kernel);
-    db_column_string(row, column++, progress->precision, sizeof progress->precision);
-    return column;
 }
 
 /* Reads JOB_COLUMNS, and returns the column after them. */
@@ -120,7 +99,21 @@ static int read_job(struct db *db, sqlite3_stmt *row, struct job *job)
     job->finished_ms = sqlite3_column_int64(row, column++);
     db_column_string(row, column++, job->error_code, sizeof job->error_code);
     job->error_detail = db_column_copy(db, row, column++);
-    column = read_progress(row, column, &job->progress);
+    struct run_progress *run = &job->progress.run;
+    run->status = sqlite3_column_int(row, column++);
+    run->step = sqlite3_column_int64(row, column++);
+    run->steps = sqlite3_column_int64(row, column++);
+    run->epoch = sqlite3_column_int64(row, column++);
+    run->epochs = sqlite3_column_int64(row, column++);
+    run->samples = sqlite3_column_int64(row, column++);
+    run->recent_loss = db_column_real(row, column++);
+    run->served.epoch = sqlite3_column_int64(row, column++);
+    run->served.loss = db_column_real(row, column++);
+    run->served.validation_loss = db_column_real(row, column++);
+    run->served.validation_metric = db_column_real(row, column++);
+    job->progress.seconds = db_column_real(row, column++);
+    db_column_string(row, column++, job->progress.kernel, sizeof job->progress.kernel);
+    db_column_string(row, column++, job->progress.precision, sizeof job->progress.precision);
     job->node = db_column_copy(db, row, column++);
     read_remote_progress(db_column_blob(row, column++), &job->progress);
     return column;

@@ -30,8 +30,10 @@ struct job_progress {
     char kernel[16], precision[8]; /* empty until it has started */
 };
 
-/* Writes it or reads it, as the archive does. */
+/* These write or read, as the archive does. A word has only letters, digits and underscores, so it
+ * may go into paths and headers. */
 void job_progress_archive(struct archive *archive, struct job_progress *progress);
+void archive_word(struct archive *archive, const char *name, char *word, size_t size);
 
 /* A copy of a job at one moment. All zeros is empty. Times are 0 until they have come. */
 struct job {

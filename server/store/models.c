@@ -6,8 +6,6 @@
 bool store_put_model(struct db *db, int64_t job, struct cursor archive)
 {
     db_run(db, "DELETE FROM models WHERE job = ?", db_integer(job));
-    if (!archive.left)
-        return db_ok(db);
     return db_run(db,
                   "INSERT INTO models (job, dataset) SELECT key, dataset FROM jobs WHERE key = ?",
                   db_integer(job)) &&

@@ -5,7 +5,7 @@
 #include "server/store/stamp.h"
 #include "server/store/store.h"
 
-/* Replaces the model of the job with this key. No bytes remove it. */
+/* Replaces the model of the job with this key. */
 bool store_put_model(struct db *db, int64_t job, struct cursor archive);
 
 /* Appends the model of a job that succeeded, or that was paused or cancelled after it had trained.

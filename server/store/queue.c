@@ -5,7 +5,6 @@
 #include "server/store/history.h"
 #include "server/store/models.h"
 
-#include <glib.h>
 #include <inttypes.h>
 
 enum { MAX_LONE_CRASHES = 4 };
@@ -274,13 +273,6 @@ void report_clear(struct report *report)
     *report = (struct report){0};
 }
 
-static bool require_current(struct db *db, const struct claim *claim, struct error *error)
-{
-    return db_number(db, "SELECT 1 FROM jobs WHERE key = ? AND attempt = ? AND state = 'running'",
-                     db_integer(claim->job), db_integer(claim->attempt)) ||
-           error_set(error, ERROR_CONFLICT, "stale_attempt", "this attempt no longer has the job");
-}
-
 static void save_progress(struct db *db, int64_t job, const struct job_progress *progress)
 {
     const struct run_progress *run = &progress->run;
@@ -328,10 +320,6 @@ static bool end_attempt(struct db *db, int64_t job, enum job_state next, const c
                                 .after_epoch = sqlite3_column_int64(row, 1),
                                 .seconds_before = seconds, .seconds_after = seconds};
     db_finish(db, row);
-    if (job_has_ended(next))
-        db_run(db, "DELETE FROM job_blobs WHERE job = ?", db_integer(job));
-    if (next == JOB_FAILED)
-        store_put_model(db, job, (struct cursor){0});
     struct history stored = history_get(db, job);
     return (stored.steps <= cut.after_step && stored.epochs <= cut.after_epoch) ||
            history_append(db, &cut, error);
@@ -340,8 +328,10 @@ static bool end_attempt(struct db *db, int64_t job, enum job_state next, const c
 bool store_report(struct db *db, const struct claim *claim, const struct report *report,
                   struct error *error)
 {
-    if (!require_current(db, claim, error))
-        return false;
+    if (!db_number(db, "SELECT 1 FROM jobs WHERE key = ? AND attempt = ? AND state = 'running'",
+                   db_integer(claim->job), db_integer(claim->attempt)))
+        return error_set(error, ERROR_CONFLICT, "stale_attempt",
+                         "this attempt no longer has the job");
     const struct history_batch history = {
         .job = claim->job,
         .rows = report->rows,

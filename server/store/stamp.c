@@ -1,8 +1,10 @@
 #include "server/store/stamp.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <xxhash.h>
 
 void stamp_id(char id[ID_SIZE], const char *prefix)
 {
@@ -13,6 +15,12 @@ void stamp_id(char id[ID_SIZE], const char *prefix)
     for (size_t i = 0; i < sizeof drawn; i++)
         *next++ = digits[drawn[i] % 32];
     *next = '\0';
+}
+
+void fingerprint_of(const void *data, size_t size, char text[FINGERPRINT_SIZE])
+{
+    XXH128_hash_t hash = XXH3_128bits(data, size);
+    snprintf(text, FINGERPRINT_SIZE, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
 }
 
 int64_t stamp_now_ms(void)

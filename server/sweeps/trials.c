@@ -1,7 +1,6 @@
 #include "server/sweeps/trials.h"
 
 #include "core/base/numbers.h"
-#include "server/jobs/resolve/fingerprint.h"
 #include "server/json/emit.h"
 #include "server/json/read.h"
 

@@ -129,6 +129,7 @@ def test_a_reported_model_must_fit_the_job(remote, slurm, local):
         assert send(state=archive.SUCCEEDED, model=model).expect(422)["code"] == "wrong_model"
         assert send(checkpoint=b"x", model=model).expect(422)["code"] == "wrong_model"
     send(checkpoint=b"x").expect(400)
+    send(diverged=True).expect(400)  # it would store steps with no model, and go on
     send(state=archive.SUCCEEDED, model=fitting).expect(200)
     remote.post(f"/v1/jobs/{job['id']}/predict", {"rows": [{"a": 1, "b": 1}]}).expect(200)
 

@@ -40,7 +40,7 @@ def texts_of(archive):
     return texts
 
 
-def report(epochs, epoch_steps, state=RUNNING, checkpoint=b"", model=b""):
+def report(epochs, epoch_steps, state=RUNNING, checkpoint=b"", model=b"", diverged=False):
     """A report of a range of epochs, as server/executors/remote/wire.c reads it."""
     before, last = epochs[0] - 1, epochs[-1]
     counts = {"rows": 64 * epoch_steps, "batch_rows": 64, "after_step": before * epoch_steps,
@@ -50,7 +50,7 @@ def report(epochs, epoch_steps, state=RUNNING, checkpoint=b"", model=b""):
                "validation_loss": 0.5, "validation_metric": 0.5}
     steps = len(epochs) * epoch_steps
     return pack([
-        tensor("next", "I", [state]), tensor("status", "I", [0]),
+        tensor("next", "I", [state]), tensor("status", "I", [3 if diverged else 0]),
         *(tensor(name, "q", [count]) for name, count in counts.items()),
         *(tensor(name, "d", [figure]) for name, figure in figures.items()),
         tensor("kernel", "s", ["avx512"]), tensor("precision", "s", ["fp32"]),

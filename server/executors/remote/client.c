@@ -7,8 +7,8 @@ enum { CONNECT_SECONDS = 10, SILENT_SECONDS = 120 };
 
 struct client_transfer {
     CURL *curl;
-    FILE *reply;
-    GString *problem;
+    struct bytes *reply;
+    FILE *file;
 };
 
 void client_init(void)
@@ -26,10 +26,10 @@ static long status_of(CURL *curl)
 static size_t receive(char *data, size_t size, size_t count, void *context)
 {
     struct client_transfer *transfer = context;
-    if (status_of(transfer->curl) / 100 == 2)
-        return fwrite(data, size, count, transfer->reply);
-    g_string_append_len(transfer->problem, data, (gssize)count);
-    return count;
+    if (transfer->file && status_of(transfer->curl) / 100 == 2)
+        return fwrite(data, size, count, transfer->file);
+    bytes_put(transfer->reply, data, count);
+    return transfer->reply->failed ? 0 : count;
 }
 
 static bool check_outcome(const struct client_transfer *transfer, CURLcode outcome, const char *url,
@@ -43,7 +43,8 @@ static bool check_outcome(const struct client_transfer *transfer, CURLcode outco
         return error_set(error, passes ? ERROR_BUSY : ERROR_INTERNAL, "unreachable",
                          "can't reach %s: %s", url, curl_easy_strerror(outcome));
     }
-    json_t *problem = json_loads(transfer->problem->str, 0, NULL);
+    json_t *problem =
+        json_loadb((const char *)transfer->reply->data, transfer->reply->size, 0, NULL);
     const char *detail = json_string_value(json_object_get(problem, "detail"));
     enum error_kind kind = status == 401 || status == 409 ? ERROR_CONFLICT : ERROR_INTERNAL;
     error_record(error, status >= 500 || status == 429 ? ERROR_BUSY : kind, "refused", "",
@@ -53,14 +54,14 @@ static bool check_outcome(const struct client_transfer *transfer, CURLcode outco
 }
 
 bool client_send(const struct client *client, const char *path, const struct bytes *body,
-                 FILE *reply, struct error *error)
+                 struct bytes *reply, FILE *file, struct error *error)
 {
     g_autofree char *url = g_strconcat(client->url, path, NULL);
-    g_autoptr(GString) problem = g_string_new(NULL);
+    bytes_clear(reply);
     CURL *curl = curl_easy_init();
     if (!curl)
         return error_no_memory(error);
-    struct client_transfer transfer = {curl, reply, problem};
+    struct client_transfer transfer = {curl, reply, file};
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROXY, ""); /* a cluster's proxy is for the outside world */
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
@@ -83,31 +84,19 @@ bool client_send(const struct client *client, const char *path, const struct byt
     }
     bool ok = check_outcome(&transfer, curl_easy_perform(curl), url, error);
     curl_easy_cleanup(curl);
-    return ok;
-}
-
-bool client_fetch(const struct client *client, const char *path, const struct bytes *body,
-                  struct bytes *reply, struct error *error)
-{
-    char *data = NULL;
-    size_t size = 0;
-    FILE *memory = open_memstream(&data, &size);
-    bool ok = (memory || error_no_memory(error)) && client_send(client, path, body, memory, error);
-    if (memory && fclose(memory) != 0)
-        ok = error_no_memory(error);
-    *reply = (struct bytes){.data = (unsigned char *)data, .size = size, .capacity = size};
-    return ok;
+    return reply->failed ? error_no_memory(error) : ok;
 }
 
 json_t *client_call(const struct client *client, const char *path, const char *body,
                     struct error *error)
 {
-    struct bytes request = {.data = (unsigned char *)body, .size = body ? strlen(body) : 0}, reply;
+    struct bytes request = {.data = (unsigned char *)body, .size = body ? strlen(body) : 0};
+    struct bytes reply = {0};
     json_t *json = NULL;
-    if (client_fetch(client, path, body ? &request : NULL, &reply, error) &&
+    if (client_send(client, path, body ? &request : NULL, &reply, NULL, error) &&
         !(json = json_loadb((const char *)reply.data, reply.size, 0, NULL)))
         error_record(error, ERROR_INTERNAL, "unreachable", "", "what answers at %s is not descentd",
                      client->url);
-    free(reply.data);
+    bytes_clear(&reply);
     return json;
 }

@@ -19,14 +19,12 @@ struct client {
 /* Call once, before any thread starts. */
 void client_init(void);
 
-/* A GET, or a POST if there is a body. A successful reply is written to `reply`. A daemon that
- * can't be reached, or can't answer just now, is ERROR_BUSY; one that no longer takes the token, or
- * finds the state wrong, is ERROR_CONFLICT. */
+/* A GET, or a POST if there is a body. The reply replaces `reply`, which the caller clears whatever
+ * the outcome; but a successful one goes to `file`, if that is not NULL. A daemon that can't be
+ * reached, or can't answer just now, is ERROR_BUSY; one that no longer takes the token, or finds
+ * the state wrong, is ERROR_CONFLICT. */
 bool client_send(const struct client *client, const char *path, const struct bytes *body,
-                 FILE *reply, struct error *error);
-/* The same into memory, which the caller frees whatever the outcome. */
-bool client_fetch(const struct client *client, const char *path, const struct bytes *body,
-                  struct bytes *reply, struct error *error);
+                 struct bytes *reply, FILE *file, struct error *error);
 /* The same for JSON. Returns the reply, for json_decref. */
 json_t *client_call(const struct client *client, const char *path, const char *body,
                     struct error *error);

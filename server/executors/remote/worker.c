@@ -53,7 +53,9 @@ static bool fetch(const char *path, const struct client *client, const char *dig
     FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
     if (!file)
         return cache_failed(path, error);
-    bool ok = client_send(client, resource, NULL, file, error);
+    struct bytes refusal = {0};
+    bool ok = client_send(client, resource, NULL, &refusal, file, error);
+    bytes_clear(&refusal);
     if (ferror(file) ||
         (ok && (fflush(file) != 0 || fsync(descriptor) != 0 || rename(partial, path) != 0)))
         ok = cache_failed(path, error);
@@ -161,19 +163,17 @@ static struct dataset *cache_open_dataset(const char *folder, const struct clien
 }
 
 struct remote_worker {
+    struct executor executor;
     const struct config *config;
     const atomic_bool *terminated;
-    struct feature_cache *features;
-
-    char credential[SECRET_SIZE];
-    struct client as_attempt;
     atomic_bool stop;
+    char credential[SECRET_SIZE];
+    struct client client; /* with the attempt's credential */
 
     /* The report on its way. */
     struct bytes message;
     pthread_t sender;
     bool has_sender, delivered;
-    atomic_bool in_flight;
     struct error error;
 };
 
@@ -194,11 +194,9 @@ static bool should_retry(const struct remote_worker *worker, double since,
 static bool post(const struct remote_worker *worker, const struct client *client, const char *path,
                  const struct bytes *body, struct bytes *reply, struct error *error)
 {
-    for (double since = clock_seconds(); !client_fetch(client, path, body, reply, error);) {
-        bytes_clear(reply);
+    for (double since = clock_seconds(); !client_send(client, path, body, reply, NULL, error);)
         if (!should_retry(worker, since, error))
             return false;
-    }
     return true;
 }
 
@@ -206,47 +204,42 @@ static void *deliver(void *context)
 {
     struct remote_worker *worker = context;
     struct bytes reply = {0};
-    worker->delivered = (!worker->message.failed || error_no_memory(&worker->error)) &&
-                        post(worker, &worker->as_attempt, "/v1/work/report", &worker->message,
-                             &reply, &worker->error);
+    worker->delivered =
+        (!worker->message.failed || error_no_memory(&worker->error)) &&
+        post(worker, &worker->client, "/v1/work/report", &worker->message, &reply, &worker->error);
     json_t *answer = json_loadb((const char *)reply.data, reply.size, 0, NULL);
     if (!worker->delivered || json_is_true(json_object_get(answer, "stop")))
         worker->stop = true;
     json_decref(answer);
     bytes_clear(&reply);
     bytes_clear(&worker->message);
-    worker->in_flight = false;
+    worker->executor.in_flight = false;
     return NULL;
 }
 
-static void send_report(void *context, const struct report *report)
+static void send_report(struct executor *self, const struct report *report)
 {
-    struct remote_worker *worker = context;
+    struct remote_worker *worker = (struct remote_worker *)self;
     wire_put_report(&worker->message, report);
-    worker->in_flight = true;
+    self->in_flight = true;
     worker->has_sender = pthread_create(&worker->sender, NULL, deliver, worker) == 0;
     if (!worker->has_sender)
         deliver(worker);
 }
 
-static bool is_ready(void *context)
+static bool await_report(struct executor *self)
 {
-    return !((struct remote_worker *)context)->in_flight;
-}
-
-static bool await_report(void *context)
-{
-    struct remote_worker *worker = context;
+    struct remote_worker *worker = (struct remote_worker *)self;
     if (worker->has_sender)
         pthread_join(worker->sender, NULL);
     worker->has_sender = false;
     return worker->delivered;
 }
 
-static size_t on_progress(void *context, const struct job_progress *progress)
+static size_t on_progress(struct executor *self, const struct job_progress *progress)
 {
     (void)progress;
-    struct remote_worker *worker = context;
+    struct remote_worker *worker = (struct remote_worker *)self;
     if (*worker->terminated)
         worker->stop = true;
     return worker->config->cores;
@@ -257,9 +250,8 @@ static bool open_datasets(const struct remote_worker *worker, struct assignment 
 {
     for (int i = 0; i < 2 && *assignment->digests[i]; i++) {
         double since = clock_seconds();
-        while (!(assignment->datasets[i] =
-                     cache_open_dataset(worker->config->work_cache, &worker->as_attempt,
-                                        assignment->digests[i], error))) {
+        while (!(assignment->datasets[i] = cache_open_dataset(
+                     worker->config->work_cache, &worker->client, assignment->digests[i], error))) {
             if (!should_retry(worker, since, error))
                 return false;
         }
@@ -267,17 +259,12 @@ static bool open_datasets(const struct remote_worker *worker, struct assignment 
     return true;
 }
 
-static struct client client_with(const struct config *config, const char *token)
-{
-    return (struct client){
-        .url = config->work_for, .token = token, .authority = config->work_authority};
-}
-
 /* Leaves the reply empty if no job is left. */
 static bool claim(const struct remote_worker *worker, struct bytes *reply, struct error *error)
 {
     const struct config *config = worker->config;
-    const struct client as_bundle = client_with(config, config->work_token);
+    const struct client as_bundle = {config->work_for, config->work_token,
+                                     .authority = config->work_authority};
     g_autofree char *name =
         g_uri_escape_string(config->work_node ? config->work_node : g_get_host_name(), NULL, false);
     g_autofree char *path =
@@ -290,25 +277,13 @@ static bool claim(const struct remote_worker *worker, struct bytes *reply, struc
 static bool run_assignment(struct remote_worker *worker, struct assignment *assignment,
                            struct error *error)
 {
-    const struct executor executor = {
-        .on_progress = on_progress,
-        .send = send_report,
-        .is_ready = is_ready,
-        .await = await_report,
-        .context = worker,
-        .stop = &worker->stop,
-        .features = worker->features,
-        .max_threads = worker->config->cores,
-        .report_seconds = REPORT_SECONDS,
-    };
-    worker->as_attempt = client_with(worker->config, worker->credential);
     worker->stop = false;
     worker->delivered = true;
     log_info("running job %s", assignment->job);
     if (kernels_prepare((enum kernel_choice)assignment->kernel, error) &&
                 open_datasets(worker, assignment, error)
-            ? attempt_run(assignment, &executor)
-            : attempt_fail(error, &executor))
+            ? attempt_run(assignment, &worker->executor)
+            : attempt_fail(error, &worker->executor))
         return true;
     log_warning("job %s: %s", assignment->job, worker->error.detail);
     *error = worker->error;
@@ -318,19 +293,24 @@ static bool run_assignment(struct remote_worker *worker, struct assignment *assi
 bool remote_work(const struct config *config, const atomic_bool *terminated, struct error *error)
 {
     struct remote_worker worker = {
-        .config = config, .terminated = terminated, .features = feature_cache_new()};
+        .executor = {on_progress, send_report, await_report, &worker.stop, feature_cache_new(),
+                     config->cores, .report_seconds = REPORT_SECONDS},
+        .config = config,
+        .terminated = terminated,
+        .client = {config->work_for, worker.credential, .authority = config->work_authority}};
     bool ok = true, assigned = true;
     while (ok && assigned && !*terminated) {
         struct bytes reply = {0};
         struct assignment assignment = {0};
         ok = claim(&worker, &reply, error);
-        assigned = reply.size > 0 && (ok = wire_get_assignment(cursor_of(&reply), &assignment,
-                                                               worker.credential, error));
+        assigned =
+            ok && reply.size > 0 &&
+            (ok = wire_get_assignment(cursor_of(&reply), &assignment, worker.credential, error));
         bytes_clear(&reply);
         if (assigned)
             ok = run_assignment(&worker, &assignment, error);
         assignment_clear(&assignment);
     }
-    feature_cache_free(worker.features);
+    feature_cache_free(worker.executor.features);
     return ok;
 }

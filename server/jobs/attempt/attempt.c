@@ -1,6 +1,5 @@
 #include "server/jobs/attempt/attempt.h"
 
-#include "core/base/numbers.h"
 #include "core/model/model.h"
 #include "server/base/clock.h"
 #include "server/json/emit.h"
@@ -8,7 +7,6 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <link.h>
-#include <stdio.h>
 #include <xxhash.h>
 
 static const double SLICE_SECONDS = 0.01;
@@ -17,7 +15,7 @@ static const double CHECKPOINT_SPACING = 200;
 enum { MAX_SLICE_STEPS = 1 << 14, MAX_UNSENT_BYTES = 4 << 20 };
 
 struct attempt {
-    const struct executor *executor;
+    struct executor *executor;
     struct assignment *assignment;
     struct job_plan plan;
     struct run *run;
@@ -64,53 +62,45 @@ static uint64_t platform_of(const struct run *run)
     return hash;
 }
 
+/* The run is a function of its spec, so a checkpoint that can't be read costs nothing but time. */
 static bool restore(struct attempt *attempt, const struct bytes *checkpoint)
 {
+    struct texts *warnings = &attempt->filling.warnings;
+    struct error *error = &attempt->error;
     struct archive archive = archive_open(cursor_of(checkpoint));
     uint64_t platform;
     ARCHIVE_VALUE(&archive, "platform", platform);
-    return run_restore(attempt->run, &archive, &attempt->error) &&
-           (platform == platform_of(attempt->run) ||
-            texts_add(&attempt->filling.warnings,
-                      "From step %" PRId64
-                      " the job ran on another build or type of CPU, so it may "
-                      "differ in rounding from an unbroken run.",
-                      run_progress(attempt->run).step + 1) ||
-            error_no_memory(&attempt->error));
-}
-
-/* The run is a function of its spec, so a checkpoint that can't be read costs nothing but time. */
-static bool start_from(struct attempt *attempt, const struct bytes *checkpoint)
-{
-    struct texts *warnings = &attempt->filling.warnings;
-    if (!(attempt->run = run_new(&attempt->plan.run, &attempt->error)))
-        return false;
-    if (!checkpoint->size || restore(attempt, checkpoint))
-        return true;
-    if (attempt->error.kind == ERROR_NO_MEMORY)
+    if (run_restore(attempt->run, &archive, error))
+        return platform == platform_of(attempt->run) ||
+               texts_add(warnings,
+                         "From step %" PRId64 " the job ran on another build or type of CPU, so it "
+                         "may differ in rounding from an unbroken run.",
+                         run_progress(attempt->run).step + 1) ||
+               error_no_memory(error);
+    if (error->kind == ERROR_NO_MEMORY)
         return false;
     run_free(attempt->run);
     attempt->assignment->seconds = 0;
     attempt->assignment->after_crash = true;
-    return (attempt->run = run_new(&attempt->plan.run, &attempt->error)) &&
+    return (attempt->run = run_new(&attempt->plan.run, error)) &&
            (texts_add(warnings,
                       "The job's checkpoint could not be read, so it started again from step 1.") ||
-            error_no_memory(&attempt->error));
+            error_no_memory(error));
 }
 
 static bool set_up(struct attempt *attempt)
 {
-    const struct executor *executor = attempt->executor;
+    struct executor *executor = attempt->executor;
     struct assignment *assignment = attempt->assignment;
     struct error *error = &attempt->error;
-    struct texts *warnings = &attempt->filling.warnings;
     bool ok = job_plan_open(&attempt->plan, executor->features, assignment, executor->stop, error);
     attempt->plan.run.max_threads = executor->max_threads;
     /* Only the checkpoint is still needed, and the run is about to take its own memory. */
     struct bytes checkpoint = assignment->checkpoint;
     assignment->checkpoint = (struct bytes){0};
     assignment_clear(assignment);
-    ok = ok && start_from(attempt, &checkpoint);
+    ok = ok && (attempt->run = run_new(&attempt->plan.run, error)) &&
+         (!checkpoint.size || restore(attempt, &checkpoint));
     bytes_clear(&checkpoint);
     if (!ok)
         return false;
@@ -118,15 +108,16 @@ static bool set_up(struct attempt *attempt)
     struct job_progress *progress = &attempt->progress;
     *progress =
         (struct job_progress){.run = run_progress(attempt->run), .seconds = assignment->seconds};
-    snprintf(progress->kernel, sizeof progress->kernel, "%s", run_kernel(attempt->run));
-    snprintf(progress->precision, sizeof progress->precision, "%s",
-             precision_names[run_precision(attempt->run)]);
+    g_strlcpy(progress->kernel, run_kernel(attempt->run), sizeof progress->kernel);
+    g_strlcpy(progress->precision, precision_names[run_precision(attempt->run)],
+              sizeof progress->precision);
     attempt->slice_steps = 1;
     attempt->checkpoint_interval = assignment->after_crash ? 0 : assignment->checkpoint_seconds;
     attempt->checkpoint_due = assignment->seconds + attempt->checkpoint_interval;
     begin_report(attempt);
     return run_precision(attempt->run) == attempt->plan.run.training.precision ||
-           texts_add(warnings, "The %s kernels have no bf16 on this CPU, so the job runs in fp32.",
+           texts_add(&attempt->filling.warnings,
+                     "The %s kernels have no bf16 on this CPU, so the job runs in fp32.",
                      progress->kernel) ||
            error_no_memory(error);
 }
@@ -141,7 +132,7 @@ static bool train_slice(struct attempt *attempt)
     struct run_slice slice = {
         .max_steps = steps,
         .max_epochs = steps / epoch_steps + 2,
-        .threads = attempt->executor->on_progress(attempt->executor->context, progress),
+        .threads = attempt->executor->on_progress(attempt->executor, progress),
         .stop = attempt->executor->stop,
     };
     slice.steps = bytes_extend(&report->steps, slice.max_steps * sizeof *slice.steps);
@@ -220,25 +211,6 @@ static bool add_checkpoint(struct attempt *attempt)
     return !attempt->checkpoint.failed || error_no_memory(&attempt->error);
 }
 
-static bool warn_of_time_limit(struct attempt *attempt)
-{
-    const struct run_progress *run = &attempt->progress.run;
-    return run->status != RUN_GOING ||
-           texts_add(&attempt->sent.warnings,
-                     "The time limit ended the job after step %" PRId64 " of %" PRId64 ".",
-                     run->step, run->steps) ||
-           error_no_memory(&attempt->error);
-}
-
-static void add_divergence(struct attempt *attempt)
-{
-    attempt->sent.error_code = g_strdup("diverged");
-    attempt->sent.error_detail = g_strdup_printf(
-        "the loss blew up at step %" PRId64
-        "; lower optimizer.learning_rate from %g, set optimizer.clip_norm, or scale the inputs",
-        attempt->progress.run.step, attempt->plan.run.training.optimizer.learning_rate);
-}
-
 static void clear_sent(struct attempt *attempt)
 {
     report_clear(&attempt->sent);
@@ -246,8 +218,8 @@ static void clear_sent(struct attempt *attempt)
     bytes_clear(&attempt->model);
 }
 
-/* Sends what has been filled. The report before it must have been awaited. */
-static bool send(struct attempt *attempt, enum job_state next)
+/* Makes `sent` of what has been filled. The report before it must have been awaited. */
+static bool finish_report(struct attempt *attempt, enum job_state next)
 {
     clear_sent(attempt);
     attempt->sent = attempt->filling;
@@ -258,16 +230,24 @@ static bool send(struct attempt *attempt, enum job_state next)
     report->progress = attempt->progress;
     report->diagnosis = diagnosis_json(attempt);
     report->next = next;
-    bool ok = true;
-    if (next == JOB_FAILED)
-        add_divergence(attempt);
-    else if (next == JOB_SUCCEEDED)
-        ok = add_model(attempt) && warn_of_time_limit(attempt);
-    else if (next != JOB_RUNNING || attempt->progress.seconds >= attempt->checkpoint_due)
-        ok = add_checkpoint(attempt);
-    if (ok)
-        attempt->executor->send(attempt->executor->context, report);
-    return ok;
+    const struct run_progress *run = &attempt->progress.run;
+    if (next == JOB_FAILED) {
+        report->error_code = g_strdup("diverged");
+        report->error_detail = g_strdup_printf(
+            "the loss blew up at step %" PRId64
+            "; lower optimizer.learning_rate from %g, set optimizer.clip_norm, or scale the inputs",
+            run->step, attempt->plan.run.training.optimizer.learning_rate);
+    } else if (next == JOB_SUCCEEDED) {
+        if (run->status == RUN_GOING &&
+            !texts_add(&report->warnings,
+                       "The time limit ended the job after step %" PRId64 " of %" PRId64 ".",
+                       run->step, run->steps))
+            return error_no_memory(&attempt->error);
+        return add_model(attempt);
+    } else if (next != JOB_RUNNING || attempt->progress.seconds >= attempt->checkpoint_due) {
+        return add_checkpoint(attempt);
+    }
+    return true;
 }
 
 /* Training waits for the store only when too much has piled up. */
@@ -275,28 +255,29 @@ static bool is_report_due(const struct attempt *attempt)
 {
     return attempt->filling.steps.size + attempt->filling.epochs.size > MAX_UNSENT_BYTES ||
            (attempt->progress.seconds >= fmin(attempt->report_due, attempt->checkpoint_due) &&
-            attempt->executor->is_ready(attempt->executor->context));
+            !attempt->executor->in_flight);
 }
 
 static bool train_to_end(struct attempt *attempt)
 {
-    const struct executor *executor = attempt->executor;
+    struct executor *executor = attempt->executor;
     for (;;) {
         bool ok = next_state(attempt) != JOB_RUNNING || train_slice(attempt);
         enum job_state next = next_state(attempt);
         if (ok && next == JOB_RUNNING && !is_report_due(attempt))
             continue;
-        executor->on_progress(executor->context, &attempt->progress);
-        if (!executor->await(executor->context))
+        executor->on_progress(executor, &attempt->progress);
+        if (!executor->await(executor))
             return false;
-        if (!ok || !send(attempt, next))
+        if (!ok || !finish_report(attempt, next))
             return attempt_fail(&attempt->error, executor);
+        executor->send(executor, &attempt->sent);
         if (next != JOB_RUNNING)
-            return executor->await(executor->context);
+            return executor->await(executor);
     }
 }
 
-bool attempt_run(struct assignment *assignment, const struct executor *executor)
+bool attempt_run(struct assignment *assignment, struct executor *executor)
 {
     struct attempt attempt = {.executor = executor, .assignment = assignment};
     bool stored =
@@ -309,15 +290,15 @@ bool attempt_run(struct assignment *assignment, const struct executor *executor)
 }
 
 /* Unless the fault is the job's own, it keeps its checkpoint and can be resumed. */
-bool attempt_fail(const struct error *cause, const struct executor *executor)
+bool attempt_fail(const struct error *cause, struct executor *executor)
 {
     struct report report = {.next = JOB_QUEUED};
     if (cause->kind != ERROR_BUSY || !*executor->stop)
         report = (struct report){.next = cause->kind == ERROR_INVALID ? JOB_FAILED : JOB_PAUSED,
                                  .error_code = g_strdup(cause->code),
                                  .error_detail = g_strdup(cause->detail)};
-    executor->send(executor->context, &report);
-    bool stored = executor->await(executor->context);
+    executor->send(executor, &report);
+    bool stored = executor->await(executor);
     report_clear(&report);
     return stored;
 }

@@ -2,15 +2,13 @@
 
 #include "core/model/model.h"
 #include "server/formats/dataset.h"
-#include "server/jobs/resolve/data.h"
+#include "server/jobs/resolve/spec.h"
 #include "server/json/read.h"
 
 #include <glib.h>
 #include <pthread.h>
 
 struct shared_features {
-    struct shared_features *next;
-    char key[FINGERPRINT_SIZE];
     size_t users;
     bool ready; /* until then its one user is encoding it */
     struct training_data data;
@@ -19,35 +17,29 @@ struct shared_features {
 struct feature_cache {
     pthread_mutex_t lock;
     pthread_cond_t encoded;
-    struct shared_features *first;
+    GHashTable *by_key;
 };
 
 struct feature_cache *feature_cache_new(void)
 {
-    struct feature_cache *cache = g_new0(struct feature_cache, 1);
-    pthread_mutex_init(&cache->lock, NULL);
-    pthread_cond_init(&cache->encoded, NULL);
+    struct feature_cache *cache = g_new(struct feature_cache, 1);
+    *cache = (struct feature_cache){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                                    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     return cache;
 }
 
-static void free_unused(struct feature_cache *cache)
+static gboolean clear_if_unused(void *key G_GNUC_UNUSED, void *value, void *context G_GNUC_UNUSED)
 {
-    for (struct shared_features **link = &cache->first; *link;) {
-        struct shared_features *features = *link;
-        if (features->users) {
-            link = &features->next;
-            continue;
-        }
-        *link = features->next;
+    struct shared_features *features = value;
+    if (!features->users)
         training_data_clear(&features->data);
-        free(features);
-    }
+    return !features->users;
 }
 
 void feature_cache_trim(struct feature_cache *cache)
 {
     pthread_mutex_lock(&cache->lock);
-    free_unused(cache);
+    g_hash_table_foreach_remove(cache->by_key, clear_if_unused, NULL);
     pthread_mutex_unlock(&cache->lock);
 }
 
@@ -55,56 +47,35 @@ void feature_cache_free(struct feature_cache *cache)
 {
     if (!cache)
         return;
-    free_unused(cache);
-    pthread_cond_destroy(&cache->encoded);
-    pthread_mutex_destroy(&cache->lock);
+    feature_cache_trim(cache);
+    g_hash_table_unref(cache->by_key);
     g_free(cache);
 }
 
-static struct shared_features *find(struct feature_cache *cache, const char *key)
-{
-    struct shared_features *features = cache->first;
-    while (features && strcmp(features->key, key) != 0)
-        features = features->next;
-    return features;
-}
-
-/* Joins the users of the features with this key; if they are new, the caller has to encode them.
- * Unused ones go, since the memory budget counts only what running jobs hold. */
-static struct shared_features *join(struct feature_cache *cache, const char *key, bool *is_new)
-{
-    pthread_mutex_lock(&cache->lock);
-    struct shared_features *features = NULL;
-    while ((features = find(cache, key)) && !features->ready)
-        pthread_cond_wait(&cache->encoded, &cache->lock);
-    *is_new = !features;
-    if (!features && (features = calloc(1, sizeof *features))) {
-        memcpy(features->key, key, sizeof features->key);
-        features->next = cache->first;
-        cache->first = features;
-    }
-    if (features)
-        features->users++;
-    free_unused(cache);
-    pthread_mutex_unlock(&cache->lock);
-    return features;
-}
-
+/* Joins the users of the job's features, and encodes them if they are new. */
 static struct shared_features *acquire(struct feature_cache *cache, const struct job_data *data,
                                        struct error *error)
 {
-    bool is_new = false;
-    struct shared_features *features = join(cache, data->features_key, &is_new);
-    if (!features)
-        (void)error_no_memory(error);
-    if (!features || !is_new)
+    pthread_mutex_lock(&cache->lock);
+    struct shared_features *features;
+    while ((features = g_hash_table_lookup(cache->by_key, data->features_key)) && !features->ready)
+        pthread_cond_wait(&cache->encoded, &cache->lock);
+    if (!features) {
+        features = g_new0(struct shared_features, 1);
+        g_hash_table_insert(cache->by_key, g_strdup(data->features_key), features);
+    }
+    features->users++;
+    pthread_mutex_unlock(&cache->lock);
+    feature_cache_trim(cache); /* the memory budget counts only what running jobs hold */
+    if (features->ready)
         return features;
+
     bool ok = training_data_encode(&features->data, &data->source, error);
     pthread_mutex_lock(&cache->lock);
     features->ready = ok;
     if (!ok) {
-        features->users--;
-        free_unused(cache);
+        training_data_clear(&features->data);
+        g_hash_table_remove(cache->by_key, data->features_key);
     }
     pthread_cond_broadcast(&cache->encoded);
     pthread_mutex_unlock(&cache->lock);
@@ -199,46 +170,37 @@ void job_plan_close(struct job_plan *plan, struct feature_cache *cache)
     network_free(plan->start);
     if (plan->features) {
         pthread_mutex_lock(&cache->lock);
-        free_unused(cache);
+        g_hash_table_foreach_remove(cache->by_key, clear_if_unused, NULL);
         plan->features->users--;
         pthread_mutex_unlock(&cache->lock);
     }
     *plan = (struct job_plan){0};
 }
 
-static bool require_fit(const struct model *model, const struct job_spec *spec,
-                        const struct encoder *encoder, struct error *error)
-{
-    const struct architecture architecture = job_architecture(spec, encoder);
-    struct bytes expected = {0}, given = {0};
-    encoder_save(encoder, &expected);
-    encoder_save(model->encoder, &given);
-    bool ok = (!expected.failed && !given.failed) || error_no_memory(error);
-    if (ok && (given.size != expected.size || memcmp(given.data, expected.data, given.size) != 0 ||
-               !architecture_equal(&model->network->architecture, &architecture)))
-        ok = error_set(error, ERROR_INVALID, "wrong_model",
-                       "the model does not fit the job's columns and layers");
-    bytes_clear(&expected);
-    bytes_clear(&given);
-    return ok;
-}
-
+/* An encoder saves to the same bytes that it was loaded from, so equal ones compare equal. */
 bool job_check_model(const struct assignment *definition, struct cursor archive,
                      struct error *error)
 {
     struct model model;
     if (!model_load(&model, archive, error)) {
         model_clear(&model);
-        if (error->kind != ERROR_NO_MEMORY)
-            error_record(error, ERROR_INVALID, "wrong_model", "", "the model can't be read");
-        return false;
+        return error->kind != ERROR_NO_MEMORY &&
+               error_set(error, ERROR_INVALID, "wrong_model", "the model can't be read");
     }
     struct job_spec spec;
+    struct bytes encoder = {0};
+    encoder_save(model.encoder, &encoder);
     json_t *document = read_spec(definition, &spec, error);
-    struct encoder *encoder =
-        document ? encoder_load(cursor_of(&definition->encoder), error) : NULL;
-    bool ok = encoder && require_fit(&model, &spec, encoder, error);
-    encoder_free(encoder);
+    bool ok = document && (!encoder.failed || error_no_memory(error));
+    if (ok) {
+        const struct architecture expected = job_architecture(&spec, model.encoder);
+        ok = (encoder.size == definition->encoder.size &&
+              memcmp(encoder.data, definition->encoder.data, encoder.size) == 0 &&
+              architecture_equal(&model.network->architecture, &expected)) ||
+             error_set(error, ERROR_INVALID, "wrong_model",
+                       "the model does not fit the job's columns and layers");
+    }
+    bytes_clear(&encoder);
     job_spec_clear(&spec);
     json_decref(document);
     model_clear(&model);

@@ -7,8 +7,6 @@
 #include "server/store/bundles.h"
 #include "server/store/datasets.h"
 
-#include <glib.h>
-
 static const double RETRY_SECONDS = 0.25;
 enum {
     STOP_WAIT_SECONDS = 10,
@@ -57,11 +55,13 @@ struct job_queue *queue_new(const struct config *config, struct store *store,
                             struct error *error)
 {
     struct job_queue *queue = g_malloc(sizeof *queue + config->workers * sizeof *queue->running);
-    *queue =
-        (struct job_queue){.config = config, .store = store, .wakeups = wakeups, .models = models};
-    pthread_mutex_init(&queue->lock, NULL);
-    thread_condition_init(&queue->woken);
-    thread_condition_init(&queue->changed);
+    *queue = (struct job_queue){config,
+                                store,
+                                wakeups,
+                                models,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .woken = PTHREAD_COND_INITIALIZER,
+                                .changed = PTHREAD_COND_INITIALIZER};
     if (recover(queue, error))
         return queue;
     /* A full disk must not keep the daemon from starting, as room is made through it. */
@@ -85,11 +85,6 @@ void queue_close(struct job_queue *queue)
 
 void queue_free(struct job_queue *queue)
 {
-    if (!queue)
-        return;
-    pthread_cond_destroy(&queue->woken);
-    pthread_cond_destroy(&queue->changed);
-    pthread_mutex_destroy(&queue->lock);
     g_free(queue);
 }
 

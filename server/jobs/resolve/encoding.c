@@ -1,14 +1,11 @@
 #include "server/jobs/resolve/encoding.h"
 
-#include "core/base/texts.h"
 #include "core/data/fit.h"
-#include "core/data/table.h"
 #include "core/train/recipe.h"
 #include "server/formats/text.h"
 
 #include <glib.h>
 #include <pthread.h>
-#include <stdio.h>
 
 #define DEFAULT_FRACTION 0.1
 
@@ -223,7 +220,6 @@ void fit_cache_free(struct fit_cache *cache)
         return;
     for (size_t i = 0; i < CACHED_FITS; i++)
         forget_fit(&cache->entries[i]);
-    pthread_mutex_destroy(&cache->lock);
     g_free(cache);
 }
 
@@ -429,28 +425,25 @@ bool job_resolve_encoding(struct fit_cache *cache, struct job_spec *spec, struct
                           struct texts *warnings, struct error *error)
 {
     const struct table *table = data->source.table;
-    struct encoding_state state = {
-        .spec = spec,
-        .data = data,
-        .table = table,
-        .job = job,
-        .warnings = warnings,
-        .inputs.items = calloc(table->column_count, sizeof(size_t)),
-        .targets.items = calloc(table->column_count, sizeof(size_t)),
-        .roles = calloc(table->column_count, sizeof(enum column_role)),
-        .categorical = calloc(table->column_count, sizeof(bool)),
-    };
-    bool allocated = state.inputs.items && state.targets.items && state.roles && state.categorical;
-    bool ok = (allocated || error_no_memory(error)) &&
+    g_autofree size_t *inputs = calloc(table->column_count, sizeof *inputs);
+    g_autofree size_t *targets = calloc(table->column_count, sizeof *targets);
+    g_autofree enum column_role *roles = calloc(table->column_count, sizeof *roles);
+    g_autofree bool *categorical = calloc(table->column_count, sizeof *categorical);
+    struct encoding_state state = {spec,
+                                   data,
+                                   table,
+                                   job,
+                                   warnings,
+                                   .inputs.items = inputs,
+                                   .targets.items = targets,
+                                   .roles = roles,
+                                   .categorical = categorical};
+    bool ok = ((inputs && targets && roles && categorical) || error_no_memory(error)) &&
               column_index_open(&state.index, table, error) && choose_columns(&state, error) &&
               resolve_validation(spec, table->rows, error) &&
               (inherited ? resolve_inherited(&state, inherited, error)
                          : resolve_afresh(cache, &state, error)) &&
               show_columns(spec, data->encoder, error);
     column_index_close(&state.index);
-    free(state.inputs.items);
-    free(state.targets.items);
-    free(state.roles);
-    free(state.categorical);
     return ok;
 }

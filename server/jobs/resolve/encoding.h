@@ -1,7 +1,7 @@
 /* The first half of resolving a job: its columns, validation, task and encoder. */
 #pragma once
 
-#include "server/jobs/resolve/data.h"
+#include "server/jobs/resolve/spec.h"
 #include "server/store/queue.h"
 
 /* The last few fitted encoders, so that the trials of a sweep share one fit. For any thread. */

@@ -1,13 +1,11 @@
 #include "server/jobs/resolve/resolve.h"
 
 #include "core/train/recipe.h"
-#include "server/jobs/resolve/fingerprint.h"
 #include "server/json/emit.h"
 #include "server/models/model.h"
 #include "server/store/datasets.h"
 
 #include <float.h>
-#include <glib.h>
 #include <inttypes.h>
 
 static bool take_hidden(struct integers *hidden, struct integers found, const char *origin,
@@ -117,17 +115,6 @@ static bool save_weights(const json_t *layers, const struct architecture *archit
     return ok;
 }
 
-static bool save_start_network(const struct job_spec *spec, const struct model *parent,
-                               const struct architecture *architecture, struct bytes *network,
-                               struct error *error)
-{
-    if (parent)
-        network_save(parent->network, network);
-    else if (spec->weights && !save_weights(spec->weights, architecture, network, error))
-        return false;
-    return !network->failed || error_no_memory(error);
-}
-
 static bool resolve_training(struct job_spec *spec, const struct encoder *encoder,
                              struct new_job *job, struct texts *warnings, struct error *error)
 {
@@ -183,10 +170,12 @@ static bool resolve_network(const struct config *config, const struct job_spec *
     const struct architecture architecture = job_architecture(spec, data->encoder);
     job->parameters = architecture.parameter_count;
     if (!check_limits(job, data->encoder->inputs, config, error) ||
-        !save_start_network(spec, parent, &architecture, &job->start_network, error))
+        (spec->weights && !save_weights(spec->weights, &architecture, &job->start_network, error)))
         return false;
+    if (parent)
+        network_save(parent->network, &job->start_network);
     estimate_memory(job, spec, data, config->cores);
-    return true;
+    return !job->start_network.failed || error_no_memory(error);
 }
 
 static bool describe(struct new_job *job, const struct job_spec *spec, const struct texts *warnings,
@@ -283,13 +272,6 @@ static bool open_dataset(struct store *store, struct open_dataset *open, char **
     return true;
 }
 
-static bool read_parent(struct store *store, const char *id, struct model *parent,
-                        struct error *error)
-{
-    char dataset[ID_SIZE];
-    return model_read(store, id, parent, dataset, error) || blame_field("/model/from_job", error);
-}
-
 bool job_resolve(struct resolver *resolver, const json_t *document, struct new_job *job,
                  struct error *error)
 {
@@ -297,15 +279,17 @@ bool job_resolve(struct resolver *resolver, const json_t *document, struct new_j
     struct open_dataset *training = &resolver->training, *validation = &resolver->validation;
     struct job_spec spec;
     struct model parent = {0};
-    bool ok = job_spec_read(&spec, document, error) &&
-              open_dataset(store, training, &spec.dataset, "/dataset", error) &&
-              (!spec.validation.dataset || open_dataset(store, validation, &spec.validation.dataset,
-                                                        "/validation/dataset", error)) &&
-              (!spec.from_job || read_parent(store, spec.from_job, &parent, error)) &&
-              job_resolve_spec(resolver, &spec, &training->dataset->table,
-                               spec.validation.dataset ? &validation->dataset->table : NULL,
-                               spec.from_job ? &parent : NULL, job, error) &&
-              footprint_check(&job->footprint, resolver->config, error);
+    bool ok =
+        job_spec_read(&spec, document, error) &&
+        open_dataset(store, training, &spec.dataset, "/dataset", error) &&
+        (!spec.validation.dataset ||
+         open_dataset(store, validation, &spec.validation.dataset, "/validation/dataset", error)) &&
+        (!spec.from_job || model_read(store, spec.from_job, &parent, (char[ID_SIZE]){0}, error) ||
+         blame_field("/model/from_job", error)) &&
+        job_resolve_spec(resolver, &spec, &training->dataset->table,
+                         spec.validation.dataset ? &validation->dataset->table : NULL,
+                         spec.from_job ? &parent : NULL, job, error) &&
+        footprint_check(&job->footprint, resolver->config, error);
     model_clear(&parent);
     job_spec_clear(&spec);
     return ok;

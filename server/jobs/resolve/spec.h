@@ -1,8 +1,10 @@
-/* What a job asks for. Once resolved, it holds every value in force. */
+/* What a job asks for, and what that says about turning its tables into examples. Once resolved, it
+ * holds every value in force. Resolving and training both go through here, so they agree. */
 #pragma once
 
-#include "core/data/encoder.h"
+#include "core/data/training_data.h"
 #include "core/train/training.h"
+#include "server/store/stamp.h"
 
 #include <jansson.h>
 
@@ -46,3 +48,26 @@ void job_spec_clear(struct job_spec *spec);
 
 /* The field table leaves the form of the tags open. */
 bool job_spec_check_tags(const struct job_spec *spec, struct error *error);
+
+/* Set `source.table`, and `source.validation` if the spec names that data set; zero the rest. */
+struct job_data {
+    struct data_source source;
+    char features_key[FINGERPRINT_SIZE]; /* equal for jobs whose examples are equal */
+    /* What the source borrows. */
+    struct encoder *encoder;
+    char *weight_key;
+    double *class_weights;
+};
+
+/* Loads the encoder and checks the weights. Close it afterwards, whatever the outcome. */
+bool job_data_open(struct job_data *data, const struct job_spec *spec, const struct bytes *encoder,
+                   struct error *error);
+void job_data_close(struct job_data *data);
+
+struct holdout job_holdout(const struct job_spec *spec);
+struct architecture job_architecture(const struct job_spec *spec, const struct encoder *encoder);
+
+/* Makes a cache's key from the values in `archive` and from the spec's data sets, which must be
+ * named by id, and their split. Frees the archive's bytes. */
+bool job_data_key(struct archive *archive, const struct job_spec *spec, char key[FINGERPRINT_SIZE],
+                  struct error *error);

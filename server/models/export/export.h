@@ -5,9 +5,7 @@
 
 /* The weights, named as in a torch.nn.Sequential of Linear layers and activations. The metadata
  * describes the encoder. */
-void export_safetensors(const struct encoder *encoder, const struct network *network,
-                        struct bytes *out);
+void export_safetensors(const struct model *model, struct bytes *out);
 
 /* A graph from raw columns to predictions. Fails if it is too large for the format. */
-bool export_onnx(const struct encoder *encoder, const struct network *network, struct bytes *out,
-                 struct error *error);
+bool export_onnx(const struct model *model, struct bytes *out, struct error *error);

@@ -18,7 +18,7 @@ static const struct {
 
 struct graph {
     GPtrArray *owned;
-    GPtrArray *inputs, *outputs, *constants, *nodes, *properties;
+    GPtrArray *inputs, *outputs, *constants, *nodes;
     GHashTable *input_names;
     bool failed;
 };
@@ -31,7 +31,7 @@ struct node {
 
 struct constant {
     Onnx__TensorProto proto;
-    int64_t dims[2];
+    int64_t dims[SHAPE_MAX_RANK];
 };
 
 /* An input or an output, with all the messages that spell out its type. */
@@ -51,15 +51,14 @@ struct graph *graph_new(void)
                             .outputs = g_ptr_array_new_with_free_func(g_free),
                             .constants = g_ptr_array_new_with_free_func(g_free),
                             .nodes = g_ptr_array_new_with_free_func(g_free),
-                            .properties = g_ptr_array_new_with_free_func(g_free),
                             .input_names = g_hash_table_new(g_str_hash, g_str_equal)};
     return graph;
 }
 
 void graph_free(struct graph *graph)
 {
-    GPtrArray *lists[] = {graph->owned,     graph->inputs, graph->outputs,
-                          graph->constants, graph->nodes,  graph->properties};
+    GPtrArray *lists[] = {graph->owned, graph->inputs, graph->outputs, graph->constants,
+                          graph->nodes};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         g_ptr_array_unref(lists[i]);
     g_hash_table_unref(graph->input_names);
@@ -138,48 +137,34 @@ static ProtobufCBinaryData *binary_texts(struct graph *graph, char *const *texts
     return items;
 }
 
-static const char *add_constant(struct graph *graph, enum element element, const void *items,
-                                size_t axes, size_t rows, size_t columns)
+const char *graph_constant(struct graph *graph, enum element element, const void *items,
+                           struct shape shape)
 {
     struct constant *constant = keep(graph->constants, g_new(struct constant, 1));
-    *constant = (struct constant){ONNX__TENSOR_PROTO__INIT, {rows, columns}};
+    *constant = (struct constant){.proto = ONNX__TENSOR_PROTO__INIT};
+    for (size_t axis = 0; axis < shape.rank; axis++)
+        constant->dims[axis] = (int64_t)shape.dims[axis];
     Onnx__TensorProto *tensor = &constant->proto;
     tensor->name = free_name(graph, g_strdup_printf("constant/%u", graph->constants->len));
     tensor->has_data_type = true;
     tensor->data_type = elements[element].type;
-    tensor->n_dims = axes;
+    tensor->n_dims = shape.rank;
     tensor->dims = constant->dims;
     if (element == ELEMENT_TEXT) {
-        tensor->n_string_data = rows;
-        tensor->string_data = binary_texts(graph, items, rows);
+        tensor->n_string_data = shape_size(shape);
+        tensor->string_data = binary_texts(graph, items, shape_size(shape));
     } else {
         tensor->has_raw_data = true;
-        tensor->raw_data.len = rows * columns * elements[element].size;
+        tensor->raw_data.len = shape_size(shape) * elements[element].size;
         tensor->raw_data.data = (uint8_t *)items;
     }
     return tensor->name;
 }
 
-const char *graph_vector(struct graph *graph, enum element element, const void *items, size_t count)
-{
-    return add_constant(graph, element, items, 1, count, 1);
-}
-
-const char *graph_matrix(struct graph *graph, const float *items, size_t rows, size_t columns)
-{
-    return add_constant(graph, ELEMENT_FLOAT, items, 2, rows, columns);
-}
-
 const char *graph_number(struct graph *graph, double value)
 {
     void *copy = keep(graph->owned, g_memdup2(&value, sizeof value));
-    return add_constant(graph, ELEMENT_DOUBLE, copy, 0, 1, 1);
-}
-
-const char *graph_integer(struct graph *graph, int64_t value)
-{
-    void *copy = keep(graph->owned, g_memdup2(&value, sizeof value));
-    return add_constant(graph, ELEMENT_INTEGER, copy, 0, 1, 1);
+    return graph_constant(graph, ELEMENT_DOUBLE, copy, (struct shape){0});
 }
 
 const char *graph_node(struct graph *graph, const char *operation, const char *const *inputs,
@@ -209,12 +194,13 @@ static Onnx__AttributeProto *add_attribute(struct graph *graph, const char *name
     return node->attributes[node->proto.n_attribute++] = attribute;
 }
 
-void graph_set_integer(struct graph *graph, const char *name, int64_t value)
+const char *graph_set_integer(struct graph *graph, const char *name, int64_t value)
 {
     Onnx__AttributeProto *attribute =
         add_attribute(graph, name, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT);
     attribute->has_i = true;
     attribute->i = value;
+    return last_node(graph)->output;
 }
 
 void graph_set_float(struct graph *graph, const char *name, float value)
@@ -227,14 +213,13 @@ void graph_set_float(struct graph *graph, const char *name, float value)
 
 const char *graph_cast(struct graph *graph, const char *value, enum element element)
 {
-    const char *result = GRAPH_NODE(graph, "Cast", value);
-    graph_set_integer(graph, "to", elements[element].type);
-    return result;
+    GRAPH_NODE(graph, "Cast", value);
+    return graph_set_integer(graph, "to", elements[element].type);
 }
 
 const char *graph_find(struct graph *graph, const char *texts, char *const *keys, size_t count)
 {
-    const char *result = GRAPH_NODE(graph, "LabelEncoder", texts);
+    GRAPH_NODE(graph, "LabelEncoder", texts);
     last_node(graph)->proto.domain = ml_domain;
     Onnx__AttributeProto *from =
         add_attribute(graph, "keys_strings", ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRINGS);
@@ -245,37 +230,14 @@ const char *graph_find(struct graph *graph, const char *texts, char *const *keys
     to->ints = graph_room(graph, count, sizeof *to->ints);
     for (size_t i = 0; to->ints && i < count; i++)
         to->ints[i] = i;
-    graph_set_integer(graph, "default_int64", count);
-    return result;
-}
-
-void graph_describe(struct graph *graph, const char *key, const char *value)
-{
-    Onnx__StringStringEntryProto *entry = keep(graph->properties, g_malloc(sizeof *entry));
-    onnx__string_string_entry_proto__init(entry);
-    entry->key = (char *)key;
-    entry->value = (char *)value;
-}
-
-static bool pack(const Onnx__ModelProto *model, struct bytes *out, struct error *error)
-{
-    size_t size = onnx__model_proto__get_packed_size(model);
-    if (size > MAX_FILE_BYTES)
-        return error_set(error, ERROR_INVALID, "model_too_large",
-                         "an ONNX file holds up to 2 GiB, and this model needs %zu bytes; ask for "
-                         "format=safetensors",
-                         size);
-    uint8_t *file = bytes_extend(out, size);
-    if (!file)
-        return error_no_memory(error);
-    onnx__model_proto__pack(model, file);
-    return true;
+    return graph_set_integer(graph, "default_int64", count);
 }
 
 #define SET_LIST(message, field, list)                                                             \
     ((message).n_##field = (list)->len, (message).field = (void *)(list)->pdata)
 
-bool graph_write(struct graph *graph, struct bytes *out, struct error *error)
+bool graph_write(struct graph *graph, const char *key, const char *value, struct bytes *out,
+                 struct error *error)
 {
     if (graph->failed)
         return error_no_memory(error);
@@ -294,6 +256,10 @@ bool graph_write(struct graph *graph, struct bytes *out, struct error *error)
     ml.domain = ml_domain;
     ml.version = ML_OPSET;
 
+    Onnx__StringStringEntryProto property = ONNX__STRING_STRING_ENTRY_PROTO__INIT;
+    property.key = (char *)key;
+    property.value = (char *)value;
+
     Onnx__ModelProto model = ONNX__MODEL_PROTO__INIT;
     model.has_ir_version = true;
     model.ir_version = IR_VERSION;
@@ -302,6 +268,18 @@ bool graph_write(struct graph *graph, struct bytes *out, struct error *error)
     model.n_opset_import = COUNT_OF(sets);
     model.opset_import = sets;
     model.graph = &body;
-    SET_LIST(model, metadata_props, graph->properties);
-    return pack(&model, out, error);
+    model.n_metadata_props = 1;
+    model.metadata_props = &(Onnx__StringStringEntryProto *){&property};
+
+    size_t size = onnx__model_proto__get_packed_size(&model);
+    if (size > MAX_FILE_BYTES)
+        return error_set(error, ERROR_INVALID, "model_too_large",
+                         "an ONNX file holds up to 2 GiB, and this model needs %zu bytes; ask for "
+                         "format=safetensors",
+                         size);
+    uint8_t *file = bytes_extend(out, size);
+    if (!file)
+        return error_no_memory(error);
+    onnx__model_proto__pack(&model, file);
+    return true;
 }

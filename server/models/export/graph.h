@@ -4,6 +4,7 @@
 
 #include "core/base/bytes.h"
 #include "core/base/error.h"
+#include "core/base/shape.h"
 
 #include <stdint.h>
 
@@ -21,13 +22,10 @@ void graph_input(struct graph *graph, const char *name, enum element element);
 void graph_output(struct graph *graph, const char *name, const char *value, enum element element,
                   size_t width);
 
-/* Constants borrow their items: float, double, int64_t or char *. */
-const char *graph_vector(struct graph *graph, enum element element, const void *items,
-                         size_t count);
-const char *graph_matrix(struct graph *graph, const float *items, size_t rows, size_t columns);
-/* A scalar, as a double or an integer. */
+/* A constant that borrows its items: float, double, int64_t or char *. */
+const char *graph_constant(struct graph *graph, enum element element, const void *items,
+                           struct shape shape);
 const char *graph_number(struct graph *graph, double value);
-const char *graph_integer(struct graph *graph, int64_t value);
 
 /* Applies an operator and returns its result: GRAPH_NODE(graph, "Add", a, b). */
 const char *graph_node(struct graph *graph, const char *operation, const char *const *inputs,
@@ -35,14 +33,14 @@ const char *graph_node(struct graph *graph, const char *operation, const char *c
 #define GRAPH_NODE(graph, operation, ...)                                                          \
     graph_node(graph, operation, (const char *[]){__VA_ARGS__},                                    \
                sizeof((const char *[]){__VA_ARGS__}) / sizeof(const char *))
-/* These set an attribute of the last node. */
-void graph_set_integer(struct graph *graph, const char *name, int64_t value);
+/* These set an attribute of the last node. The first returns that node's result. */
+const char *graph_set_integer(struct graph *graph, const char *name, int64_t value);
 void graph_set_float(struct graph *graph, const char *name, float value);
 
 const char *graph_cast(struct graph *graph, const char *value, enum element element);
 /* The index of each text in `keys`, or `count` if it is not there. Borrows the keys. */
 const char *graph_find(struct graph *graph, const char *texts, char *const *keys, size_t count);
 
-/* Adds a property to the model's metadata. Borrows both. */
-void graph_describe(struct graph *graph, const char *key, const char *value);
-bool graph_write(struct graph *graph, struct bytes *out, struct error *error);
+/* The model's metadata gets the one property. */
+bool graph_write(struct graph *graph, const char *key, const char *value, struct bytes *out,
+                 struct error *error);

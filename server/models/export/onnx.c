@@ -5,9 +5,6 @@
 #include "server/json/emit.h"
 #include "server/models/export/graph.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* The number and date columns side by side, as rows x columns. */
 struct number_inputs {
     const char *filled, *missing;
@@ -23,24 +20,21 @@ struct curve_group {
 
 static const char *gather(struct graph *graph, const char *value, const char *indices, int axis)
 {
-    const char *result = GRAPH_NODE(graph, "Gather", value, indices);
-    graph_set_integer(graph, "axis", axis);
-    return result;
+    GRAPH_NODE(graph, "Gather", value, indices);
+    return graph_set_integer(graph, "axis", axis);
 }
 
 static const char *concat(struct graph *graph, const char *const *values, size_t count)
 {
-    const char *result = graph_node(graph, "Concat", values, count);
-    graph_set_integer(graph, "axis", 1);
-    return result;
+    graph_node(graph, "Concat", values, count);
+    return graph_set_integer(graph, "axis", 1);
 }
 
 static const char *arg_max(struct graph *graph, const char *value)
 {
-    const char *result = GRAPH_NODE(graph, "ArgMax", value);
+    GRAPH_NODE(graph, "ArgMax", value);
     graph_set_integer(graph, "axis", 1);
-    graph_set_integer(graph, "keepdims", 0);
-    return result;
+    return graph_set_integer(graph, "keepdims", 0);
 }
 
 /* IsNaN takes no doubles in older runtimes. */
@@ -71,7 +65,7 @@ static bool read_numbers(struct graph *graph, const struct encoder *encoder,
     const char *cells = concat(graph, names, count);
     numbers->missing = is_missing(graph, cells);
     numbers->filled = GRAPH_NODE(graph, "Where", numbers->missing,
-                                 graph_vector(graph, ELEMENT_DOUBLE, fills, count), cells);
+                                 graph_constant(graph, ELEMENT_DOUBLE, fills, SHAPE(count)), cells);
     return true;
 }
 
@@ -93,13 +87,15 @@ static const char *apply_curve(struct graph *graph, enum feature_curve curve, co
 static const char *apply_vector(struct graph *graph, const char *operation, const char *value,
                                 const double *items, size_t count)
 {
-    return GRAPH_NODE(graph, operation, value, graph_vector(graph, ELEMENT_DOUBLE, items, count));
+    return GRAPH_NODE(graph, operation, value,
+                      graph_constant(graph, ELEMENT_DOUBLE, items, SHAPE(count)));
 }
 
 static const char *apply_group(struct graph *graph, const struct number_inputs *numbers,
                                enum feature_curve curve, const struct curve_group *group)
 {
-    const char *sources = graph_vector(graph, ELEMENT_INTEGER, group->sources, group->count);
+    const char *sources =
+        graph_constant(graph, ELEMENT_INTEGER, group->sources, SHAPE(group->count));
     const char *value;
     if (curve == CURVE_MISSING) {
         value = graph_cast(graph, gather(graph, numbers->missing, sources, 1), ELEMENT_DOUBLE);
@@ -153,8 +149,10 @@ static const char *find_name(struct graph *graph, const struct input_column *col
         keys[i] = i < count ? column->levels.names.items[i] : "";
     if (!keys)
         return NULL;
+    static const int64_t first = 0;
     const char *levels = graph_find(graph, column->name, keys, count + 1);
-    return gather(graph, levels, graph_integer(graph, 0), 1);
+    return gather(graph, levels, graph_constant(graph, ELEMENT_INTEGER, &first, (struct shape){0}),
+                  1);
 }
 
 static const char *find_value(struct graph *graph, const struct input_column *column)
@@ -184,13 +182,8 @@ static const char *weigh_category(struct graph *graph, const struct input_column
             table[level * outputs + i] = weights[i * inputs + input];
     }
     const char *found = (column->levels.values ? find_value : find_name)(graph, column);
-    return gather(graph, graph_matrix(graph, table, levels + 2, outputs), found, 0);
-}
-
-static const char *parameter_constant(struct graph *graph, const float *values, struct shape shape)
-{
-    return shape.rank == 1 ? graph_vector(graph, ELEMENT_FLOAT, values, shape.dims[0])
-                           : graph_matrix(graph, values, shape.dims[0], shape.dims[1]);
+    return gather(graph, graph_constant(graph, ELEMENT_FLOAT, table, SHAPE(levels + 2, outputs)),
+                  found, 0);
 }
 
 /* Adds the nodes in a layer type's row. `parameters` are the names of its constants. */
@@ -219,32 +212,35 @@ static const char *apply_nodes(struct graph *graph, const struct layer_type *typ
     return y;
 }
 
-static const char *weigh_numbers(struct graph *graph, const struct encoder *encoder,
-                                 const struct network *network, const char *biases)
+static const char *weigh_numbers(struct graph *graph, const struct model *model, const char *biases)
 {
-    size_t width = encoder->dense_width, outputs = network->architecture.layers->units;
+    const struct encoder *encoder = model->encoder;
+    size_t width = encoder->dense_width, outputs = model->network->architecture.layers->units;
     size_t *order = graph_room(graph, width, sizeof *order);
     float *sorted = graph_room(graph, outputs * width, sizeof *sorted);
     if (!order || !sorted)
         return NULL;
     const char *features = encode_numbers(graph, encoder, order);
-    const float *weights = network->parameters;
+    const float *weights = model->network->parameters;
     for (size_t output = 0; output < outputs; output++)
         for (size_t i = 0; i < width; i++)
             sorted[output * width + i] = weights[output * encoder->inputs + order[i]];
-    return apply_nodes(graph, layer_type(LAYER_DENSE), features,
-                       (const char *[]){graph_matrix(graph, sorted, outputs, width), biases});
+    return apply_nodes(
+        graph, layer_type(LAYER_DENSE), features,
+        (const char *[]){graph_constant(graph, ELEMENT_FLOAT, sorted, SHAPE(outputs, width)),
+                         biases});
 }
 
 /* The first layer is dense, and takes the numbers and the one-hot inputs apart. */
-static const char *first_layer(struct graph *graph, const struct encoder *encoder,
-                               const struct network *network)
+static const char *first_layer(struct graph *graph, const struct model *model)
 {
+    const struct encoder *encoder = model->encoder;
+    const struct network *network = model->network;
     const size_t outputs = network->architecture.layers->units;
-    const char *sum = graph_vector(graph, ELEMENT_FLOAT,
-                                   network->parameters + outputs * encoder->inputs, outputs);
+    const char *sum = graph_constant(
+        graph, ELEMENT_FLOAT, network->parameters + outputs * encoder->inputs, SHAPE(outputs));
     if (encoder->dense_width)
-        sum = weigh_numbers(graph, encoder, network, sum);
+        sum = weigh_numbers(graph, model, sum);
     for (size_t i = 0; i < encoder->column_count; i++)
         if (encoder->columns[i].type == COLUMN_CATEGORY)
             sum =
@@ -252,17 +248,17 @@ static const char *first_layer(struct graph *graph, const struct encoder *encode
     return sum;
 }
 
-static const char *apply_network(struct graph *graph, const struct encoder *encoder,
-                                 const struct network *network)
+static const char *apply_network(struct graph *graph, const struct model *model)
 {
+    const struct network *network = model->network;
     const struct architecture *architecture = &network->architecture;
-    const char *value = first_layer(graph, encoder, network);
+    const char *value = first_layer(graph, model);
     for (size_t i = 1; i < architecture->layer_count; i++) {
         const char *constants[LAYER_MAX_PARAMETERS] = {0};
         for (struct parameter each = {0}; architecture_next_parameter(architecture, &each);)
             if (each.layer == i)
-                constants[each.index] =
-                    parameter_constant(graph, network->parameters + each.offset, each.shape);
+                constants[each.index] = graph_constant(
+                    graph, ELEMENT_FLOAT, network->parameters + each.offset, each.shape);
         value = apply_nodes(graph, layer_type(architecture->layers[i].kind), value, constants);
     }
     return value;
@@ -271,7 +267,7 @@ static const char *apply_network(struct graph *graph, const struct encoder *enco
 static void output_classes(struct graph *graph, const struct texts *classes, const char *link,
                            const char *logits)
 {
-    const char *names = graph_vector(graph, ELEMENT_TEXT, classes->items, classes->count);
+    const char *names = graph_constant(graph, ELEMENT_TEXT, classes->items, SHAPE(classes->count));
     const char *labels = gather(graph, names, arg_max(graph, logits), 0);
     graph_output(graph, "predictions", labels, ELEMENT_TEXT, 0);
     graph_output(graph, "probabilities", GRAPH_NODE(graph, link, logits), ELEMENT_FLOAT,
@@ -306,24 +302,24 @@ static char *output_names(const struct encoder *encoder)
     return emit_finish(&list);
 }
 
-bool export_onnx(const struct encoder *encoder, const struct network *network, struct bytes *out,
-                 struct error *error)
+bool export_onnx(const struct model *model, struct bytes *out, struct error *error)
 {
+    const struct encoder *encoder = model->encoder;
     struct graph *graph = graph_new();
     for (size_t i = 0; i < encoder->column_count; i++) {
         const struct input_column *column = &encoder->columns[i];
         bool text = column->type == COLUMN_CATEGORY && !column->levels.values;
         graph_input(graph, column->name, text ? ELEMENT_TEXT : ELEMENT_DOUBLE);
     }
-    const char *value = apply_network(graph, encoder, network);
+    const char *value = apply_network(graph, model);
     if (encoder->task == TASK_CLASSIFICATION)
         output_classes(graph, &encoder->classes.names,
-                       loss_type(network->architecture.loss.kind)->onnx_link, value);
+                       loss_type(model->network->architecture.loss.kind)->onnx_link, value);
     else
         output_targets(graph, encoder, value);
     char *names = output_names(encoder);
-    graph_describe(graph, encoder->task == TASK_CLASSIFICATION ? "classes" : "targets", names);
-    bool ok = names ? graph_write(graph, out, error) : error_no_memory(error);
+    const char *key = encoder->task == TASK_CLASSIFICATION ? "classes" : "targets";
+    bool ok = names ? graph_write(graph, key, names, out, error) : error_no_memory(error);
     free(names);
     graph_free(graph);
     return ok;

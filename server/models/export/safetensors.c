@@ -2,10 +2,6 @@
 
 #include "server/json/emit.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 static const char *const curve_names[CURVE_COUNT] = {[CURVE_LINEAR] = "linear",
                                                      [CURVE_SOFT_CLIP] = "soft_clip",
                                                      [CURVE_BIN] = "ramp",
@@ -83,17 +79,17 @@ static void describe_encoder(struct bytes *out, const struct encoder *encoder)
 }
 
 /* The format allows only texts here, so the encoder's JSON goes inside one. */
-static void emit_metadata(struct bytes *out, const struct encoder *encoder,
-                          const struct architecture *architecture)
+static void emit_metadata(struct bytes *out, const struct model *model)
 {
     struct bytes description = {0};
-    describe_encoder(&description, encoder);
+    describe_encoder(&description, model->encoder);
     char *text = emit_finish(&description);
     out->failed |= !text;
     emit_object(out, "__metadata__");
     emit_text(out, "format", "pt");
-    emit_text(out, "task", task_names[encoder->task]);
-    emit_text(out, "activation", activation_names[architecture_activation(architecture)]);
+    emit_text(out, "task", task_names[model->encoder->task]);
+    emit_text(out, "activation",
+              activation_names[architecture_activation(&model->network->architecture)]);
     emit_text(out, "encoder", text);
     emit_object_end(out);
     free(text);
@@ -114,12 +110,12 @@ static void emit_tensor(struct bytes *out, const struct parameter *parameter)
     emit_object_end(out);
 }
 
-void export_safetensors(const struct encoder *encoder, const struct network *network,
-                        struct bytes *out)
+void export_safetensors(const struct model *model, struct bytes *out)
 {
+    const struct network *network = model->network;
     struct bytes header = {0};
     emit_object(&header, NULL);
-    emit_metadata(&header, encoder, &network->architecture);
+    emit_metadata(&header, model);
     for (struct parameter each = {0}; architecture_next_parameter(&network->architecture, &each);)
         emit_tensor(&header, &each);
     emit_object_end(&header);
@@ -131,5 +127,5 @@ void export_safetensors(const struct encoder *encoder, const struct network *net
     BYTES_PUT(out, header_size);
     bytes_put(out, header.data, header.size);
     bytes_put(out, network->parameters, network->architecture.parameter_count * sizeof(float));
-    free(header.data);
+    bytes_clear(&header);
 }
