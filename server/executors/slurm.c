@@ -198,8 +198,9 @@ static bool submit_bundle(struct slurm_executor *executor, struct error *error)
     for (int tries = 0;
          !slurm_submit(executor->config, executor->url, ticket, &created.bundle, &refusal);
          tries++) {
-        g_autoptr(GHashTable) answer = NULL;
-        if (refusal.kind == ERROR_BUSY && !(answer = slurm_list(&(struct error){0}))) {
+        g_autoptr(GHashTable) answer =
+            refusal.kind == ERROR_BUSY ? slurm_list(&(struct error){0}) : NULL;
+        if (refusal.kind == ERROR_BUSY && !answer) {
             if (dissolve(executor, created.bundle.key, NULL, error))
                 *error = refusal;
             return false;

@@ -141,7 +141,8 @@ struct served_model *model_cache_get(struct model_cache *cache, const char *job_
     struct served_model *model = model_cache_find(cache, job_id);
     if (model)
         return model;
-    model = model_hold(g_new0(struct served_model, 1));
+    model = g_new0(struct served_model, 1);
+    atomic_init(&model->holders, 1);
     if (!load(cache, model, job_id, error)) {
         model_release(model);
         return NULL;
