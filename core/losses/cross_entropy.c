@@ -93,9 +93,13 @@ static void multiply_hessian(const struct loss_batch *batch, const float *direct
         float *p = batch->gradient + row * logits.stride;
         memcpy(p, matrix_row(logits, row), logits.columns * sizeof *p);
         softmax(p, logits.columns);
-        double mean = 0;
-        for (size_t i = 0; i < logits.columns; i++)
-            mean += (double)p[i] * along[i];
+        /* Rounded, p does not quite sum to 1, which would swamp a confident row's curvature. */
+        double sum = 0, total = 0;
+        for (size_t i = 0; i < logits.columns; i++) {
+            sum += (double)p[i] * along[i];
+            total += p[i];
+        }
+        const double mean = sum / total;
         for (size_t i = 0; i < logits.columns; i++)
             p[i] *= (float)(batch->scale * loss_row_weight(batch, row) * (along[i] - mean));
     }

@@ -29,7 +29,10 @@ void architecture_add(struct architecture *architecture, struct layer layer)
 
 static bool is_valid_row(struct shape shape)
 {
-    return shape_size(shape) >= 1 && shape_size(shape) <= MAX_WIDTH;
+    double size = 1; /* which can't wrap around */
+    for (size_t axis = 0; axis < shape.rank; axis++)
+        size *= (double)shape.dims[axis];
+    return shape.rank > 0 && size >= 1 && size <= MAX_WIDTH;
 }
 
 bool architecture_check(const struct architecture *architecture, struct error *error)

@@ -168,12 +168,37 @@ static void test_the_best_constant_of_every_loss_is_its_minimum(void **state)
     }
 }
 
+/* The winner's probability rounds to 1 in a float, and yet its curvature is p (1 - p). */
+static void test_the_hessian_of_a_confident_softmax_is_symmetric(void **state)
+{
+    (void)state;
+    float logits[] = {20, 0}, product[2];
+    const struct loss_batch batch = {.outputs = {logits, 1, 2, 2},
+                                     .examples = &(struct examples){.rows = 1},
+                                     .rows = (uint32_t[]){0},
+                                     .scale = 1,
+                                     .gradient = product};
+    loss_type(LOSS_CROSS_ENTROPY)->multiply_hessian(&batch, (float[]){1, 0});
+    assert_near(product[0] / exp(-20), 1, 1e-4);
+    assert_near(product[1] / exp(-20), -1, 1e-4);
+}
+
+static void test_an_input_whose_size_wraps_around_is_refused(void **state)
+{
+    (void)state;
+    struct architecture architecture = {.input = SHAPE(SIZE_MAX / 2 + 3, 2)};
+    architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = OUTPUTS});
+    assert_false(architecture_check(&architecture, &(struct error){0}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_layer),
         cmocka_unit_test(test_every_loss),
         cmocka_unit_test(test_the_best_constant_of_every_loss_is_its_minimum),
+        cmocka_unit_test(test_the_hessian_of_a_confident_softmax_is_symmetric),
+        cmocka_unit_test(test_an_input_whose_size_wraps_around_is_refused),
     };
     return cmocka_run_group_tests_name("tables", tests, NULL, NULL);
 }
