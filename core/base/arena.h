@@ -1,4 +1,4 @@
-/* One zeroed allocation for many arrays. Take them twice, with the same calls: an arena of zeros
+/* One zeroed allocation for many arrays. Take them twice, with the same calls: a new arena, {0},
  * only counts, and arena_allocate then makes room for what it counted. */
 #pragma once
 

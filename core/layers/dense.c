@@ -29,8 +29,9 @@ struct dense {
     size_t inputs, outputs;
     size_t dense_inputs; /* the rest are one-hot */
     struct partition panels, input_panels;
-    bool narrow;
-    bool bf16, by_differences;
+    bool bf16;
+    bool narrow;                    /* see struct panel */
+    bool by_differences;            /* binned inputs are summed by parts: see operands.h */
     enum epilogue input_derivative; /* of the activation that the previous layer has fused */
 };
 
@@ -410,8 +411,7 @@ static double input_gradient_task(void *context, size_t task, size_t thread)
     return 0;
 }
 
-/* The GEMM for dW. A panel's tasks are its blocks of dense inputs, then of one-hot ones, then db.
- */
+/* The GEMM for dW. A panel's tasks are its blocks of dense inputs, of one-hot ones, and db. */
 struct weight_gradient {
     const struct dense *dense;
     const struct gradient_sink *sink;
@@ -432,8 +432,8 @@ static void multiply_block(const struct weight_gradient *job, struct range rows,
     run_gemm(job->dense->kernels, job->form, &gemm);
 }
 
-static double hand_over(const struct weight_gradient *job, size_t offset, bool is_bias,
-                        const float *values, size_t count)
+static double send_to_sink(const struct weight_gradient *job, size_t offset, bool is_bias,
+                           const float *values, size_t count)
 {
     static const float one = 1;
     return job->sink->take(job->sink->context,
@@ -466,7 +466,7 @@ static double dense_block(const struct weight_gradient *job, const struct panel 
     }
     if (job->dense->by_differences)
         prefix_sums_backward(kernels, block);
-    return hand_over(job, offset, false, scratch, block.rows * block.stride);
+    return send_to_sink(job, offset, false, scratch, block.rows * block.stride);
 }
 
 static void scatter_hot(const struct weight_gradient *job, const struct panel *panel,
@@ -486,7 +486,7 @@ static double hot_block(const struct weight_gradient *job, const struct panel *p
     scatter_hot(job, panel,
                 (struct matrix){scratch, inputs.count, panel->outputs.count, panel->width},
                 inputs.first);
-    return hand_over(job, weight_offset(panel, inputs.first, 0), false, scratch, size);
+    return send_to_sink(job, weight_offset(panel, inputs.first, 0), false, scratch, size);
 }
 
 /* Here a vector runs along the inputs, so it may hold dense and one-hot ones together. */
@@ -506,11 +506,11 @@ static double narrow_block(const struct weight_gradient *job, const struct panel
         scatter_hot(job, panel, block, inputs.first);
 
     if (block.stride == panel->output_stride)
-        return hand_over(job, panel->weights, false, scratch, block.rows * block.stride);
+        return send_to_sink(job, panel->weights, false, scratch, block.rows * block.stride);
     double sum = 0;
     for (size_t output = 0; output < block.rows; output++)
-        sum += hand_over(job, weight_offset(panel, inputs.first, output), false,
-                         matrix_row(block, output), block.stride);
+        sum += send_to_sink(job, weight_offset(panel, inputs.first, output), false,
+                            matrix_row(block, output), block.stride);
     return sum;
 }
 
@@ -539,7 +539,7 @@ static double weight_gradient_task(void *context, size_t task, size_t thread)
     const struct matrix dy = panel_dy(job, &panel);
     if (dy.rows > 1)
         dense->kernels->sum_rows(dy, scratch);
-    return hand_over(job, panel.biases, true, dy.rows > 1 ? scratch : dy.values, panel.width);
+    return send_to_sink(job, panel.biases, true, dy.rows > 1 ? scratch : dy.values, panel.width);
 }
 
 static void choose_form(struct weight_gradient *job)

@@ -1,5 +1,4 @@
-/* x times the standard normal's distribution function: the exact form, and not the one with tanh.
- */
+/* x times the standard normal's CDF: the exact form, and not the one with tanh. */
 #include "core/layers/elementwise.h"
 
 INLINE struct activated activation(vector x)

@@ -1,6 +1,5 @@
 /* The types of layer. Each has a file here, with forward beside backward, and a row below.
- * Training, prediction, curvature, storage, export and the gradient tests all work from that table.
- */
+ * Training, prediction, curvature, storage, export and the gradient tests all use that table. */
 #pragma once
 
 #include "core/base/field.h"
@@ -65,10 +64,10 @@ struct workspace {
     struct pass_options options;
     struct thread_pool *pool; /* may be NULL */
 
-    /* The rows in hand. */
+    /* The current batch. */
     bool training; /* dropout and bf16 apply, and what going backward needs is saved */
     uint64_t dropout_key;
-    size_t first_row; /* within their batch */
+    size_t first_row; /* of this micro-batch within the step's batch */
     uint32_t *hot;    /* the first layer's one-hot inputs */
 
     /* For use within one call. Each spare holds any of the pass's matrices, or its transpose. */
@@ -103,7 +102,7 @@ struct op {
     size_t fused;                        /* how many of the following layers it runs too */
     const struct layer_type *activation; /* that its outputs have been through, or NULL */
     size_t packed_size, span_count;
-    bool saves;
+    bool saves;                  /* it needs `saved` in its output buffer */
     size_t spares, scratch_size; /* that it needs of the workspace */
 };
 
@@ -139,8 +138,7 @@ struct activation_block {
     size_t first_row, first_column;
 };
 
-/* An input is "x", the layer's own; "y", the last node's output; a parameter's name; or a number.
- */
+/* An input is "x" (the layer's), "y" (the last node's output), a parameter's name or a number. */
 struct onnx_node {
     const char *operation, *inputs[3];
     const char *integer_attribute, *float_attribute; /* at most one, with this value */
@@ -192,7 +190,7 @@ static inline const struct layer_type *layer_type(int64_t kind)
     return layer_type_for(kind, ISA_BASELINE);
 }
 
-/* The block for all the rows in hand, with the dropout of `layer` if they train. */
+/* The block for the whole current batch, with the dropout of `layer` if it is training. */
 struct activation_block activation_block(const struct workspace *work, const struct layer *layer,
                                          struct matrix in, const struct buffer *out);
 

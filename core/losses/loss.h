@@ -48,8 +48,7 @@ struct loss_type {
     enum task task;
     /* Returns the sum of the rows' weighted losses, and writes their gradient. */
     double (*compute)(const struct loss_batch *batch);
-    /* Writes each row's Hessian times its row of `direction`, which is laid out like the outputs.
-     */
+    /* Writes each row's Hessian times its row of `direction`, laid out like the outputs. */
     void (*multiply_hessian)(const struct loss_batch *batch, const float *direction);
     /* Writes the outputs that do best on all the examples at once, and returns their mean loss.
      * `constant` is zeroed, and has room for three times the outputs. */
@@ -82,7 +81,7 @@ static inline enum loss_kind loss_default_kind(enum task task)
 /* The loss of the best constant answer: the yardstick for any other. */
 bool loss_baseline(const struct loss *loss, const struct examples *examples, size_t outputs,
                    double *baseline, struct error *error);
-/* Above the first share of it nothing has been learnt, and below the second nothing is left to. */
+/* A loss above the first share of it has learnt nothing; below the second, the task is solved. */
 #define BASELINE_UNLEARNT_SHARE 0.95
 #define BASELINE_SOLVED_SHARE 0.02
 

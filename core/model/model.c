@@ -75,22 +75,6 @@ void predictor_free(struct predictor *predictor)
     free(predictor);
 }
 
-static void predict(struct pass *pass, const float *packed, const struct examples *examples,
-                    float *outputs)
-{
-    uint64_t mode = flush_to_zero_begin();
-    for (size_t first = 0; first < examples->rows; first += PREDICT_ROWS) {
-        pass_forward(
-            pass, packed,
-            (struct batch){examples, NULL, first, min_size(PREDICT_ROWS, examples->rows - first)});
-        const struct matrix answers = pass_outputs(pass);
-        for (size_t row = 0; row < answers.rows; row++)
-            memcpy(outputs + (first + row) * answers.columns, matrix_row(answers, row),
-                   answers.columns * sizeof *outputs);
-    }
-    flush_to_zero_end(mode);
-}
-
 bool predictor_run(const struct predictor *predictor, const struct examples *examples,
                    float *outputs, struct error *error)
 {
@@ -102,10 +86,19 @@ bool predictor_run(const struct predictor *predictor, const struct examples *exa
     struct arena arena = {0};
     pass_allocate(pass, rows, 1, &arena);
     bool ok = arena_allocate(&arena, error);
-    if (ok) {
+    if (ok)
         pass_allocate(pass, rows, 1, &arena);
-        predict(pass, predictor->packed, examples, outputs);
+
+    uint64_t mode = flush_to_zero_begin();
+    for (size_t first = 0; ok && first < examples->rows; first += rows) {
+        const struct batch batch = {examples, NULL, first, min_size(rows, examples->rows - first)};
+        pass_forward(pass, predictor->packed, batch);
+        const struct matrix answers = pass_outputs(pass);
+        for (size_t row = 0; row < answers.rows; row++)
+            memcpy(outputs + (first + row) * answers.columns, matrix_row(answers, row),
+                   answers.columns * sizeof *outputs);
     }
+    flush_to_zero_end(mode);
     free(arena.allocation);
     pass_free(pass);
     return ok;

@@ -1,5 +1,4 @@
-/* A network planned for one set of kernels, with the buffers that carry rows through it and back.
- */
+/* A network planned for one set of kernels, with buffers for a batch's forward and backward. */
 #pragma once
 
 #include "core/base/arena.h"
@@ -20,18 +19,18 @@ struct pass {
     size_t max_rows;
 
     const struct examples *examples;
-    uint32_t *rows; /* those in hand, by their place among the examples */
+    uint32_t *rows; /* the current batch, as indices into the examples */
 
     size_t op_count;
     struct op *ops[MAX_LAYERS];
-    struct buffer
-        buffers[]; /* op i goes from buffer i to the next; the first has the dense inputs */
+    struct buffer buffers[]; /* op i reads buffer i and writes the next; 0 has the dense inputs */
 };
 
 /* Borrows the architecture. It can pack parameters at once, and needs pass_allocate to run. */
 struct pass *pass_new(const struct architecture *architecture, const struct pass_options *options,
                       struct error *error);
 void pass_free(struct pass *pass);
+/* Takes its buffers from the arena: call it before and after arena_allocate. */
 void pass_allocate(struct pass *pass, size_t max_rows, size_t threads, struct arena *arena);
 
 /* Between a network's parameters and the packed ones, whose padding must start as zeros. Gradients
@@ -39,13 +38,12 @@ void pass_allocate(struct pass *pass, size_t max_rows, size_t threads, struct ar
 void pass_pack(const struct pass *pass, const float *parameters, float *packed);
 void pass_unpack(const struct pass *pass, const float *packed, float *parameters);
 
-/* Takes the batch in hand, and computes its outputs. To go backward after it, first set
- * work.training and what goes with that. */
+/* Loads the batch and computes its outputs. To go backward after it, first set work.training, and
+ * for dropout work.dropout_key and work.first_row. */
 void pass_forward(struct pass *pass, const float *packed, struct batch batch);
-/* The sum of the rows' losses. Sets the outputs' gradient to `scale` times its own. */
+/* The sum of the rows' losses. Writes `scale` times its gradient to the last buffer. */
 double pass_loss(const struct pass *pass, float scale);
-/* Hands each layer's gradient to the sink, from the last to the first, and adds up what it returns.
- */
+/* Hands each layer's gradient to the sink, last layer first, and adds up what that returns. */
 double pass_backward(const struct pass *pass, const float *packed,
                      const struct gradient_sink *sink);
 
@@ -54,7 +52,7 @@ static inline struct matrix pass_outputs(const struct pass *pass)
     return pass->buffers[pass->op_count].values;
 }
 
-/* The rows in hand, as their loss sees them. */
+/* The current batch, as its loss sees it. */
 struct loss_batch pass_loss_batch(const struct pass *pass, float scale);
 
 /* With accumulate_gradient, a sink that keeps the whole gradient. */

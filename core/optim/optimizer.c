@@ -68,8 +68,7 @@ static struct update momentum(const struct optimizer *optimizer, int64_t step)
 
 /* Divides by the root of `share` times the second moment. A gradient whose square is flushed to
  * zero has only epsilon below it, which must then be no smaller, or the step would be many times
- * the rate.
- */
+ * the rate. */
 static struct update over_root(struct update update, const struct optimizer *optimizer,
                                double share)
 {

@@ -105,118 +105,56 @@ static double ramp(const struct schedule *schedule, struct schedule_position at)
     return pow(schedule->start_factor, 1 - (at.done + 1) / at.total);
 }
 
-/* The factor that comes to about `whole` when applied `times` times. */
-static double root(double whole, double times)
-{
-    return round((1 - significant(1 - pow(whole, 1 / times), 3)) * 1e14) / 1e14;
-}
-
-/* The fitted schedules end at about a tenth of the rate. */
-
-static void fit_inverse_time(struct schedule *schedule, struct run_length length, double units)
-{
-    (void)length;
-    number_default(&schedule->decay_rate, significant(9 / units, 3));
-}
-
-static void fit_exponential(struct schedule *schedule, struct run_length length, double units)
-{
-    (void)length;
-    number_default(&schedule->rate, root(0.1, units));
-}
-
-/* It can't be stretched, so it starts higher the longer it falls. */
-static void fit_inverse_sqrt(struct schedule *schedule, struct run_length length, double units)
-{
-    (void)length;
-    number_default(&schedule->k, significant(fmin(5, fmax(1, sqrt(units) / 4)), 3));
-}
-
-static void fit_staircase(struct schedule *schedule, struct run_length length, double units)
-{
-    (void)length;
-    double stairs = isnan(schedule->factor) ? 4 : fmax(2, 1 + log(0.125) / log(schedule->factor));
-    integer_default(&schedule->every, (int64_t)ceil(units / stairs));
-    double cuts = fmax(1, floor((units - 1) / (double)schedule->every));
-    number_default(&schedule->factor, fmax(0.5, root(0.125, cuts)));
-}
-
-static void fit_plateau(struct schedule *schedule, struct run_length length, double units)
-{
-    (void)units;
-    integer_default(&schedule->patience, (int64_t)max_size(2, length.epochs / 12));
-}
-
-static void fit_cosine_restarts(struct schedule *schedule, struct run_length length, double units)
-{
-    (void)length;
-    double growth = schedule->period_growth == UNSET ? 1 : (double)schedule->period_growth;
-    integer_default(&schedule->period, (int64_t)ceil(units / (1 + growth + growth * growth)));
-}
-
 static const struct schedule_type {
     struct field_variant variant; /* its first field is the unit */
     double (*factor)(const struct schedule *schedule, struct schedule_position at);
-    void (*fit)(struct schedule *schedule, struct run_length length, double units);
 } schedules[] = {
-    [SCHEDULE_CONSTANT] = {{"constant", "Keeps the rate.", FIELDS(UNIT(UNIT_EPOCH))},
-                           constant,
-                           NULL},
+    [SCHEDULE_CONSTANT] = {{"constant", "Keeps the rate.", FIELDS(UNIT(UNIT_EPOCH))}, constant},
     [SCHEDULE_INVERSE_TIME] = {{"inverse_time", "1 / (1 + decay_rate * n) after n units.",
                                 FIELDS(UNIT(UNIT_EPOCH),
                                        {SETTING(decay_rate, FIELD_NUMBER), .max = 1e6,
                                         .fallback = 1, .help = "How fast the rate falls."})},
-                               inverse_time,
-                               fit_inverse_time},
+                               inverse_time},
     [SCHEDULE_EXPONENTIAL] = {{"exponential", "rate ^ n after n units.",
                                FIELDS(UNIT(UNIT_EPOCH),
                                       SHARE(rate, 0.95, "Each unit multiplies the rate by this."))},
-                              exponential,
-                              fit_exponential},
+                              exponential},
     [SCHEDULE_INVERSE_SQRT] = {{"inverse_sqrt", "k / sqrt(n + 1) after n units.",
                                 FIELDS(UNIT(UNIT_EPOCH),
                                        {SETTING(k, FIELD_NUMBER), .above_min = true, .max = 1e6,
                                         .fallback = 1, .help = "Multiplies the whole schedule."})},
-                               inverse_sqrt,
-                               fit_inverse_sqrt},
+                               inverse_sqrt},
     [SCHEDULE_STAIRCASE] = {{"staircase", "Cuts the rate at fixed intervals.",
                              FIELDS(UNIT(UNIT_EPOCH), FACTOR,
                                     COUNT(every, 1, "Units between cuts."))},
-                            staircase,
-                            fit_staircase},
+                            staircase},
     [SCHEDULE_COSINE] = {{"cosine", "Falls along half a cosine over the run.",
                           FIELDS(UNIT(UNIT_STEP), MIN_FACTOR(0))},
-                         cosine,
-                         NULL},
+                         cosine},
     [SCHEDULE_PLATEAU] = {{"plateau", "Cuts the rate when the watched loss stops falling.",
                            FIELDS(UNIT(UNIT_EPOCH), FACTOR,
                                   COUNT(patience, 5,
                                         "Epochs without a new lowest loss before a cut."))},
-                          plateau,
-                          fit_plateau},
+                          plateau},
     [SCHEDULE_LINEAR] = {{"linear", "Falls in a line over the run.",
                           FIELDS(UNIT(UNIT_STEP), MIN_FACTOR(0))},
-                         linear,
-                         NULL},
+                         linear},
     [SCHEDULE_ONE_CYCLE] =
         {{"one_cycle", "Rises to the rate and falls again, along cosines.",
           FIELDS(UNIT(UNIT_STEP), SHARE(start_factor, 0.04, "The share of the rate at the start."),
                  SHARE(peak_at, 0.3, "The share of the run that is spent rising."),
                  MIN_FACTOR(4e-6))},
-         one_cycle,
-         NULL},
+         one_cycle},
     [SCHEDULE_COSINE_RESTARTS] =
         {{"cosine_restarts", "Falls along half a cosine, then starts again.",
           FIELDS(UNIT(UNIT_EPOCH), COUNT(period, 10, "Units until the first restart."),
                  COUNT(period_growth, 1, "Each period is this many times the last."),
                  MIN_FACTOR(0))},
-         cosine_restarts,
-         fit_cosine_restarts},
+         cosine_restarts},
     [SCHEDULE_RAMP] = {{"ramp", "Rises geometrically to the rate, as a range test does.",
                         FIELDS(UNIT(UNIT_STEP),
                                SHARE(start_factor, 0.01, "The share of the rate at the start."))},
-                       ramp,
-                       NULL},
+                       ramp},
 };
 
 const struct field_variant *schedule_variant(size_t kind)
@@ -229,13 +167,37 @@ int64_t schedule_units(const struct schedule *schedule, struct run_length length
     return length.epochs * (schedule->unit == UNIT_STEP ? length.steps_per_epoch : 1);
 }
 
+/* The factor that comes to about `whole` when applied `times` times. */
+static double root(double whole, double times)
+{
+    return round((1 - significant(1 - pow(whole, 1 / times), 3)) * 1e14) / 1e14;
+}
+
+/* The fitted schedules end at about a tenth of the rate. */
 void schedule_fit(struct schedule *schedule, struct run_length length)
 {
-    const struct schedule_type *row = &schedules[schedule->kind];
-    integer_default(&schedule->unit, (int64_t)row->variant.fields->fallback);
-    int64_t warmup = schedule->warmup == UNSET ? 0 : schedule->warmup;
-    if (row->fit)
-        row->fit(schedule, length, fmax(1, (double)(schedule_units(schedule, length) - warmup)));
+    const int64_t kind = schedule->kind, warmup = schedule->warmup == UNSET ? 0 : schedule->warmup;
+    integer_default(&schedule->unit, (int64_t)schedules[kind].variant.fields->fallback);
+    const double units = fmax(1, (double)(schedule_units(schedule, length) - warmup));
+    if (kind == SCHEDULE_INVERSE_TIME) {
+        number_default(&schedule->decay_rate, significant(9 / units, 3));
+    } else if (kind == SCHEDULE_EXPONENTIAL) {
+        number_default(&schedule->rate, root(0.1, units));
+    } else if (kind == SCHEDULE_INVERSE_SQRT) {
+        /* It can't be stretched, so it starts higher the longer it falls. */
+        number_default(&schedule->k, significant(fmin(5, fmax(1, sqrt(units) / 4)), 3));
+    } else if (kind == SCHEDULE_STAIRCASE) {
+        double stairs =
+            isnan(schedule->factor) ? 4 : fmax(2, 1 + log(0.125) / log(schedule->factor));
+        integer_default(&schedule->every, (int64_t)ceil(units / stairs));
+        double cuts = fmax(1, floor((units - 1) / (double)schedule->every));
+        number_default(&schedule->factor, fmax(0.5, root(0.125, cuts)));
+    } else if (kind == SCHEDULE_PLATEAU) {
+        integer_default(&schedule->patience, (int64_t)max_size(2, length.epochs / 12));
+    } else if (kind == SCHEDULE_COSINE_RESTARTS) {
+        double growth = schedule->period_growth == UNSET ? 1 : (double)schedule->period_growth;
+        integer_default(&schedule->period, (int64_t)ceil(units / (1 + growth + growth * growth)));
+    }
 }
 
 static int64_t units_done(const struct schedule *schedule, struct run_length length,

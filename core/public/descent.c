@@ -51,34 +51,27 @@ void descent_model_free(struct descent_model *model)
     free(model);
 }
 
-static const struct field *find_field(const struct field *fields, const char *name, size_t length)
-{
-    for (const struct field *field = fields; field && field->type; field++) {
-        if (strlen(field->name) == length && strncmp(field->name, name, length) == 0)
-            return field;
-    }
-    return NULL;
-}
-
 /* Follows a dotted path, moving `base` to the struct that holds the field. */
 static const struct field *find_setting(const char *path, void **base)
 {
     const char *dot = strchrnul(path, '.');
-    if (strncmp(path, "model.", strlen("model.")) == 0) {
+    char head[64];
+    snprintf(head, sizeof head, "%.*s", (int)(dot - path), path);
+    if (*dot && strcmp(head, "model") == 0) {
         *base = &((struct training *)*base)->model;
-        return find_field(model_fields, dot + 1, strlen(dot + 1));
+        return fields_find(model_fields, dot + 1, base);
     }
-    const struct field *parent = find_field(training_fields, path, dot - path);
+    const struct field *parent = fields_find(training_fields, head, base);
     if (!parent || !*dot)
         return parent;
     int64_t *selector = *base = field_place(parent, *base);
     if (parent->type == FIELD_SWITCH)
         integer_default(selector, true);
-    const struct field *field = find_field(parent->fields, dot + 1, strlen(dot + 1));
+    const struct field *field = fields_find(parent->fields, dot + 1, base);
     if (field || !parent->variant)
         return field;
     integer_default(selector, (int64_t)parent->fallback);
-    return find_field(parent->variant(*selector)->fields, dot + 1, strlen(dot + 1));
+    return fields_find(parent->variant(*selector)->fields, dot + 1, base);
 }
 
 static bool set_word(const struct field *field, int64_t *place, const char *word)

@@ -15,7 +15,7 @@ struct hessian {
     struct pass *pass;
     double loss, gradient_norm;
     struct arena arena;
-    float *weights, *unbiased; /* packed; the second has zeros for biases */
+    float *weights, *without_biases; /* packed */
     float *direction, *product, *unpacked;
     float *spare; /* holds any buffer */
     /* For each of the pass's buffers: R(values), R(gradient), and f'' as what is saved. */
@@ -27,7 +27,7 @@ static void allocate(struct hessian *hessian, size_t rows)
     struct pass *pass = hessian->pass;
     struct arena *arena = &hessian->arena;
     pass_allocate(pass, rows, 1, arena);
-    float **vectors[] = {&hessian->weights, &hessian->unbiased, &hessian->direction,
+    float **vectors[] = {&hessian->weights, &hessian->without_biases, &hessian->direction,
                          &hessian->product, &hessian->unpacked};
     for (size_t i = 0; i < COUNT_OF(vectors); i++)
         *vectors[i] = arena_take(arena, pass->packed_size, sizeof(float));
@@ -55,7 +55,7 @@ static void prepare_op(struct hessian *hessian, size_t index)
     for (size_t i = 0; i < op->span_count; i++) {
         const struct parameter_span span = op->type->span(op, i);
         if (!span.is_bias)
-            memcpy(hessian->unbiased + span.offset, hessian->weights + span.offset,
+            memcpy(hessian->without_biases + span.offset, hessian->weights + span.offset,
                    span.count * sizeof(float));
     }
 }
@@ -65,6 +65,7 @@ static float row_share(const struct hessian *hessian)
     return 1 / (float)pass_outputs(hessian->pass).rows;
 }
 
+/* Also leaves in the pass the values and gradients that every product needs. */
 static void find_gradient(struct hessian *hessian, struct batch batch)
 {
     struct pass *pass = hessian->pass;
@@ -147,7 +148,7 @@ static void tangent_forward(const struct hessian *hessian, size_t index)
         return;
     struct buffer spare = *r_out;
     spare.values.values = hessian->spare;
-    op->type->forward(op, hessian->unbiased, r_in, &spare);
+    op->type->forward(op, hessian->without_biases, r_in, &spare);
     add_spare(hessian, r_out->values);
 }
 
