@@ -320,3 +320,16 @@ void legacy_convert(struct db *db)
     convert_each(db, "network", "SELECT key, id FROM jobs WHERE key > ? ORDER BY key LIMIT 1",
                  legacy_convert_weights);
 }
+
+/* A job with a checkpoint gets a copy of one of its networks. Every model gets a copy of the
+ * encoder, which a sweep's trials shared, and may leave most of a page empty. */
+int64_t legacy_added_bytes(struct db *db)
+{
+    if (!db_number(db, "SELECT 1 FROM sqlite_schema WHERE name = 'job_blobs'"))
+        return 0;
+    return db_number(db, "SELECT sum(length(data)) FROM job_blobs WHERE kind = 1") +
+           db_number(db,
+                     "SELECT sum(2 * length(data) + ?) FROM jobs JOIN encoders ON encoders.key = "
+                     "encoder WHERE jobs.key IN (SELECT job FROM job_blobs WHERE kind > 0)",
+                     db_integer(DB_PAGE_BYTES));
+}

@@ -11,3 +11,6 @@ enum { LEGACY_LAST_VERSION = 5 };
  * in memory at a time. An item that is damaged is logged, and reads as damaged afterwards; any
  * other failure sticks to the connection. */
 void legacy_convert(struct db *db);
+
+/* Before the schema changes: at most how many bytes the new models add to the database. */
+int64_t legacy_added_bytes(struct db *db);

@@ -97,8 +97,10 @@ static void empty_wal(struct db *db)
 /* The writing thread later gives back the pages that this frees. */
 static bool upgrade_in_use(struct db *db, const char *path, size_t version, struct error *error)
 {
-    /* The WAL may get a copy of every page, and what is converted may grow a little. */
-    int64_t room_mib = (database_bytes(db) / 4 * 5 >> 20) + 2;
+    /* The WAL may get a copy of every page, and what is converted may grow a little. What is added
+     * lies in both the WAL and the file. */
+    int64_t added = version <= LEGACY_LAST_VERSION ? legacy_added_bytes(db) : 0;
+    int64_t room_mib = ((database_bytes(db) / 4 * 5 + 2 * added) >> 20) + 2;
     log_info("converting %s from schema %zu to %zu, which needs up to %" PRId64
              " MiB of free space for a while",
              path, version, COUNT_OF(migrations), room_mib);

@@ -187,6 +187,35 @@ def test_a_full_disk_is_told_and_the_room_that_it_names_is_enough(
     assert_intact(daemon)
 
 
+def test_the_room_that_it_names_covers_the_models_of_paused_jobs(old_daemon):
+    daemon = old_daemon()
+    with connect(daemon.data_dir) as db:
+        db.executescript("""
+            BEGIN;
+            CREATE TEMP TABLE copy AS
+                SELECT jobs.* FROM jobs JOIN encoders ON encoders.key = encoder
+                WHERE state = 'paused' AND jobs.key IN (SELECT job FROM job_blobs WHERE kind = 1)
+                ORDER BY length(data) DESC LIMIT 1;
+            CREATE TEMP TABLE spec AS SELECT * FROM job_specs WHERE job = (SELECT key FROM copy)""")
+        original, = db.execute("SELECT key FROM copy").fetchone()
+        for key in range(10_000, 13_000):
+            db.execute("UPDATE copy SET key = ?, id = ?", (key, f"job_{key}"))
+            db.execute("INSERT INTO jobs SELECT * FROM copy")
+            db.execute("INSERT INTO job_blobs SELECT ?, kind, part, data FROM job_blobs"
+                       " WHERE job = ?", (key, original))
+            db.execute("UPDATE spec SET job = ?", (key,))
+            db.execute("INSERT INTO job_specs SELECT * FROM spec")
+        db.execute("COMMIT")
+    before = stored_bytes(daemon)
+    room = int(re.search(r"needs up to (\d+) MiB", daemon.start().log)[1]) * 2**20
+    with read_only(daemon) as db:
+        written = dict(db.execute("SELECT name, pgsize FROM dbstat WHERE aggregate = 1"))
+    daemon.stop()
+    assert "damaged" not in daemon.log
+    in_wal = written["job_blobs"] + written["model_parts"]
+    assert room >= in_wal + stored_bytes(daemon) - before
+
+
 def test_damaged_items_and_leftovers_spoil_nothing_else(old_daemon):
     daemon = old_daemon()
     with connect(daemon.data_dir) as db:
