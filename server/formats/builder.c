@@ -88,12 +88,12 @@ bool builder_add_text(struct table_builder *builder, struct span text, double *c
            flush_page(builder, error);
 }
 
-static bool pack_group(struct table_builder *builder)
+static bool flush_group(struct table_builder *builder, struct error *error)
 {
     struct row_group *group = &builder->group;
     if (!group->chunks &&
         !(group->chunks = reallocarray(NULL, builder->columns + 1, sizeof *group->chunks)))
-        return false;
+        return error_no_memory(error);
     group->first_row = builder->rows;
     group->rows = builder->filled;
     group->columns = builder->columns;
@@ -106,24 +106,19 @@ static bool pack_group(struct table_builder *builder)
         *all = (struct cell_summary){fmin(all->min, chunk.min), fmax(all->max, chunk.max),
                                      all->missing + chunk.missing, all->whole && chunk.whole};
     }
-    return !group->bytes.failed;
-}
-
-static bool flush_group(struct table_builder *builder, struct error *error)
-{
-    if (!pack_group(builder))
+    if (group->bytes.failed)
         return error_no_memory(error);
     if (builder->sink == &discarding_sink)
         return true;
     if (builder->sink) {
         struct bytes archive = {0};
-        row_group_save(&builder->group, &archive);
-        return put_part(builder->sink, PART_GROUP, builder->group.first_row, &archive, error);
+        row_group_save(group, &archive);
+        return put_part(builder->sink, PART_GROUP, group->first_row, &archive, error);
     }
-    BYTES_PUT(&builder->kept.groups, builder->group);
+    BYTES_PUT(&builder->kept.groups, *group);
     if (builder->kept.groups.failed)
         return error_no_memory(error);
-    builder->group = (struct row_group){0};
+    *group = (struct row_group){0};
     return true;
 }
 

@@ -173,8 +173,7 @@ static void note_unanswered(const struct csv_pass *pass, struct notes *notes)
              pass->blank_line);
 }
 
-bool csv_body_read(const struct csv_body *body, const struct part_sink *sink, struct notes *notes,
-                   struct error *error)
+bool csv_body_read(const struct csv_body *body, const struct part_sink *sink, struct error *error)
 {
     struct table_reader *reader = body->reader;
     const struct csv_pass fresh = {body, .most_rows = SIZE_MAX};
@@ -187,11 +186,11 @@ bool csv_body_read(const struct csv_body *body, const struct part_sink *sink, st
         if ((sink && !sink->reset(sink->context, error)) || !run_pass(&pass, sink, error))
             return false;
     }
-    note_left_out(&pass, notes);
+    note_left_out(&pass, &reader->notes);
     if (body->keeps_empty_rows)
-        note_unanswered(&pass, notes);
+        note_unanswered(&pass, &reader->notes);
     return (pass.rows || error_set(error, ERROR_INVALID, "no_rows", "the file has no rows")) &&
-           check_columns(reader, notes, error) && builder_finish(&reader->builder, error);
+           check_columns(reader, error);
 }
 
 /* Uploads */
@@ -265,35 +264,25 @@ static bool plan_columns(struct table_reader *reader, const struct csv_layout *l
     return true;
 }
 
-static void note_lone_column(const struct csv_body *body, struct notes *notes)
-{
-    enum column_type type = body->reader->columns[0].plan.type;
-    if (body->layout->width == 1 && !body->options->delimiter && type != COLUMN_NUMBER &&
-        type != COLUMN_DATE)
-        note(notes, "only one column was found; if there are more, set `delimiter`");
-}
-
 bool upload_read_csv(struct upload *upload, struct error *error)
 {
     const struct csv_options *options = upload->options;
     struct text_file file = {upload->file, options->charset, upload->limits};
-    struct table_reader reader = {.file_format.missing_words = SURE_MISSING_WORDS};
+    struct table_reader reader = {.file_format.missing_words = SURE_MISSING_WORDS,
+                                  .notes = {&upload->warnings}};
     struct csv_layout layout = {0};
-    struct notes notes = {0};
     size_t *sources = NULL;
-    bool ok = csv_options_format(options, &reader.file_format, error) &&
-              csv_layout_find(&layout, &file, options, (struct name_test){0}, &notes, error) &&
-              plan_columns(&reader, &layout, options, &sources, error);
+    bool ok =
+        csv_options_format(options, &reader.file_format, error) &&
+        csv_layout_find(&layout, &file, options, (struct name_test){0}, &reader.notes, error) &&
+        plan_columns(&reader, &layout, options, &sources, error);
     struct csv_body body = {&file, &layout, options, &reader, sources, .keeps_empty_rows = false};
-    ok = ok && plan_from_first_rows(&body, error) &&
-         csv_body_read(&body, upload->sink, &notes, error);
-    if (ok) {
-        note_lone_column(&body, &notes);
-        ok = table_reader_describe(&reader, &upload->description, error) &&
-             notes_publish(&notes, &upload->warnings, error);
-    }
+    ok = ok && plan_from_first_rows(&body, error) && csv_body_read(&body, upload->sink, error);
+    if (ok && layout.width == 1 && !options->delimiter &&
+        reader.columns[0].plan.type != COLUMN_NUMBER && reader.columns[0].plan.type != COLUMN_DATE)
+        note(&reader.notes, "only one column was found; if there are more, set `delimiter`");
+    ok = ok && table_reader_describe(&reader, &upload->description, error);
     free(sources);
-    notes_clear(&notes);
     csv_layout_clear(&layout);
     table_reader_clear(&reader);
     return ok;

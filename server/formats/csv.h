@@ -16,5 +16,4 @@ struct csv_body {
 
 /* Reads every row into the sink, or into memory if that is NULL, and leaves the reading ready to be
  * described. */
-bool csv_body_read(const struct csv_body *body, const struct part_sink *sink, struct notes *notes,
-                   struct error *error);
+bool csv_body_read(const struct csv_body *body, const struct part_sink *sink, struct error *error);

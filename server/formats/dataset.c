@@ -9,13 +9,8 @@ const char *const column_type_names[] = {"number", "category", "date", "text", N
 
 static const struct text_rules text_rules = {column_key, is_missing_word};
 
-struct stored_column {
-    size_t chunk;
-    struct texts levels; /* also where the table lists none */
-};
-
 struct dataset_state {
-    struct stored_column *columns;
+    struct column_description *columns;
     char **levels; /* of all columns, as are the values */
     double *level_values;
 
@@ -161,11 +156,9 @@ static void set_columns(struct dataset *dataset, const struct dataset_descriptio
     if (description->level_values.left)
         memcpy(values, description->level_values.next, description->level_values.left);
     for (size_t i = 0; i < description->column_count; i++) {
-        const struct column_description *from = &description->columns[i];
+        struct column_description *from = &description->columns[i];
         struct column *column = &dataset->table.columns[i];
-        struct stored_column *stored = &dataset->state->columns[i];
-        *stored = (struct stored_column){from->chunk,
-                                         {from->level_count ? levels : NULL, from->level_count}};
+        from->levels = from->level_count ? levels : NULL;
         *column = (struct column){.name = from->name,
                                   .key = from->key,
                                   .type = from->type,
@@ -176,7 +169,7 @@ static void set_columns(struct dataset *dataset, const struct dataset_descriptio
         for (size_t level = 0; level < from->level_count; level++)
             *levels++ = (char *)cursor_text(&texts);
         if (from->all_listed)
-            column->levels = stored->levels;
+            column->levels = (struct texts){from->levels, from->level_count};
         if (from->type == COLUMN_NUMBER && from->level_count) {
             column->level_values = values;
             values += from->level_count;
@@ -202,15 +195,16 @@ struct dataset *dataset_in_memory(struct dataset_description *description,
                                     .read = read_cells,
                                     .source = state};
     dataset->column_formats = calloc(count + 1, sizeof *dataset->column_formats);
-    state->columns = calloc(count + 1, sizeof *state->columns);
     state->levels = calloc(count_levels(description) + 1, sizeof *state->levels);
     state->level_values = malloc(description->level_values.left + sizeof(double));
-    if (!dataset->table.columns || !dataset->column_formats || !state->columns || !state->levels ||
+    if (!dataset->table.columns || !dataset->column_formats || !state->levels ||
         !state->level_values)
         goto no_memory;
     set_columns(dataset, description);
     dataset->description = description->storage;
+    state->columns = description->columns;
     description->storage = (struct bytes){0};
+    description->columns = NULL;
     state->parts = *parts;
     *parts = (struct memory_parts){0};
     return dataset;
@@ -291,9 +285,8 @@ static bool open_page(struct dataset_state *state, size_t number, struct error *
 const char *dataset_text(struct dataset *dataset, size_t column, double cell, struct error *error)
 {
     struct dataset_state *state = dataset->state;
-    const struct texts *levels = &state->columns[column].levels;
-    if (cell >= 0 && cell < (double)levels->count)
-        return levels->items[(size_t)cell];
+    if (cell >= 0 && cell < (double)state->columns[column].level_count)
+        return state->columns[column].levels[(size_t)cell];
     size_t number = cell <= -1 && cell > -0x1p53 ? (size_t)-cell - 1 : SIZE_MAX / 2;
     if ((number < state->next_text || number >= state->end_text) &&
         !open_page(state, number, error))

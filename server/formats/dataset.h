@@ -34,6 +34,7 @@ struct column_description {
     uint64_t chunk;     /* its place in each group, which also has the columns that are left out */
     uint64_t missing, level_count;
     double min, max;
+    char **levels; /* set once it is part of a data set */
 };
 
 /* All that is known of a table but its cells. */
@@ -53,6 +54,6 @@ void description_save(const struct dataset_description *description, struct byte
 void description_clear(struct dataset_description *description);
 
 /* A data set that is never stored, and so needs no archives. It borrows the columns' names, and
- * takes the description's storage and the parts. */
+ * takes the description's columns and storage, and the parts. */
 struct dataset *dataset_in_memory(struct dataset_description *description,
                                   struct memory_parts *parts, struct error *error);

@@ -2,7 +2,6 @@
 
 #include "core/base/numbers.h"
 #include "server/formats/csv.h"
-#include "server/formats/notes.h"
 #include "server/formats/table_reader.h"
 #include "server/formats/type_inference.h"
 
@@ -13,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INPUT_IGNORED SIZE_MAX /* a column that the model has no use for */
+#define INPUT_IGNORED SIZE_MAX       /* a column that the model has no use for */
+#define INPUT_UNKNOWN (SIZE_MAX - 1) /* one that the training table lacks */
 
 struct input_form {
     const struct dataset *training;
@@ -25,12 +25,6 @@ struct input_form {
     } * columns;
     /* From each training column's name and key to its place above, or to INPUT_IGNORED. */
     struct dictionary by_name;
-};
-
-/* One batch of rows. */
-struct input_batch {
-    struct table_reader reader;
-    struct notes notes;
 };
 
 /* The model decides, as a fine-tuned one's last data set may lack levels or whole columns. */
@@ -90,35 +84,32 @@ void input_form_free(struct input_form *form)
     free(form);
 }
 
-/* Whether the training table has the column, needed or not. */
-static bool input_form_knows(const struct input_form *form, struct span name, uint64_t *column)
+/* The place of a needed column, or INPUT_IGNORED, or INPUT_UNKNOWN. */
+static size_t find_column(const struct input_form *form, struct span name)
 {
-    if (dictionary_find(&form->by_name, name, column))
-        return true;
+    uint64_t column = INPUT_UNKNOWN;
+    if (dictionary_find(&form->by_name, name, &column))
+        return column;
     char *key = span_key(name);
-    bool found = key && dictionary_find(&form->by_name, span_of(key), column);
+    if (key)
+        dictionary_find(&form->by_name, span_of(key), &column);
     free(key);
-    return found;
+    return column;
 }
 
-static size_t input_form_find(const struct input_form *form, struct span name)
-{
-    uint64_t column;
-    return input_form_knows(form, name, &column) ? column : INPUT_IGNORED;
-}
-
-/* Plans the needed columns. Call input_clear even if this fails. */
-static bool input_start(struct input_batch *input, const struct input_form *form,
-                        const struct csv_options *options, struct error *error)
+/* Plans the needed columns. Call table_reader_clear even if this fails. */
+static bool input_start(struct table_reader *reader, const struct input_form *form,
+                        const struct csv_options *options, struct texts *warnings,
+                        struct error *error)
 {
     const struct dataset *training = form->training;
     /* What was declared at upload is only a default now, since these rows may come from elsewhere.
      * A missing word that is no level of the model is better missing than unseen. */
-    *input = (struct input_batch){
-        .reader.file_format = {.date_format = training->file_format.date_format,
-                               .missing = training->file_format.missing,
-                               .missing_words = ALL_MISSING_WORDS}};
-    struct table_reader *reader = &input->reader;
+    *reader =
+        (struct table_reader){.notes = {warnings},
+                              .file_format = {.date_format = training->file_format.date_format,
+                                              .missing = training->file_format.missing,
+                                              .missing_words = ALL_MISSING_WORDS}};
     if (training->file_format.date_order == 'y')
         reader->file_format.date_order = 'y';
     if (options->types.count)
@@ -154,26 +145,11 @@ static bool input_lacks(const struct input_form *form, size_t column, struct err
                      form->training->table.columns[form->columns[column].index].name);
 }
 
-/* The table that the builder has finished. */
-static struct dataset *input_finish(struct input_batch *input, struct texts *warnings,
-                                    struct error *error)
-{
-    return notes_publish(&input->notes, warnings, error)
-               ? table_reader_take_dataset(&input->reader, error)
-               : NULL;
-}
-
-static void input_clear(struct input_batch *input)
-{
-    table_reader_clear(&input->reader);
-    notes_clear(&input->notes);
-}
-
 /* Rows as CSV */
 
 static bool knows_name(const void *form, struct span name)
 {
-    return input_form_knows(form, name, &(uint64_t){0});
+    return find_column(form, name) != INPUT_UNKNOWN;
 }
 
 static bool match_names(const struct input_form *form, const struct csv_layout *layout,
@@ -182,8 +158,8 @@ static bool match_names(const struct input_form *form, const struct csv_layout *
     for (size_t i = 0; i < form->count; i++)
         sources[i] = SIZE_MAX;
     for (size_t i = 0; i < layout->width; i++) {
-        size_t column = input_form_find(form, span_of(layout->keys.items[i]));
-        if (column != INPUT_IGNORED)
+        size_t column = find_column(form, span_of(layout->keys.items[i]));
+        if (column < form->count)
             sources[column] = i;
     }
     for (size_t i = 0; i < form->count; i++)
@@ -193,10 +169,10 @@ static bool match_names(const struct input_form *form, const struct csv_layout *
 }
 
 /* In how many of the first rows the cell at `source` is of the column's kind. */
-static long fit(const struct input_batch *input, const struct csv_layout *layout, size_t column,
+static long fit(const struct table_reader *reader, const struct csv_layout *layout, size_t column,
                 size_t source)
 {
-    const struct column_plan *plan = &input->reader.columns[column].plan;
+    const struct column_plan *plan = &reader->columns[column].plan;
     long fitting = 0;
     for (size_t i = 0; i < layout->sample.count; i++) {
         const struct csv_row *row = layout->sample.rows[i];
@@ -204,7 +180,7 @@ static long fit(const struct input_batch *input, const struct csv_layout *layout
             continue;
         struct cell cell;
         const char *level = NULL;
-        cell_read(row->cells[source], &input->reader.file_format, &plan->format, &cell);
+        cell_read(row->cells[source], &reader->file_format, &plan->format, &cell);
         if (plan->type == COLUMN_NUMBER || plan->type == COLUMN_DATE)
             fitting +=
                 plan->type == COLUMN_DATE ? cell_is_date(cell.kind) : cell_is_number(cell.kind);
@@ -216,7 +192,7 @@ static long fit(const struct input_batch *input, const struct csv_layout *layout
 
 /* The rows lack one of the training table's columns, presumably the target. Finds how many needed
  * columns come before it, or fails if two answers fit the cells equally well. */
-static bool place_gap(const struct input_batch *input, const struct input_form *form,
+static bool place_gap(const struct table_reader *reader, const struct input_form *form,
                       const struct csv_layout *layout, size_t *before_gap)
 {
     long score = 0, best = LONG_MIN;
@@ -230,7 +206,7 @@ static bool place_gap(const struct input_batch *input, const struct input_form *
             best = score > best ? score : best;
         }
         if (i < form->count)
-            score += fit(input, layout, i, index) - fit(input, layout, i, index - 1);
+            score += fit(reader, layout, i, index) - fit(reader, layout, i, index - 1);
         next = index + 1;
     }
     return !tied;
@@ -238,7 +214,7 @@ static bool place_gap(const struct input_batch *input, const struct input_form *
 
 /* Without a header the columns are those of the training table, or all but one of those, or the
  * needed ones alone. */
-static bool match_positions(const struct input_batch *input, const struct input_form *form,
+static bool match_positions(const struct table_reader *reader, const struct input_form *form,
                             const struct csv_layout *layout, size_t *sources, struct error *error)
 {
     size_t all = form->training->table.column_count, width = layout->width;
@@ -252,7 +228,7 @@ static bool match_positions(const struct input_batch *input, const struct input_
     /* An empty last cell may also be a missing one, so it goes only if nothing else fits. */
     width -= has_trailing_delimiter && width != all && width != all - 1 && width != form->count;
     if (width != all && width != form->count &&
-        (width != all - 1 || !place_gap(input, form, layout, &before_gap)))
+        (width != all - 1 || !place_gap(reader, form, layout, &before_gap)))
         return error_set(error, ERROR_INVALID, "missing_column",
                          "line %zu names none of the model's columns, such as \"%.80s\", and its "
                          "%zu cells can't be matched by position with the %zu of the training "
@@ -270,20 +246,20 @@ struct dataset *input_read_csv(const struct input_form *form, const void *data, 
 {
     struct text_file file = {{data, size}, options->charset, limits};
     struct csv_layout layout = {0};
-    struct input_batch input;
+    struct table_reader reader;
     size_t *sources = calloc(form->count + 1, sizeof *sources);
-    struct csv_body body = {&file,         &layout, options,
-                            &input.reader, sources, .keeps_empty_rows = true};
-    bool ok = input_start(&input, form, options, error) && (sources || error_no_memory(error)) &&
+    struct csv_body body = {&file, &layout, options, &reader, sources, .keeps_empty_rows = true};
+    bool ok = input_start(&reader, form, options, warnings, error) &&
+              (sources || error_no_memory(error)) &&
               csv_layout_find(&layout, &file, options, (struct name_test){knows_name, form},
-                              &input.notes, error) &&
+                              &reader.notes, error) &&
               (layout.header ? match_names(form, &layout, sources, error)
-                             : match_positions(&input, form, &layout, sources, error)) &&
-              csv_body_read(&body, NULL, &input.notes, error);
-    struct dataset *dataset = ok ? input_finish(&input, warnings, error) : NULL;
+                             : match_positions(&reader, form, &layout, sources, error)) &&
+              csv_body_read(&body, NULL, error);
+    struct dataset *dataset = ok ? table_reader_take_dataset(&reader, error) : NULL;
     free(sources);
     csv_layout_clear(&layout);
-    input_clear(&input);
+    table_reader_clear(&reader);
     return dataset;
 }
 
@@ -298,7 +274,7 @@ static const size_t ROW_FLAGS =
 
 struct json_rows {
     const struct input_form *form;
-    struct input_batch input;
+    struct table_reader reader;
     size_t *last_set; /* for each column, the last row that set it, from 1 */
     struct span rest;
     size_t max_row_bytes;
@@ -337,9 +313,9 @@ bool json_rows_likely(struct span body)
 static bool read_cell(struct json_rows *rows, struct span name, const json_t *value,
                       struct error *error)
 {
-    struct table_reader *reader = &rows->input.reader;
-    size_t column = input_form_find(rows->form, name);
-    if (column == INPUT_IGNORED)
+    struct table_reader *reader = &rows->reader;
+    size_t column = find_column(rows->form, name);
+    if (column >= reader->column_count)
         return true;
     if (json_is_array(value) || json_is_object(value))
         return error_at(error, "", "\"%.*s\" must be a number, a text, true, false or null",
@@ -360,7 +336,7 @@ static bool read_cell(struct json_rows *rows, struct span name, const json_t *va
 
 static bool read_cells(struct json_rows *rows, json_t *row, struct error *error)
 {
-    struct table_reader *reader = &rows->input.reader;
+    struct table_reader *reader = &rows->reader;
     if (!json_is_object(row))
         return error_at(error, "", "each row must be an object: " EXPECTED);
     const char *name;
@@ -380,7 +356,7 @@ static bool read_cells(struct json_rows *rows, json_t *row, struct error *error)
 static bool read_row(struct json_rows *rows, struct error *error)
 {
     json_error_t fault;
-    size_t number = ++rows->input.reader.line;
+    size_t number = ++rows->reader.line;
     size_t size = min_size(rows->rest.size, rows->max_row_bytes);
     json_t *row = json_loadb(rows->rest.text, size, ROW_FLAGS, &fault);
     if (!row && size < rows->rest.size && (size_t)fault.position >= size)
@@ -402,7 +378,7 @@ static bool read_row(struct json_rows *rows, struct error *error)
 static bool read_list(struct json_rows *rows, struct span body, size_t expected_rows,
                       struct error *error)
 {
-    struct table_reader *reader = &rows->input.reader;
+    struct table_reader *reader = &rows->reader;
     struct span *rest = &rows->rest;
     *rest = without_bom(body);
     reader->place = "row";
@@ -445,8 +421,8 @@ struct dataset *json_rows_read(const struct input_form *form, struct span body,
 {
     struct json_rows rows = {form, .last_set = calloc(form->count + 1, sizeof *rows.last_set),
                              .max_row_bytes = max_row_bytes};
-    struct table_reader *reader = &rows.input.reader;
-    bool ok = input_start(&rows.input, form, options, error) &&
+    struct table_reader *reader = &rows.reader;
+    bool ok = input_start(reader, form, options, warnings, error) &&
               (rows.last_set || error_no_memory(error)) &&
               read_list(&rows, body, estimate_rows(body), error);
     /* The rows may show other formats than the training file's. */
@@ -454,10 +430,9 @@ struct dataset *json_rows_read(const struct input_form *form, struct span body,
         ok = read_list(&rows, body, reader->line, error);
     for (size_t i = 0; ok && i < form->count; i++)
         ok = rows.last_set[i] || input_lacks(form, i, error);
-    ok = ok && check_columns(reader, &rows.input.notes, error) &&
-         builder_finish(&reader->builder, error);
-    struct dataset *dataset = ok ? input_finish(&rows.input, warnings, error) : NULL;
+    ok = ok && check_columns(reader, error);
+    struct dataset *dataset = ok ? table_reader_take_dataset(reader, error) : NULL;
     free(rows.last_set);
-    input_clear(&rows.input);
+    table_reader_clear(reader);
     return dataset;
 }

@@ -4,14 +4,13 @@
 #include "core/base/error.h"
 #include "core/base/texts.h"
 
-/* All zeros is empty. Running out of memory sticks. */
+/* Start with {warnings}, to which they are appended. Running out of memory sticks. */
 struct notes {
-    struct texts texts;
-    size_t left_out;
+    struct texts *warnings;
+    size_t count; /* also of those that are left out */
     bool failed;
 };
 
 void note(struct notes *notes, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Appends them to `warnings`. */
-bool notes_publish(const struct notes *notes, struct texts *warnings, struct error *error);
-void notes_clear(struct notes *notes);
+/* Says how many were left out. False if memory ever ran out. */
+bool notes_finish(struct notes *notes, struct error *error);

@@ -157,7 +157,6 @@ static void npy_close(struct npy *array)
     if (array->file)
         zip_fclose(array->file);
     free(array->items.data);
-    *array = (struct npy){0};
 }
 
 static void swap_bytes(struct npy *array)
@@ -310,7 +309,6 @@ static bool plan_columns(struct npz *npz, struct error *error)
     if (!(reader->columns = calloc(count, sizeof *reader->columns)))
         return error_no_memory(error);
     reader->column_count = count;
-    reader->place = "row";
     for (size_t i = 0; i < count; i++) {
         bool named = i < inputs           ? texts_add(&npz->names, "x%zu", i + 1)
                      : count > inputs + 1 ? texts_add(&npz->names, "y%zu", i - inputs + 1)
@@ -386,13 +384,10 @@ static bool take_rows(struct npz *npz, struct upload *upload, struct error *erro
     for (size_t row = 0; row < rows; row += step)
         if (!take_group(npz, min_size(step, rows - row), error))
             return false;
-    struct notes notes = {0};
     if (npz->infinities)
-        note(&notes, "the infinite values in x count as missing (%zu in all)", npz->infinities);
-    bool ok = check_columns(reader, &notes, error) && builder_finish(&reader->builder, error) &&
-              notes_publish(&notes, &upload->warnings, error);
-    notes_clear(&notes);
-    return ok;
+        note(&reader->notes, "the infinite values in x count as missing (%zu in all)",
+             npz->infinities);
+    return check_columns(reader, error);
 }
 
 static zip_t *open_zip(struct span file, struct error *error)
@@ -424,7 +419,7 @@ bool upload_read_npz(struct upload *upload, struct error *error)
     zip_t *zip = require_no_options(upload->options, error) ? open_zip(upload->file, error) : NULL;
     if (!zip)
         return false;
-    struct npz npz = {0};
+    struct npz npz = {.reader = {.notes = {&upload->warnings}, .place = "row"}};
     bool ok = npy_open(&npz.x, zip, "x", upload->limits, error) &&
               npy_open(&npz.y, zip, "y", upload->limits, error) &&
               check_shapes(&npz, upload->limits, error) && plan_columns(&npz, error) &&

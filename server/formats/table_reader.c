@@ -349,11 +349,13 @@ static struct column_description describe_column(const struct table_reader *read
     };
 }
 
-/* Call description_clear even if this fails. */
-static bool describe(const struct table_reader *reader, struct dataset_description *description,
+/* The description starts as zeros. Call description_clear even if this fails. */
+static bool describe(struct table_reader *reader, struct dataset_description *description,
                      struct error *error)
 {
-    const struct table_builder *builder = &reader->builder;
+    struct table_builder *builder = &reader->builder;
+    if (!builder_finish(builder, error) || !notes_finish(&reader->notes, error))
+        return false;
     struct column_description *columns =
         reallocarray(NULL, reader->column_count + 1, sizeof *columns);
     *description =
@@ -388,10 +390,9 @@ static bool describe(const struct table_reader *reader, struct dataset_descripti
     return !storage->failed || error_no_memory(error);
 }
 
-bool table_reader_describe(const struct table_reader *reader, struct bytes *out,
-                           struct error *error)
+bool table_reader_describe(struct table_reader *reader, struct bytes *out, struct error *error)
 {
-    struct dataset_description description;
+    struct dataset_description description = {0};
     bool ok = describe(reader, &description, error);
     if (ok)
         description_save(&description, out);
@@ -401,7 +402,7 @@ bool table_reader_describe(const struct table_reader *reader, struct bytes *out,
 
 struct dataset *table_reader_take_dataset(struct table_reader *reader, struct error *error)
 {
-    struct dataset_description description;
+    struct dataset_description description = {0};
     struct dataset *dataset = describe(reader, &description, error)
                                   ? dataset_in_memory(&description, &reader->builder.kept, error)
                                   : NULL;

@@ -6,6 +6,7 @@
 #include "server/formats/cell.h"
 #include "server/formats/dataset.h"
 #include "server/formats/dictionary.h"
+#include "server/formats/notes.h"
 
 /* Finds which of a training column's levels a cell means, even if it is spelled another way. All
  * zeros knows none. */
@@ -77,6 +78,7 @@ struct table_reader {
     size_t column_count;
     struct file_format file_format;
     struct table_builder builder;
+    struct notes notes;
     char delimiter;    /* 0 if the cells are not from CSV */
     const char *place; /* what `line` counts: "line" or "row" */
     size_t line;
@@ -94,8 +96,7 @@ bool table_reader_restart(struct table_reader *reader, size_t expected_rows,
 /* Frees the columns too. */
 void table_reader_clear(struct table_reader *reader);
 
-/* These two are for when the builder has finished. The first appends the description's archive.
- * The second is for a reader without a sink, and takes its parts. */
-bool table_reader_describe(const struct table_reader *reader, struct bytes *out,
-                           struct error *error);
+/* These two finish the parts and the notes. The first appends the description's archive. The
+ * second is for a reader without a sink, and takes its parts. */
+bool table_reader_describe(struct table_reader *reader, struct bytes *out, struct error *error);
 struct dataset *table_reader_take_dataset(struct table_reader *reader, struct error *error);

@@ -426,15 +426,15 @@ static bool has_both_marks(const struct table_reader *reader)
     return points && commas;
 }
 
-bool check_columns(struct table_reader *reader, struct notes *notes, struct error *error)
+bool check_columns(struct table_reader *reader, struct error *error)
 {
-    note_file_guesses(reader, notes);
+    note_file_guesses(reader, &reader->notes);
     bool both_marks = has_both_marks(reader);
     bool ok = true;
     for (size_t i = 0; ok && i < reader->column_count; i++) {
         struct column_reader *column = &reader->columns[i];
         struct column_check check = {reader,          &column->plan,       &column->evidence,
-                                     &column->levels, count_types(column), notes,
+                                     &column->levels, count_types(column), &reader->notes,
                                      error,           both_marks};
         if (column->plan.type == COLUMN_NUMBER)
             ok = check_numbers(&check);

@@ -1,6 +1,7 @@
 #include "server/store/curve.h"
 
 #include "core/base/numbers.h"
+#include "server/store/db.h"
 
 /* A weight this small hides even the largest float32 loss. */
 #define NEGLIGIBLE_WEIGHT 1e-60
@@ -76,16 +77,20 @@ static double place_on_axis(const struct curve_reader *curve, struct db *db, int
 static bool add_epoch_row(const struct curve_reader *curve, struct db *db, int64_t number,
                           struct point *point)
 {
-    struct epoch_record epoch;
-    if (!history_epoch(db, curve->job, number, &epoch))
+    sqlite3_stmt *row = db_query(db,
+                                 "SELECT step, validation_loss, validation_metric, loss,"
+                                 " learning_rate, grad_norm"
+                                 " FROM history_epochs WHERE job = ? AND epoch = ?",
+                                 db_integer(curve->job), db_integer(number));
+    if (!db_next(db, row))
         return false;
-    point->step = epoch.step;
-    point->validation_loss = epoch.validation_loss;
-    point->validation_metric = epoch.validation_metric;
+    point->step = sqlite3_column_int64(row, 0);
+    point->validation_loss = db_column_real(row, 1);
+    point->validation_metric = db_column_real(row, 2);
     if (curve->options.max_points == UNSET) {
-        point->loss = epoch.loss;
-        point->learning_rate = epoch.learning_rate;
-        point->grad_norm = epoch.grad_norm;
+        point->loss = db_column_real(row, 3);
+        point->learning_rate = db_column_real(row, 4);
+        point->grad_norm = db_column_real(row, 5);
     }
     return true;
 }

@@ -21,19 +21,14 @@ static bool not_found(const char *reference, struct error *error)
                      reference);
 }
 
-/* Gives the key, or 0. */
-static int64_t find(struct db *db, const char *reference, char id[ID_SIZE], struct error *error)
+int64_t store_find_dataset(struct db *db, const char *reference, char id[ID_SIZE],
+                           struct error *error)
 {
     sqlite3_stmt *row = db_query(db, "SELECT key, id" BY_REFERENCE, db_text(reference));
     if (!db_next(db, row))
         return not_found(reference, error);
     db_column_string(row, 1, id, ID_SIZE);
     return sqlite3_column_int64(row, 0);
-}
-
-bool store_find_dataset(struct db *db, const char *reference, char id[ID_SIZE], struct error *error)
-{
-    return find(db, reference, id, error);
 }
 
 struct stored_parts {
@@ -99,7 +94,7 @@ struct dataset *store_open_dataset(struct store *store, const char *reference, c
 {
     char unwanted[ID_SIZE];
     struct db *db = store_read(store);
-    return open_key(store, db, find(db, reference, id ? id : unwanted, error), error);
+    return open_key(store, db, store_find_dataset(db, reference, id ? id : unwanted, error), error);
 }
 
 struct dataset *store_open_description(struct store *store, const char *id, struct error *error)

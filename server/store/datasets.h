@@ -6,9 +6,9 @@
 #include "server/store/stamp.h"
 #include "server/store/store.h"
 
-/* Finds the id. In a write, this also makes sure that the data set is still there. */
-bool store_find_dataset(struct db *db, const char *reference, char id[ID_SIZE],
-                        struct error *error);
+/* Finds the id, and gives the key or 0. In a write, this makes sure that it is still there. */
+int64_t store_find_dataset(struct db *db, const char *reference, char id[ID_SIZE],
+                           struct error *error);
 
 /* Opens it as a table, for dataset_free, and gives its id unless `id` is NULL. It holds one group
  * of rows at a time, and no transaction between reads; so call this and table.read outside one. */

@@ -19,26 +19,6 @@ struct history history_get(struct db *db, int64_t job)
                             .seconds = sqlite3_column_double(row, 4)};
 }
 
-bool history_epoch(struct db *db, int64_t job, int64_t epoch, struct epoch_record *record)
-{
-    sqlite3_stmt *row = db_query(db,
-                                 "SELECT step, loss, learning_rate, grad_norm, validation_loss,"
-                                 " validation_metric, dead_units"
-                                 " FROM history_epochs WHERE job = ? AND epoch = ?",
-                                 db_integer(job), db_integer(epoch));
-    if (!db_next(db, row))
-        return false;
-    *record = (struct epoch_record){.epoch = epoch,
-                                    .step = sqlite3_column_int64(row, 0),
-                                    .loss = db_column_real(row, 1),
-                                    .learning_rate = db_column_real(row, 2),
-                                    .grad_norm = db_column_real(row, 3),
-                                    .validation_loss = db_column_real(row, 4),
-                                    .validation_metric = db_column_real(row, 5),
-                                    .dead_units = db_column_real(row, 6)};
-    return true;
-}
-
 struct moment {
     int64_t step;
     double seconds;

@@ -29,9 +29,6 @@ struct history {
 
 struct history history_get(struct db *db, int64_t job);
 
-/* False if that epoch is not stored. */
-bool history_epoch(struct db *db, int64_t job, int64_t epoch, struct epoch_record *record);
-
 /* The seconds of training up to a stored step. */
 double history_seconds(struct db *db, int64_t job, const struct history *history, int64_t step);
 

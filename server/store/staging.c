@@ -3,7 +3,6 @@
 #include "core/base/numbers.h"
 #include "server/store/db.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 enum { BATCH_BYTES = 1 << 20 };
@@ -28,12 +27,8 @@ struct staging {
     struct part_batch filling, writing; /* one is read while the other is written */
     int64_t key;                        /* 0 until a batch has been committed */
     int64_t uncommitted_key;
-
     struct store_request request;
-    pthread_mutex_t lock;
-    pthread_cond_t written;
     bool in_flight;
-    struct error failure;
 };
 
 static void batch_clear(struct part_batch *batch)
@@ -65,29 +60,16 @@ static bool write_batch(struct db *db, void *context, struct error *error)
     return true;
 }
 
-static void batch_written(void *context, const struct error *failure)
-{
-    struct staging *staging = context;
-    pthread_mutex_lock(&staging->lock);
-    if (failure)
-        staging->failure = *failure;
-    else
-        staging->key = staging->uncommitted_key;
-    staging->in_flight = false;
-    pthread_cond_signal(&staging->written);
-    pthread_mutex_unlock(&staging->lock);
-}
-
 static bool await_batch(struct staging *staging, struct error *error)
 {
-    pthread_mutex_lock(&staging->lock);
-    while (staging->in_flight)
-        pthread_cond_wait(&staging->written, &staging->lock);
-    pthread_mutex_unlock(&staging->lock);
+    if (!staging->in_flight)
+        return true;
+    staging->in_flight = false;
+    bool ok = store_await(&staging->request, error);
+    if (ok)
+        staging->key = staging->uncommitted_key;
     batch_clear(&staging->writing);
-    if (staging->failure.kind)
-        *error = staging->failure;
-    return !staging->failure.kind;
+    return ok;
 }
 
 static bool put_part(void *context, enum part_kind kind, size_t position, struct bytes *bytes,
@@ -97,11 +79,10 @@ static bool put_part(void *context, enum part_kind kind, size_t position, struct
     if (*staging->stopping)
         return error_set(error, ERROR_BUSY, "stopping",
                          "the daemon is stopping; send the file again");
-    struct staged_part *part = bytes_extend(&staging->filling.parts, sizeof *part);
-    if (!part || bytes->failed) {
-        staging->filling.parts.size -= part ? sizeof *part : 0;
+    struct staged_part *part =
+        bytes->failed ? NULL : bytes_extend(&staging->filling.parts, sizeof *part);
+    if (!part)
         return error_no_memory(error);
-    }
     *part = (struct staged_part){kind, position, *bytes};
     dataset_digest_add(&staging->digest, kind, position, cursor_of(bytes));
     staging->size += bytes->size;
@@ -114,8 +95,8 @@ static bool put_part(void *context, enum part_kind kind, size_t position, struct
     staging->writing = staging->filling;
     staging->filling = (struct part_batch){0};
     staging->in_flight = true;
-    staging->request = (struct store_request){
-        .change = write_batch, .done = batch_written, .context = staging, .kind = WRITE_UNSYNCED};
+    staging->request =
+        (struct store_request){.change = write_batch, .context = staging, .kind = WRITE_UNSYNCED};
     store_submit(staging->store, &staging->request);
     return true;
 }
@@ -140,11 +121,8 @@ struct staging *staging_new(struct store *store, const atomic_bool *stopping, st
         (void)error_no_memory(error);
         return NULL;
     }
-    *staging = (struct staging){.store = store,
-                                .stopping = stopping,
-                                .sink = {put_part, discard, staging},
-                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                                .written = PTHREAD_COND_INITIALIZER};
+    *staging = (struct staging){
+        .store = store, .stopping = stopping, .sink = {put_part, discard, staging}};
     return staging;
 }
 
@@ -154,8 +132,6 @@ void staging_free(struct staging *staging)
         return;
     /* What this fails to remove goes at the next start. */
     discard(staging, &(struct error){0});
-    pthread_mutex_destroy(&staging->lock);
-    pthread_cond_destroy(&staging->written);
     free(staging);
 }
 

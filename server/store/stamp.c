@@ -1,9 +1,9 @@
 #include "server/store/stamp.h"
 
+#include <glib.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <xxhash.h>
 
 void stamp_id(char id[ID_SIZE], const char *prefix)
@@ -25,7 +25,5 @@ void fingerprint_of(const void *data, size_t size, char text[FINGERPRINT_SIZE])
 
 int64_t stamp_now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return g_get_real_time() / 1000;
 }

@@ -8,35 +8,30 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/file.h>
 #include <unistd.h>
-
-/* The one thread that writes and checkpoints. SQLite before 3.51.3 can corrupt a file when two
- * connections share that work. */
-struct writer {
-    struct db *db;
-    struct disk_space space;
-    bool syncing; /* how the connection is set */
-    atomic_bool failing;
-    pthread_t thread;
-
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t submitted;
-    struct store_request *waiting, **end;
-    bool stopping;
-};
 
 #define BACKUP_NAME "backup.tmp"
 
 struct store {
     int folder; /* locked for as long as it is open */
     char *path, *backup_path;
-    struct db *writing;
-    struct writer *writer;
     pthread_mutex_t backup_lock, readers_lock;
     struct db *idle_readers;
+
+    /* The one thread that writes and checkpoints. SQLite before 3.51.3 can corrupt a file when two
+     * connections share that work. */
+    pthread_t writer;
+    struct db *db;
+    struct disk_space space;
+    bool syncing; /* how the connection is set */
+    atomic_bool failing;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t submitted;
+    struct store_request *waiting, **end;
+    bool stopping;
 };
 
 static bool has_failed(const struct store_request *request)
@@ -50,16 +45,15 @@ static bool may_join(const struct store_request *request, const struct store_req
     return request && (request->kind == WRITE_FREEING) == (group->kind == WRITE_FREEING);
 }
 
-static void begin(struct writer *writer, const struct store_request *group)
+static void begin(struct store *store, const struct store_request *group)
 {
     bool syncing = false;
     for (const struct store_request *each = group; may_join(each, group); each = each->next)
         syncing |= each->kind != WRITE_UNSYNCED;
-    if (syncing != writer->syncing &&
-        db_script(writer->db,
-                  syncing ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL"))
-        writer->syncing = syncing;
-    db_run(writer->db, "BEGIN IMMEDIATE");
+    if (syncing != store->syncing &&
+        db_script(store->db, syncing ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL"))
+        store->syncing = syncing;
+    db_run(store->db, "BEGIN IMMEDIATE");
 }
 
 static bool run_change(struct db *db, struct store_request *request)
@@ -90,14 +84,14 @@ static bool apply(struct db *db, struct store_request *request, bool first)
 }
 
 /* Commits as many requests as share one transaction, and returns the rest. */
-static struct store_request *commit_group(struct writer *writer, struct store_request *group)
+static struct store_request *commit_group(struct store *store, struct store_request *group)
 {
-    struct db *db = writer->db;
+    struct db *db = store->db;
     struct error failure = {0};
     struct store_request *rest = group;
-    begin(writer, group);
+    begin(store, group);
     for (bool first = true; may_join(rest, group) && !failure.kind; rest = rest->next) {
-        if (!space_admit(&writer->space, rest->kind == WRITE_FREEING, &rest->error))
+        if (!space_admit(&store->space, rest->kind == WRITE_FREEING, &rest->error))
             continue;
         if (!apply(db, rest, first))
             failure = rest->error;
@@ -110,7 +104,7 @@ static struct store_request *commit_group(struct writer *writer, struct store_re
     if (failure.kind)
         db_roll_back(db);
     if (failure.kind == ERROR_DISK_FULL)
-        space_recover(&writer->space);
+        space_recover(&store->space);
 
     while (group != rest) {
         struct store_request *request = group;
@@ -118,88 +112,57 @@ static struct store_request *commit_group(struct writer *writer, struct store_re
         if (!has_failed(request) && failure.kind)
             request->error = failure;
         if (!has_failed(request) || request->error.kind == ERROR_DISK_FULL)
-            writer->failing = has_failed(request);
-        request->done(request->context, has_failed(request) ? &request->error : NULL);
+            store->failing = has_failed(request);
+        if (request->done)
+            request->done(request->context, has_failed(request) ? &request->error : NULL);
+        else
+            sem_post(&request->finished);
     }
     return rest;
 }
 
 /* Takes all the requests that are waiting. False when it is time to stop. */
-static bool take(struct writer *writer, bool wait, struct store_request **requests)
+static bool take(struct store *store, bool wait, struct store_request **requests)
 {
-    pthread_mutex_lock(&writer->lock);
-    while (wait && !writer->waiting && !writer->stopping)
-        pthread_cond_wait(&writer->submitted, &writer->lock);
-    *requests = writer->waiting;
-    writer->waiting = NULL;
-    writer->end = &writer->waiting;
-    bool going = *requests || !writer->stopping;
-    pthread_mutex_unlock(&writer->lock);
+    pthread_mutex_lock(&store->lock);
+    while (wait && !store->waiting && !store->stopping)
+        pthread_cond_wait(&store->submitted, &store->lock);
+    *requests = store->waiting;
+    store->waiting = NULL;
+    store->end = &store->waiting;
+    bool going = *requests || !store->stopping;
+    pthread_mutex_unlock(&store->lock);
     return going;
 }
 
 static void *write_forever(void *context)
 {
-    struct writer *writer = context;
+    struct store *store = context;
     struct store_request *requests;
-    for (bool untidy = true; take(writer, !untidy, &requests);) {
+    for (bool untidy = true; take(store, !untidy, &requests);) {
         while (requests)
-            requests = commit_group(writer, requests);
-        untidy = space_tidy(&writer->space);
+            requests = commit_group(store, requests);
+        untidy = space_tidy(&store->space);
     }
     return NULL;
 }
 
-static void writer_free(struct writer *writer)
-{
-    space_close(&writer->space);
-    pthread_cond_destroy(&writer->submitted);
-    pthread_mutex_destroy(&writer->lock);
-    g_free(writer);
-}
-
-/* Borrows the connection until writer_stop. `folder` is a descriptor of the data folder. */
-static struct writer *writer_start(struct db *db, int folder, struct error *error)
-{
-    struct writer *writer = g_new(struct writer, 1);
-    *writer = (struct writer){.db = db,
-                              .syncing = true,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .submitted = PTHREAD_COND_INITIALIZER,
-                              .end = &writer->waiting};
-    space_open(&writer->space, db, folder);
-    if (thread_start(&writer->thread, write_forever, writer, "the writer", error))
-        return writer;
-    writer_free(writer);
-    return NULL;
-}
-
-/* Finishes the requests that are waiting. */
-static void writer_stop(struct writer *writer)
-{
-    pthread_mutex_lock(&writer->lock);
-    writer->stopping = true;
-    pthread_cond_signal(&writer->submitted);
-    pthread_mutex_unlock(&writer->lock);
-    pthread_join(writer->thread, NULL);
-    writer_free(writer);
-}
-
 void store_submit(struct store *store, struct store_request *request)
 {
-    struct writer *writer = store->writer;
+    if (!request->done)
+        sem_init(&request->finished, 0, 0);
     request->next = NULL;
     request->error.kind = ERROR_NONE;
-    pthread_mutex_lock(&writer->lock);
-    *writer->end = request;
-    writer->end = &request->next;
-    pthread_cond_signal(&writer->submitted);
-    pthread_mutex_unlock(&writer->lock);
+    pthread_mutex_lock(&store->lock);
+    *store->end = request;
+    store->end = &request->next;
+    pthread_cond_signal(&store->submitted);
+    pthread_mutex_unlock(&store->lock);
 }
 
 bool store_is_failing(const struct store *store)
 {
-    return store->writer->failing;
+    return store->failing;
 }
 
 /* The folder is locked and not the file: closing any descriptor of that drops SQLite's locks. */
@@ -222,12 +185,36 @@ static void remove_backup(const struct store *store)
     unlinkat(store->folder, BACKUP_NAME "-journal", 0);
 }
 
+static void store_free(struct store *store)
+{
+    for (struct db *reader; (reader = store->idle_readers);) {
+        store->idle_readers = reader->next;
+        db_close(reader);
+    }
+    /* The last connection to close moves the WAL into the file, if it can write. */
+    if (store->db)
+        db_close(store->db);
+    if (store->folder >= 0)
+        close(store->folder);
+    pthread_mutex_destroy(&store->backup_lock);
+    pthread_mutex_destroy(&store->readers_lock);
+    pthread_mutex_destroy(&store->lock);
+    pthread_cond_destroy(&store->submitted);
+    g_free(store->path);
+    g_free(store->backup_path);
+    g_free(store);
+}
+
 struct store *store_open(const char *folder, struct error *error)
 {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* or every allocation takes a global lock */
     struct store *store = g_new(struct store, 1);
     *store = (struct store){.backup_lock = PTHREAD_MUTEX_INITIALIZER,
-                            .readers_lock = PTHREAD_MUTEX_INITIALIZER};
+                            .readers_lock = PTHREAD_MUTEX_INITIALIZER,
+                            .syncing = true,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .submitted = PTHREAD_COND_INITIALIZER,
+                            .end = &store->waiting};
     /* An absolute path can't be mistaken for a file: URI. */
     g_autofree char *here = g_get_current_dir();
     const char *base = g_path_is_absolute(folder) ? "/" : here;
@@ -236,15 +223,16 @@ struct store *store_open(const char *folder, struct error *error)
     if (!lock_folder(store, folder, error))
         goto failed;
     space_release_reserve(store->folder);
-    store->writing = db_open(store->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
-    if (!migrate(store->writing, store->path, error))
+    store->db = db_open(store->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+    if (!migrate(store->db, store->path, error))
         goto failed;
     remove_backup(store);
-    store->writer = writer_start(store->writing, store->folder, error);
-    if (store->writer)
+    space_open(&store->space, store->db, store->folder);
+    if (thread_start(&store->writer, write_forever, store, "the writer", error))
         return store;
+    space_close(&store->space);
 failed:
-    store_close(store);
+    store_free(store);
     return NULL;
 }
 
@@ -252,22 +240,13 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
-    if (store->writer)
-        writer_stop(store->writer);
-    for (struct db *reader; (reader = store->idle_readers);) {
-        store->idle_readers = reader->next;
-        db_close(reader);
-    }
-    /* The last connection to close moves the WAL into the file, if it can write. */
-    if (store->writing)
-        db_close(store->writing);
-    if (store->folder >= 0)
-        close(store->folder);
-    pthread_mutex_destroy(&store->backup_lock);
-    pthread_mutex_destroy(&store->readers_lock);
-    g_free(store->path);
-    g_free(store->backup_path);
-    g_free(store);
+    pthread_mutex_lock(&store->lock);
+    store->stopping = true;
+    pthread_cond_signal(&store->submitted);
+    pthread_mutex_unlock(&store->lock);
+    pthread_join(store->writer, NULL);
+    space_close(&store->space);
+    store_free(store);
 }
 
 struct db *store_read(struct store *store)
@@ -301,39 +280,22 @@ bool store_read_end(struct db *db, bool ok, struct error *error)
     return ok;
 }
 
-struct awaited_write {
-    store_change *change;
-    void *context;
-    sem_t done;
-};
-
-static bool change_awaited(struct db *db, void *context, struct error *error)
+bool store_await(struct store_request *request, struct error *error)
 {
-    const struct awaited_write *awaited = context;
-    return awaited->change(db, awaited->context, error);
-}
-
-static void wake_awaited(void *context, const struct error *failure)
-{
-    (void)failure;
-    struct awaited_write *awaited = context;
-    sem_post(&awaited->done);
+    while (sem_wait(&request->finished) != 0)
+        continue;
+    sem_destroy(&request->finished);
+    if (has_failed(request))
+        *error = request->error;
+    return !has_failed(request);
 }
 
 static bool write_and_wait(struct store *store, enum write_kind kind, store_change *change,
                            void *context, struct error *error)
 {
-    struct awaited_write awaited = {.change = change, .context = context};
-    struct store_request request = {
-        .change = change_awaited, .done = wake_awaited, .context = &awaited, .kind = kind};
-    sem_init(&awaited.done, 0, 0);
+    struct store_request request = {.change = change, .context = context, .kind = kind};
     store_submit(store, &request);
-    while (sem_wait(&awaited.done) != 0)
-        continue;
-    sem_destroy(&awaited.done);
-    if (request.error.kind != ERROR_NONE)
-        *error = request.error;
-    return request.error.kind == ERROR_NONE;
+    return store_await(&request, error);
 }
 
 bool store_write(struct store *store, store_change *change, void *context, struct error *error)

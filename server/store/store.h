@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 
+#include <semaphore.h>
 #include <stdint.h>
 
 struct db; /* a connection, inside a transaction */
@@ -49,9 +50,12 @@ struct store_request {
     enum write_kind kind;
     struct store_request *next; /* the rest is the store's */
     struct error error;
+    sem_t finished;
 };
 
 void store_submit(struct store *store, struct store_request *request);
+/* Waits for a submitted request that has no `done`. Call it exactly once. */
+bool store_await(struct store_request *request, struct error *error);
 
 /* Whether the last write failed for lack of room, or from a fault of the disk. */
 bool store_is_failing(const struct store *store);
