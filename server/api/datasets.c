@@ -5,7 +5,6 @@
 #include "server/api/routes.h"
 #include "server/http/page.h"
 #include "server/store/datasets.h"
-#include "server/store/staging.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #include "server/jobs/queue/queue.h"
 #include "server/json/csv_cell.h"
 #include "server/json/read.h"
-#include "server/store/curve.h"
+#include "server/store/history.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,6 +4,7 @@
 
 #include "core/base/bytes.h"
 #include "core/base/error.h"
+#include "server/formats/text.h"
 
 #include <stdint.h>
 
@@ -66,8 +67,6 @@ struct cell_summary {
     bool whole;
 };
 
-/* Packs the group's next column, from cells that are finite, or NaN for missing. */
-struct cell_summary row_group_pack(struct row_group *group, size_t column, const double *cells);
 /* Unpacks cells of a column, from a row of the table on. False unless the group has them all. */
 bool row_group_unpack(const struct row_group *group, size_t column, size_t first_row, size_t count,
                       double *cells);
@@ -96,3 +95,38 @@ void memory_parts_clear(struct memory_parts *parts);
 
 /* Reports that a stored data set is damaged, and is false. */
 bool dataset_damaged(struct error *error);
+
+/* For a trial reading, whose parts are thrown away. */
+extern const struct part_sink discarding_sink;
+
+/* Gathers cells row by row, and packs them into parts. */
+struct table_builder {
+    const struct part_sink *sink; /* with none, the parts go to `kept` */
+    struct memory_parts kept;
+    size_t columns, group_rows;
+    size_t rows, filled; /* in the groups that are done, and in this one */
+    size_t stride;
+    double *cells;                  /* column by column */
+    struct cell_summary *summaries; /* of each column, in the groups that are done */
+    struct row_group group;
+    struct text_page page;
+};
+
+/* Groups get no more than `expected_rows`. Call builder_clear even if this fails. */
+bool builder_start(struct table_builder *builder, size_t columns, size_t expected_rows,
+                   const struct part_sink *sink, struct error *error);
+void builder_clear(struct table_builder *builder);
+
+/* The column's cell in the next row. Those of the group's later rows follow it. */
+static inline double *builder_cell(const struct table_builder *builder, size_t column)
+{
+    return builder->cells + column * builder->stride + builder->filled;
+}
+
+/* Keeps a text that is no level, and gives the cell that stands for it, which is negative. */
+bool builder_add_text(struct table_builder *builder, struct span text, double *cell,
+                      struct error *error);
+/* Takes rows whose cells are all set. They must fit in the group. */
+bool builder_add_rows(struct table_builder *builder, size_t count, struct error *error);
+/* Hands on what is left. */
+bool builder_finish(struct table_builder *builder, struct error *error);

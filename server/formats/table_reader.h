@@ -2,7 +2,6 @@
  * type_inference.h then revises that plan. */
 #pragma once
 
-#include "server/formats/builder.h"
 #include "server/formats/cell.h"
 #include "server/formats/dataset.h"
 #include "server/formats/dictionary.h"

@@ -6,6 +6,8 @@
 #include "server/store/stamp.h"
 #include "server/store/store.h"
 
+#include <stdatomic.h>
+
 /* Finds the id, and gives the key or 0. In a write, this makes sure that it is still there. */
 int64_t store_find_dataset(struct db *db, const char *reference, char id[ID_SIZE],
                            struct error *error);
@@ -44,7 +46,21 @@ bool store_list_datasets(struct store *store, int64_t before_key, int64_t limit,
 /* Refuses one that a job is using. */
 bool store_delete_dataset(struct store *store, const char *reference, struct error *error);
 
-/* Removes the parts of an upload that will not be finished, a few at a time. */
-bool store_purge_dataset(struct store *store, int64_t key, struct error *error);
 /* Removes what deletions and, if asked, uploads left behind. Ask only while none is under way. */
 bool store_sweep_datasets(struct store *store, bool uploads_too, struct error *error);
+
+/* Stores a data set while it is being read. Parts go to the writer in small batches, where no one
+ * sees them until the last write publishes them all. */
+struct staging;
+
+/* Once `*stopping` is set, the sink fails, and what was stored is left for the next start. */
+struct staging *staging_new(struct store *store, const atomic_bool *stopping, struct error *error);
+/* Removes whatever was not published. */
+void staging_free(struct staging *staging);
+
+const struct part_sink *staging_sink(struct staging *staging);
+
+/* Takes the record's name, rows, columns and warnings. Gives the id of the new data set, or of one
+ * that has the same content and no other name. Other content under the name is a conflict. */
+bool staging_publish(struct staging *staging, const struct bytes *description,
+                     const struct dataset_record *record, char id[ID_SIZE], struct error *error);

@@ -1,7 +1,7 @@
 #include "server/store/history.h"
 
+#include "core/base/numbers.h"
 #include "server/store/db.h"
-#include "server/store/series.h"
 
 #include <stdlib.h>
 
@@ -32,7 +32,14 @@ static double seconds_between(struct moment before, struct moment after, int64_t
     return before.seconds + share * (after.seconds - before.seconds);
 }
 
-double history_seconds(struct db *db, int64_t job, const struct history *history, int64_t step)
+static int64_t history_epoch_steps(const struct history *history)
+{
+    return (int64_t)divide_up(history->rows, history->batch_rows);
+}
+
+/* The seconds of training up to a stored step. */
+static double history_seconds(struct db *db, int64_t job, const struct history *history,
+                              int64_t step)
 {
     struct moment before = {0}, after = {history->steps, history->seconds};
     int64_t epoch = step / history_epoch_steps(history);
@@ -108,4 +115,135 @@ bool history_append(struct db *db, const struct history_batch *batch, struct err
            db_real(batch->seconds_after));
     return append_series(db, batch, SERIES_STEPS, batch->steps, batch->step_count, error) &&
            append_epochs(db, batch, error);
+}
+
+/* A weight this small hides even the largest float32 loss. */
+#define NEGLIGIBLE_WEIGHT 1e-60
+
+/* Buckets of whole stored spans need no records, and cost at most a quarter more width. */
+static void choose_buckets(struct curve_reader *curve, int64_t max_points)
+{
+    int64_t span = series_span((curve->end - curve->position) / max_points / 4);
+    curve->origin = curve->position / span * span;
+    curve->width = (int64_t)round_up(divide_up(curve->end - curve->origin, max_points), span);
+}
+
+struct curve_reader curve_open(struct db *db, int64_t job, const struct curve_options *options)
+{
+    struct curve_reader curve = {.options = *options,
+                                 .job = job,
+                                 .history = history_get(db, job),
+                                 .width = 1,
+                                 .average = {.beta = options->smoothing}};
+    curve.end = options->by == SERIES_STEPS ? curve.history.steps : curve.history.epochs;
+    if (options->until != UNSET && options->until < curve.end)
+        curve.end = options->until;
+    curve.origin = curve.position = (int64_t)min_size(options->after, curve.end);
+    if (options->max_points != UNSET && curve.position < curve.end)
+        choose_buckets(&curve, options->max_points);
+    curve.has_more = options->limit != UNSET && curve_points_left(&curve) > options->limit;
+    if (curve.has_more)
+        curve.end = curve.origin + options->limit * curve.width;
+    return curve;
+}
+
+int64_t curve_points_left(const struct curve_reader *curve)
+{
+    return (int64_t)divide_up(curve->end - curve->position, curve->width);
+}
+
+/* Moves the average on to `position`, skipping the losses that it would have forgotten by then. */
+static double smooth_until(struct curve_reader *curve, struct series *series, int64_t position)
+{
+    struct average average = curve->average;
+    if (position - average.count > 1) {
+        double memory = 1 + ceil(log(NEGLIGIBLE_WEIGHT) / log(average.beta));
+        if ((double)(position - average.count) > memory)
+            average = (struct average){.beta = average.beta, .count = position - (int64_t)memory};
+    }
+    while (average.count < position) {
+        int64_t count;
+        const float *losses = series_losses(series, average.count, position, &count);
+        for (int64_t i = 0; i < count; i++)
+            average_add(&average, losses[i]);
+    }
+    curve->average = average;
+    return curve->options.bias_correction ? average_corrected(&average) : average.value;
+}
+
+static double place_on_axis(const struct curve_reader *curve, struct db *db, int64_t step)
+{
+    const struct history *history = &curve->history;
+    int64_t epoch_steps = history_epoch_steps(history), whole_epochs = step / epoch_steps;
+    switch (curve->options.x) {
+    case AXIS_EPOCH:
+        return round(1e6 * (double)step / (double)epoch_steps) / 1e6;
+    case AXIS_SAMPLES:
+        return (double)(whole_epochs * history->rows + step % epoch_steps * history->batch_rows);
+    case AXIS_SECONDS:
+        return round(1e6 * history_seconds(db, curve->job, history, step)) / 1e6;
+    default:
+        return (double)step;
+    }
+}
+
+/* An epoch's row has more members than the series, and more digits. */
+static bool add_epoch_row(const struct curve_reader *curve, struct db *db, int64_t number,
+                          struct point *point)
+{
+    sqlite3_stmt *row = db_query(db,
+                                 "SELECT step, validation_loss, validation_metric, loss,"
+                                 " learning_rate, grad_norm"
+                                 " FROM history_epochs WHERE job = ? AND epoch = ?",
+                                 db_integer(curve->job), db_integer(number));
+    if (!db_next(db, row))
+        return false;
+    point->step = sqlite3_column_int64(row, 0);
+    point->validation_loss = db_column_real(row, 1);
+    point->validation_metric = db_column_real(row, 2);
+    if (curve->options.max_points == UNSET) {
+        point->loss = db_column_real(row, 3);
+        point->learning_rate = db_column_real(row, 4);
+        point->grad_norm = db_column_real(row, 5);
+    }
+    return true;
+}
+
+static bool next_point(struct curve_reader *curve, struct series *series, struct point *point)
+{
+    int64_t from = curve->position;
+    int64_t to = from + curve->width - (from - curve->origin) % curve->width;
+    curve->position = to = (int64_t)min_size(to, curve->end);
+
+    struct summary summary = series_summary(series, from, to);
+    *point = (struct point){.step = to,
+                            .loss = summary.loss_sum / (double)(to - from),
+                            .learning_rate = summary.learning_rate,
+                            .grad_norm = summary.grad_norm,
+                            .loss_min = summary.loss_min,
+                            .loss_max = summary.loss_max};
+    if (!isnan(curve->options.smoothing))
+        point->smoothed = smooth_until(curve, series, to);
+    if (series->unit == SERIES_EPOCHS && !add_epoch_row(curve, series->db, to, point))
+        return false;
+    point->epoch = (int64_t)divide_up(point->step, history_epoch_steps(&curve->history));
+    if (curve->options.x != UNSET)
+        point->x = place_on_axis(curve, series->db, point->step);
+    return !series->missing;
+}
+
+bool curve_read(struct curve_reader *curve, struct db *db, int64_t count,
+                void (*take)(void *context, const struct point *point), void *context,
+                struct error *error)
+{
+    struct series series = {.db = db, .job = curve->job, .unit = curve->options.by};
+    for (; count > 0 && curve->position < curve->end; count--) {
+        struct point point;
+        if (!next_point(curve, &series, &point))
+            return series_check(&series, error) &&
+                   error_set(error, ERROR_CONFLICT, "history_gone",
+                             "the job was deleted or restarted while its history was being read");
+        take(context, &point);
+    }
+    return true;
 }

@@ -1,7 +1,9 @@
-/* Storing what a run records: every step's figures in packed blocks, and epochs as rows. */
+/* Storing what a run records: every step's figures in packed blocks, and epochs as rows. And
+ * reading it back as points: ranges, buckets and smoothing. */
 #pragma once
 
-#include "core/train/run.h"
+#include "core/optim/average.h"
+#include "server/store/series.h"
 #include "server/store/store.h"
 
 /* What a run has recorded since it was last stored. */
@@ -29,10 +31,39 @@ struct history {
 
 struct history history_get(struct db *db, int64_t job);
 
-/* The seconds of training up to a stored step. */
-double history_seconds(struct db *db, int64_t job, const struct history *history, int64_t step);
+enum curve_axis { AXIS_STEP, AXIS_EPOCH, AXIS_SAMPLES, AXIS_SECONDS };
 
-static inline int64_t history_epoch_steps(const struct history *history)
-{
-    return (history->rows + history->batch_rows - 1) / history->batch_rows;
-}
+/* `until`, `limit`, `max_points`, `smoothing` and `x` may be unset. */
+struct curve_options {
+    int64_t by; /* an enum series_unit */
+    int64_t after, until, limit, max_points;
+    double smoothing;
+    int64_t bias_correction;
+    int64_t x; /* an enum curve_axis */
+};
+
+struct point {
+    double x;
+    int64_t step, epoch;
+    double loss, learning_rate, grad_norm, loss_min, loss_max, smoothed;
+    double validation_loss, validation_metric;
+};
+
+/* A place in the range that was stored when it was opened. It may outlive its transaction. */
+struct curve_reader {
+    struct curve_options options;
+    int64_t job;
+    struct history history;
+    int64_t position, end;
+    int64_t origin, width; /* buckets end at the origin plus multiples of the width */
+    bool has_more;         /* the limit cut the range short */
+    struct average average;
+};
+
+struct curve_reader curve_open(struct db *db, int64_t job, const struct curve_options *options);
+int64_t curve_points_left(const struct curve_reader *curve);
+
+/* Hands the next points to `take`, at most `count`. Fails if they are no longer stored. */
+bool curve_read(struct curve_reader *curve, struct db *db, int64_t count,
+                void (*take)(void *context, const struct point *point), void *context,
+                struct error *error);

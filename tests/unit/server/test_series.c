@@ -1,7 +1,7 @@
 #include "core/base/numbers.h"
 #include "core/base/random.h"
-#include "server/store/curve.h"
 #include "server/store/db.h"
+#include "server/store/history.h"
 #include "server/store/migrate.h"
 
 #include <setjmp.h>
