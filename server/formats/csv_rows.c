@@ -372,8 +372,7 @@ struct row_queue {
     const struct text_file *file;
     struct csv_dialect dialect;
     size_t *empty_after;
-    enum read_status
-        status; /* with `error`, how the splitting ended; read once its thread is joined */
+    enum read_status status; /* with `error`, how the splitting ended; read after the join */
     struct error error;
     struct bytes buffers[BUFFERS]; /* a ring; each holds copies of rows, end to end */
 

@@ -291,10 +291,9 @@ static bool accept(struct span *rest, const char *token)
 {
     while (rest->size && *rest->text && strchr(" \t\r\n", *rest->text))
         skip(rest, 1);
-    size_t size = strlen(token);
-    if (rest->size < size || memcmp(rest->text, token, size) != 0)
+    if (!span_starts(*rest, token))
         return false;
-    skip(rest, size);
+    skip(rest, strlen(token));
     return true;
 }
 

@@ -1,7 +1,6 @@
 /* Uploads of NumPy's npz files. */
 #include "core/base/bytes.h"
 #include "core/base/numbers.h"
-#include "server/formats/options.h"
 #include "server/formats/type_inference.h"
 #include "server/formats/upload.h"
 

@@ -7,6 +7,7 @@
 
 /* Integers up to this, beside a fair number of words, are labels such as 1, 2 and "3+". */
 enum { LARGEST_LABEL = 20 };
+enum { DISPUTED = '?' };
 
 struct type_counts {
     size_t numbers, dates, words; /* a number with a unit that the plan rejects is a word */
@@ -87,7 +88,7 @@ static enum column_type infer_type(const struct column_reader *column)
     return outweighs(types.numbers, others) && !codes && !labels ? COLUMN_NUMBER : COLUMN_CATEGORY;
 }
 
-/* What all the columns of a type that show something agree on, or 0. */
+/* What all the columns of a type that show something agree on, or DISPUTED, or 0 if none does. */
 static char agreed(const struct table_reader *reader, enum column_type type,
                    char (*shown)(const struct column_evidence *))
 {
@@ -96,7 +97,7 @@ static char agreed(const struct table_reader *reader, enum column_type type,
         const struct column_reader *column = &reader->columns[i];
         char own = column->plan.type == type ? shown(&column->evidence) : 0;
         if (own && common && own != common)
-            return 0;
+            return DISPUTED;
         common = own ? own : common;
     }
     return common;
@@ -104,7 +105,7 @@ static char agreed(const struct table_reader *reader, enum column_type type,
 
 static char first_known(char declared, char own, char in_file, char trained)
 {
-    return declared ? declared : own ? own : in_file ? in_file : trained;
+    return declared ? declared : own ? own : in_file && in_file != DISPUTED ? in_file : trained;
 }
 
 static bool infer_format(const struct table_reader *reader, struct column_reader *column,
@@ -414,22 +415,10 @@ static void note_file_guesses(const struct table_reader *reader, struct notes *n
              missing_word(words));
 }
 
-static bool has_both_marks(const struct table_reader *reader)
-{
-    bool points = false, commas = false;
-    for (size_t i = 0; i < reader->column_count; i++) {
-        const struct column_reader *column = &reader->columns[i];
-        char mark = column->plan.type == COLUMN_NUMBER ? decimal_shown(&column->evidence) : 0;
-        points |= mark == '.';
-        commas |= mark == ',';
-    }
-    return points && commas;
-}
-
 bool check_columns(struct table_reader *reader, struct error *error)
 {
     note_file_guesses(reader, &reader->notes);
-    bool both_marks = has_both_marks(reader);
+    bool both_marks = agreed(reader, COLUMN_NUMBER, decimal_shown) == DISPUTED;
     bool ok = true;
     for (size_t i = 0; ok && i < reader->column_count; i++) {
         struct column_reader *column = &reader->columns[i];

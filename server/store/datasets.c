@@ -339,8 +339,6 @@ struct staging *staging_new(struct store *store, const atomic_bool *stopping, st
 
 void staging_free(struct staging *staging)
 {
-    if (!staging)
-        return;
     /* What this fails to remove goes at the next start. */
     discard(staging, &(struct error){0});
     free(staging);

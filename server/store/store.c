@@ -12,6 +12,31 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#define BACKUP_NAME "backup.tmp"
+
+struct store {
+    int folder; /* locked for as long as it is open */
+    char *path, *backup_path;
+    pthread_mutex_t backup_lock, readers_lock;
+    struct db *idle_readers;
+
+    /* The one thread that writes and checkpoints. SQLite before 3.51.3 can corrupt a file when two
+     * connections share that work. */
+    pthread_t writer;
+    struct db *db;
+    bool syncing; /* how the connection is set */
+    atomic_bool failing;
+    int reserve; /* a descriptor, or -1 if the file could not be made */
+    int64_t reserve_bytes, held_bytes;
+    int wal_pages, checkpoint_at;
+    bool shrinking; /* free pages are being given back */
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t submitted;
+    struct store_request *waiting, **end;
+    bool stopping;
+};
+
 /* Disk space. The writing thread keeps the WAL short, gives free pages back, and holds a reserve,
  * because even deleting needs room. */
 
@@ -25,36 +50,28 @@ enum {
     READER_WAIT_MS = 100,
 };
 
-struct disk_space {
-    struct db *db;
-    int reserve; /* a descriptor, or -1 if the file could not be made */
-    int64_t reserve_bytes, held_bytes;
-    int wal_pages, checkpoint_at;
-    bool shrinking; /* free pages are being given back */
-};
-
 /* The reserve has room for a full WAL to be copied into the file, and for some more. */
-static int wal_limit(const struct disk_space *space)
+static int wal_limit(const struct store *store)
 {
-    return (int)(space->reserve_bytes / 2 / DB_PAGE_BYTES) + 1;
+    return (int)(store->reserve_bytes / 2 / DB_PAGE_BYTES) + 1;
 }
 
 /* Also turns off SQLite's own checkpoints, which never wait for readers and so can starve. */
 static int note_wal_pages(void *context, sqlite3 *handle, const char *name, int pages)
 {
     (void)handle, (void)name;
-    struct disk_space *space = context;
-    space->wal_pages = pages;
+    struct store *store = context;
+    store->wal_pages = pages;
     return SQLITE_OK;
 }
 
 /* Keeps whatever it gets, or a program that is filling the disk would take that too. */
-static bool hold_reserve(struct disk_space *space)
+static bool hold_reserve(struct store *store)
 {
-    for (int64_t piece = space->reserve_bytes; space->held_bytes < space->reserve_bytes;) {
-        piece = MIN(piece, space->reserve_bytes - space->held_bytes);
-        if (fallocate(space->reserve, FALLOC_FL_KEEP_SIZE, space->held_bytes, piece) == 0)
-            space->held_bytes += piece;
+    for (int64_t piece = store->reserve_bytes; store->held_bytes < store->reserve_bytes;) {
+        piece = MIN(piece, store->reserve_bytes - store->held_bytes);
+        if (fallocate(store->reserve, FALLOC_FL_KEEP_SIZE, store->held_bytes, piece) == 0)
+            store->held_bytes += piece;
         else if (errno != ENOSPC && errno != EDQUOT)
             return true; /* this file system keeps no reserves */
         else if ((piece /= 2) < DB_PAGE_BYTES)
@@ -64,35 +81,35 @@ static bool hold_reserve(struct disk_space *space)
 }
 
 /* Lets go of the reserve if the disk is short, for work that will give more back. */
-static void make_room(struct disk_space *space)
+static void make_room(struct store *store)
 {
     struct statvfs disk;
-    if (fstatvfs(space->reserve, &disk) == 0 &&
-        disk.f_bavail * disk.f_frsize < (uint64_t)space->reserve_bytes &&
-        ftruncate(space->reserve, 0) == 0)
-        space->held_bytes = 0;
+    if (fstatvfs(store->reserve, &disk) == 0 &&
+        disk.f_bavail * disk.f_frsize < (uint64_t)store->reserve_bytes &&
+        ftruncate(store->reserve, 0) == 0)
+        store->held_bytes = 0;
 }
 
-static void space_open(struct disk_space *space, struct db *db, int folder)
+static void space_open(struct store *store)
 {
-    *space = (struct disk_space){.db = db, .reserve_bytes = RESERVE_BYTES};
+    store->reserve_bytes = RESERVE_BYTES;
     struct statvfs disk;
-    if (fstatvfs(folder, &disk) == 0 && disk.f_blocks)
-        space->reserve_bytes = (int64_t)MIN(RESERVE_BYTES, disk.f_blocks * disk.f_frsize / 8);
-    space->reserve = openat(folder, RESERVE_NAME, O_CREAT | O_RDWR | O_CLOEXEC, 0600);
-    space->checkpoint_at = wal_limit(space);
-    sqlite3_wal_hook(db->handle, note_wal_pages, space);
+    if (fstatvfs(store->folder, &disk) == 0 && disk.f_blocks)
+        store->reserve_bytes = (int64_t)MIN(RESERVE_BYTES, disk.f_blocks * disk.f_frsize / 8);
+    store->reserve = openat(store->folder, RESERVE_NAME, O_CREAT | O_RDWR | O_CLOEXEC, 0600);
+    store->checkpoint_at = wal_limit(store);
+    sqlite3_wal_hook(store->db->handle, note_wal_pages, store);
     g_autofree char *limit =
-        g_strdup_printf("PRAGMA journal_size_limit = %d", (int)space->reserve_bytes);
-    db_script(db, limit);
+        g_strdup_printf("PRAGMA journal_size_limit = %d", (int)store->reserve_bytes);
+    db_script(store->db, limit);
 }
 
 /* Before a write: refuses it if it would take the reserve, or makes room if it frees space. */
-static bool space_admit(struct disk_space *space, bool frees_space, struct error *error)
+static bool space_admit(struct store *store, bool frees_space, struct error *error)
 {
     if (frees_space)
-        make_room(space);
-    if (frees_space || hold_reserve(space))
+        make_room(store);
+    if (frees_space || hold_reserve(store))
         return true;
     return error_set(error, ERROR_DISK_FULL, "disk_full",
                      "the data folder's disk is full; make room, or delete jobs or data sets, and "
@@ -100,76 +117,54 @@ static bool space_admit(struct disk_space *space, bool frees_space, struct error
 }
 
 /* Waits briefly for readers, as ours are short. If one stays, tries again a WAL's length later. */
-static void checkpoint(struct disk_space *space, int mode)
+static void checkpoint(struct store *store, int mode)
 {
-    sqlite3 *handle = space->db->handle;
+    sqlite3 *handle = store->db->handle;
     sqlite3_busy_timeout(handle, READER_WAIT_MS);
     int status = sqlite3_wal_checkpoint_v2(handle, NULL, mode, NULL, NULL);
     sqlite3_busy_timeout(handle, DB_BUSY_MS);
     if (status == SQLITE_OK)
-        space->wal_pages = 0;
-    space->checkpoint_at = space->wal_pages + wal_limit(space);
+        store->wal_pages = 0;
+    store->checkpoint_at = store->wal_pages + wal_limit(store);
 }
 
 /* Between transactions: does a short piece of housekeeping, and tells whether more is due. */
-static bool space_tidy(struct disk_space *space)
+static bool space_tidy(struct store *store)
 {
-    struct db *db = space->db;
-    if (space->wal_pages >= space->checkpoint_at)
-        checkpoint(space, SQLITE_CHECKPOINT_RESTART);
+    struct db *db = store->db;
+    if (store->wal_pages >= store->checkpoint_at)
+        checkpoint(store, SQLITE_CHECKPOINT_RESTART);
     int64_t free_pages = db_number(db, "PRAGMA freelist_count");
-    if (free_pages > (space->shrinking ? 0 : FREE_PAGES_KEPT)) {
+    if (free_pages > (store->shrinking ? 0 : FREE_PAGES_KEPT)) {
         g_autofree char *step =
-            g_strdup_printf("PRAGMA incremental_vacuum(%d)", wal_limit(space) / 4 + 1);
-        make_room(space);
-        space->shrinking = db_script(db, step);
-    } else if (space->shrinking) {
-        space->shrinking = false;
-        checkpoint(space, SQLITE_CHECKPOINT_TRUNCATE);
+            g_strdup_printf("PRAGMA incremental_vacuum(%d)", wal_limit(store) / 4 + 1);
+        make_room(store);
+        store->shrinking = db_script(db, step);
+    } else if (store->shrinking) {
+        store->shrinking = false;
+        checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE);
     }
     struct error ignored; /* the next write brings another try */
     if (!db_settle(db, &ignored)) {
-        space->shrinking = false;
-        checkpoint(space, SQLITE_CHECKPOINT_TRUNCATE);
+        store->shrinking = false;
+        checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE);
     }
-    if (!space->shrinking)
-        hold_reserve(space);
-    return space->shrinking;
+    if (!store->shrinking)
+        hold_reserve(store);
+    return store->shrinking;
 }
 
 /* Writes the WAL back, and leaves the reserve for the next start. */
-static void space_close(struct disk_space *space)
+static void space_close(struct store *store)
 {
-    make_room(space);
-    checkpoint(space, SQLITE_CHECKPOINT_TRUNCATE);
-    hold_reserve(space);
-    if (space->reserve >= 0)
-        close(space->reserve);
+    make_room(store);
+    checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE);
+    hold_reserve(store);
+    if (store->reserve >= 0)
+        close(store->reserve);
 }
 
 /* Writing and reading */
-
-#define BACKUP_NAME "backup.tmp"
-
-struct store {
-    int folder; /* locked for as long as it is open */
-    char *path, *backup_path;
-    pthread_mutex_t backup_lock, readers_lock;
-    struct db *idle_readers;
-
-    /* The one thread that writes and checkpoints. SQLite before 3.51.3 can corrupt a file when two
-     * connections share that work. */
-    pthread_t writer;
-    struct db *db;
-    struct disk_space space;
-    bool syncing; /* how the connection is set */
-    atomic_bool failing;
-
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t submitted;
-    struct store_request *waiting, **end;
-    bool stopping;
-};
 
 static bool has_failed(const struct store_request *request)
 {
@@ -228,7 +223,7 @@ static struct store_request *commit_group(struct store *store, struct store_requ
     struct store_request *rest = group;
     begin(store, group);
     for (bool first = true; may_join(rest, group) && !failure.kind; rest = rest->next) {
-        if (!space_admit(&store->space, rest->kind == WRITE_FREEING, &rest->error))
+        if (!space_admit(store, rest->kind == WRITE_FREEING, &rest->error))
             continue;
         if (!apply(db, rest, first))
             failure = rest->error;
@@ -241,7 +236,7 @@ static struct store_request *commit_group(struct store *store, struct store_requ
     if (failure.kind)
         db_roll_back(db);
     if (failure.kind == ERROR_DISK_FULL)
-        checkpoint(&store->space, SQLITE_CHECKPOINT_TRUNCATE); /* gives back what it took */
+        checkpoint(store, SQLITE_CHECKPOINT_TRUNCATE); /* gives back what it took */
 
     while (group != rest) {
         struct store_request *request = group;
@@ -279,7 +274,7 @@ static void *write_forever(void *context)
     for (bool untidy = true; take(store, !untidy, &requests);) {
         while (requests)
             requests = commit_group(store, requests);
-        untidy = space_tidy(&store->space);
+        untidy = space_tidy(store);
     }
     return NULL;
 }
@@ -364,10 +359,10 @@ struct store *store_open(const char *folder, struct error *error)
     if (!migrate(store->db, store->path, error))
         goto failed;
     remove_backup(store);
-    space_open(&store->space, store->db, store->folder);
+    space_open(store);
     if (thread_start(&store->writer, write_forever, store, "the writer", error))
         return store;
-    space_close(&store->space);
+    space_close(store);
 failed:
     store_free(store);
     return NULL;
@@ -382,7 +377,7 @@ void store_close(struct store *store)
     pthread_cond_signal(&store->submitted);
     pthread_mutex_unlock(&store->lock);
     pthread_join(store->writer, NULL);
-    space_close(&store->space);
+    space_close(store);
     store_free(store);
 }
 

@@ -68,18 +68,6 @@ bool store_older_sweep(struct db *db, int64_t before_key, struct sweep *sweep)
         sweep);
 }
 
-static void read_trial(sqlite3_stmt *row, struct trial *trial)
-{
-    *trial = (struct trial){.job = sqlite3_column_int64(row, 4),
-                            .outcome = db_column_choice(row, 6, outcome_names),
-                            .planned_epochs = sqlite3_column_int64(row, 7),
-                            .epochs = sqlite3_column_int64(row, 8),
-                            .loss = db_column_real(row, 9),
-                            .metric = db_column_real(row, 10),
-                            .last_loss = db_column_real(row, 11)};
-    db_column_string(row, 5, trial->job_id, sizeof trial->job_id);
-}
-
 static bool load_points(struct db *db, struct sweep *sweep)
 {
     /* Every point has a trial, so there are no more points than trials. */
@@ -105,7 +93,14 @@ static bool load_points(struct db *db, struct sweep *sweep)
             sweep->point_count++;
         }
         sweep->points[sweep->point_count - 1].trial_count++;
-        read_trial(row, trial);
+        *trial = (struct trial){.job = sqlite3_column_int64(row, 4),
+                                .outcome = db_column_choice(row, 6, outcome_names),
+                                .planned_epochs = sqlite3_column_int64(row, 7),
+                                .epochs = sqlite3_column_int64(row, 8),
+                                .loss = db_column_real(row, 9),
+                                .metric = db_column_real(row, 10),
+                                .last_loss = db_column_real(row, 11)};
+        db_column_string(row, 5, trial->job_id, sizeof trial->job_id);
     }
     return db_ok(db);
 }
