@@ -46,7 +46,7 @@ struct panel {
     size_t input_stride, output_stride;
 };
 
-static struct panel panel_at(const struct dense *dense, size_t index)
+INLINE struct panel panel_at(const struct dense *dense, size_t index)
 {
     const struct range outputs = partition_range(&dense->panels, index);
     const size_t width = round_up(outputs.count, LANES);
@@ -233,7 +233,7 @@ struct propagation {
 
 /* A task that converts its weights, or slices K, spreads that cost over as many rows as leaves the
  * threads even shares. But where the cut changes the sums, threads have no say in it. */
-static struct partition cut_rows(const struct kernels *kernels, size_t rows,
+INLINE struct partition cut_rows(const struct kernels *kernels, size_t rows,
                                  const struct thread_pool *pool, size_t panels, bool converts)
 {
     const size_t least = kernels->block_rows;
@@ -617,7 +617,8 @@ static double backward(const struct op *op, const float *packed, const struct bu
 
     struct weight_gradient job = {dense, sink, in->values, dy, .form = GEMM_DENSE};
     choose_form(&job);
-    convert_operands(&job);
+    if (job.form != GEMM_OUTER_PRODUCT)
+        convert_operands(&job);
     cut_blocks(&job);
     return parallel_for(
         thread_pool_for(op->work->pool, (dy.rows + 16) * dense->inputs * dense->outputs),

@@ -85,9 +85,8 @@ struct buffer {
 
 static inline struct matrix buffer_gradient(const struct buffer *buffer)
 {
-    struct matrix gradient = buffer->values;
-    gradient.values = buffer->gradient;
-    return gradient;
+    const struct matrix *like = &buffer->values;
+    return (struct matrix){buffer->gradient, like->rows, like->columns, like->stride};
 }
 
 /* A layer as one pass runs it, with any that were fused into it. Its parameters are packed: laid

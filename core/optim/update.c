@@ -7,7 +7,7 @@ enum { GROUP = REGISTERS / 8 }; /* vectors that go through each stage together *
 
 /* struct update, broadcast to vectors once and for all. */
 struct coefficients {
-    enum update_rule rule; /* constant wherever the loop is instantiated */
+    enum update_rule rule; /* this and the next are constant wherever the loop is instantiated */
     bool regularizes;
     vector rate, decay, l2, beta1, beta2, lookahead, epsilon, average_beta, average_share;
 };
@@ -42,8 +42,7 @@ INLINE vector direction(const struct coefficients *with, const struct update_spa
     return step;
 }
 
-/* Updates `count` vectors from `at` on, and returns the sum of their gradients' squares. The
- * multipliers are the bottleneck, so a branch that spares them costs nothing. */
+/* Updates `count` vectors from `at` on, and returns the sum of their gradients' squares. */
 INLINE vector apply_group(const struct coefficients *with, const struct update_span *span,
                           size_t at, float factor, const float *from, int count)
 {
@@ -78,11 +77,12 @@ INLINE vector apply_group(const struct coefficients *with, const struct update_s
 }
 
 /* The span is a copy, which no store can change, so that it stays in registers. */
-INLINE double apply(enum update_rule rule, const struct update *update, struct update_span span)
+INLINE double apply(enum update_rule rule, bool regularizes, const struct update *update,
+                    struct update_span span)
 {
     const struct coefficients with = {
         .rule = rule,
-        .regularizes = update->l2 != 0 || update->decay != 1,
+        .regularizes = regularizes,
         .rate = vector_splat(update->rate * update->gain),
         .decay = vector_splat(update->decay),
         .l2 = vector_splat(update->l2),
@@ -112,11 +112,13 @@ update_kernel SIMD(update);
 double SIMD(update)(const struct update *update, const struct update_span *span)
 {
     /* One copy of the loop for each rule. Returning from within would make it one for all. */
+    const bool regularizes = update->l2 != 0 || update->decay != 1;
     double squares = 0;
     UNROLL
     for (enum update_rule each = 0; each < RULE_COUNT; each++) {
         if (each == update->rule)
-            squares = apply(each, update, *span);
+            squares =
+                regularizes ? apply(each, true, update, *span) : apply(each, false, update, *span);
     }
     return squares;
 }
