@@ -265,5 +265,11 @@ bool legacy_convert_weights(struct db *db, int64_t job)
     bool sound = true;
     for (int kind = BLOB_START; kind <= BLOB_MODEL; kind++)
         sound &= convert_blob(db, job, kind);
+    /* A cancelled job needed its checkpoint only to serve, and now has a model. */
+    if (sound)
+        db_run(db,
+               "DELETE FROM job_blobs WHERE job = (SELECT key FROM jobs WHERE key = ? AND "
+               "state = 'cancelled')",
+               db_integer(job));
     return sound;
 }
