@@ -24,6 +24,10 @@ struct examples {
     const uint32_t *labels; /* classification: each row's class */
     const float *targets;   /* regression: rows x outputs */
     const float *weights;   /* each row's share of the loss, averaging 1; NULL if all are equal */
+
+    /* With folds, each has a network of its own, beside the one that is served. */
+    const uint32_t *withheld; /* of training rows: bit k keeps the row from fold k's network */
+    const uint8_t *folds;     /* of held-out rows, which are sorted by it: whose network answers */
 };
 
 static inline float examples_weight(const struct examples *examples, size_t row)

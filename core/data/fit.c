@@ -456,18 +456,19 @@ struct encoder *encoder_fit(const struct table *table, const struct fit_request 
         .encoder = encoder,
         .profiles = calloc(inputs + targets, sizeof *fitting.profiles),
     };
-    struct split split = {0};
+    struct split all = {0};
+    const struct split *split = request->split ? request->split : &all;
     bool allocated = encoder && encoder->columns && encoder->targets && fitting.profiles;
     bool ok = (allocated || error_no_memory(error)) && name_targets(&fitting, error) &&
               list_profiles(&fitting, error) &&
-              split_table(&split, encoder, table, request->holdout, error) &&
-              split_require_training(&split, error) &&
-              profiles_take(fitting.profiles, fitting.profile_count, table, &split, error) &&
+              (request->split || split_table(&all, encoder, table, (struct holdout){0}, error)) &&
+              split_require_training(split, error) &&
+              profiles_take(fitting.profiles, fitting.profile_count, table, split, error) &&
               fit_to_profiles(&fitting, warnings, error);
     for (size_t i = 0; i < fitting.profile_count; i++)
         profile_clear(&fitting.profiles[i]);
     free(fitting.profiles);
-    split_clear(&split);
+    split_clear(&all);
     if (ok)
         return encoder;
     encoder_free(encoder);

@@ -17,7 +17,7 @@ struct fit_request {
     const bool *categorical; /* by place in the table: categories, whatever they hold */
     bool prune;              /* leave out ids, constants and free text, with a warning */
     struct encoding encoding;
-    struct holdout holdout;
+    const struct split *split; /* whose training rows to fit to; NULL for all that have a target */
 };
 
 /* Text or two values are classes; so are a few whole numbers, which is only a guess. */

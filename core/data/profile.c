@@ -44,7 +44,7 @@ static void list_rows(struct group_rows *pass, const struct split *split, struct
 {
     pass->row_count = pass->sampled_count = 0;
     for (uint32_t i = 0; i < group.count; i++) {
-        if (split && split->subsets[group.first + i] != SUBSET_TRAINING)
+        if (split && !split_trains(split, group.first + i))
             continue;
         pass->rows[pass->row_count++] = i;
         if (sampler_takes(&pass->sampler, SAMPLE_KEY, group.first + i))

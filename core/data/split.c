@@ -1,16 +1,22 @@
+/* Rows that must stay on one side, as copies and groups must, form a cluster. Its first row leads
+ * it: that row is given a fold, and the others follow. */
 #include "core/data/split.h"
 
 #include "core/base/random.h"
 #include "core/data/encode.h"
 
-#include <math.h>
+#define KNOWN_SHARE_OF_FOLDS 0.25
 
-/* Reads each row's stratum: its class, 0 for regression, or NOT_LISTED without a target. */
-struct strata {
-    const struct encoder *encoder;
+struct splitter {
+    struct split *split;
     const struct table *table;
-    struct binding *binding;
-    struct encoded_rows rows;
+    const struct holdout *holdout;
+    uint64_t key;
+    size_t stratum_count;
+    uint32_t *strata;    /* each row's class, 0 for regression, or NOT_LISTED without a target */
+    uint32_t *leaders;   /* each row's */
+    uint32_t *originals; /* each row's first copy; NULL unless copies are joined */
+    bool *learnt;        /* by leader */
 };
 
 bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row)
@@ -21,108 +27,327 @@ bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row)
     return taken;
 }
 
-static bool read_strata(struct strata *strata, struct range group, struct error *error)
+static bool read_strata(struct splitter *splitter, const struct encoder *encoder,
+                        struct error *error)
 {
-    if (!binding_encode_targets(strata->binding, group.first, group.count, &strata->rows, error))
-        return false;
-    size_t width = strata->encoder->target_count;
-    for (size_t i = 0; strata->encoder->task == TASK_REGRESSION && i < group.count; i++) {
-        strata->rows.labels[i] = 0;
-        for (size_t t = 0; t < width; t++)
-            if (isnan(strata->rows.targets[i * width + t]))
-                strata->rows.labels[i] = NOT_LISTED;
+    const struct table *table = splitter->table;
+    const size_t width = encoder->target_count;
+    struct binding *binding = binding_new(encoder, table, true, error);
+    struct encoded_rows rows = {.targets = group_buffer(table, width * sizeof(float))};
+    bool ok = binding && (rows.targets || error_no_memory(error));
+    for (struct range g = group_at(table, 0); ok && g.count; g = group_after(table, g)) {
+        rows.labels = splitter->strata + g.first;
+        ok = binding_encode_targets(binding, g.first, g.count, &rows, error);
+        for (size_t i = 0; ok && encoder->task == TASK_REGRESSION && i < g.count * width; i++)
+            if (isnan(rows.targets[i]))
+                rows.labels[i / width] = NOT_LISTED;
     }
-    return true;
+    binding_free(binding);
+    free(rows.targets);
+    return ok;
 }
 
-static bool count_strata(struct split *split, struct strata *strata, struct error *error)
+static bool is_used(const struct splitter *splitter, size_t row)
 {
-    const struct table *table = strata->table;
-    for (struct range g = group_at(table, 0); g.count; g = group_after(table, g)) {
-        if (!read_strata(strata, g, error))
-            return false;
-        for (size_t i = 0; i < g.count; i++)
-            if (strata->rows.labels[i] != NOT_LISTED)
-                split->class_rows[strata->rows.labels[i]]++;
+    return splitter->strata[row] != NOT_LISTED;
+}
+
+static uint32_t leader_of(uint32_t *leaders, size_t row)
+{
+    while (leaders[row] != row)
+        row = leaders[row] = leaders[leaders[row]];
+    return (uint32_t)row;
+}
+
+/* Joins the clusters of rows with equal hashes, and returns each row's first equal, to free. The
+ * hashes of unused rows are overwritten, so that none leads. */
+static uint32_t *join_equals(struct splitter *splitter, uint64_t *hashes)
+{
+    const size_t rows = splitter->table->rows;
+    for (size_t row = 0; row < rows; row++)
+        if (!is_used(splitter, row))
+            hashes[row] = random_bits(0, row);
+    uint32_t *firsts = first_equals(hashes, rows);
+    for (size_t row = 0; firsts && row < rows; row++) {
+        const uint32_t a = leader_of(splitter->leaders, row),
+                       b = leader_of(splitter->leaders, firsts[row]);
+        splitter->leaders[max_size(a, b)] = (uint32_t)min_size(a, b);
     }
-    return true;
+    return firsts;
+}
+
+/* The holdout's column, whose cells `cells` gets for every row. */
+static bool read_column(const struct splitter *splitter, size_t *column, double *cells,
+                        struct error *error)
+{
+    const struct table *table = splitter->table;
+    for (*column = 0; *column < table->column_count &&
+                      strcmp(table->columns[*column].key, splitter->holdout->key) != 0;)
+        ++*column;
+    bool ok = *column < table->column_count ||
+              error_at(error, "/validation/column", "the data set has no column \"%.200s\"",
+                       splitter->holdout->key);
+    for (struct range g = group_at(table, 0); ok && g.count; g = group_after(table, g))
+        ok = table->read(table, *column, g.first, g.count, cells + g.first, error);
+    return ok;
+}
+
+/* A row that lacks its group is one of its own. */
+static bool join_groups(struct splitter *splitter, struct error *error)
+{
+    const size_t rows = splitter->table->rows;
+    uint64_t *hashes = calloc(rows + 1, sizeof *hashes);
+    double *cells = calloc(rows + 1, sizeof *cells);
+    uint32_t *firsts = NULL;
+    size_t column = 0;
+    bool ok = ((hashes && cells) || error_no_memory(error)) &&
+              read_column(splitter, &column, cells, error) &&
+              hash_column(splitter->table, column, hashes, error);
+    for (size_t row = 0; ok && row < rows; row++)
+        if (isnan(cells[row]))
+            hashes[row] = random_bits(1, row);
+    ok = ok && ((firsts = join_equals(splitter, hashes)) || error_no_memory(error));
+    free(hashes);
+    free(cells);
+    free(firsts);
+    return ok;
+}
+
+static bool find_clusters(struct splitter *splitter, const struct encoder *encoder,
+                          struct error *error)
+{
+    const struct holdout *holdout = splitter->holdout;
+    const size_t rows = splitter->table->rows;
+    for (size_t row = 0; row < rows; row++)
+        splitter->leaders[row] = (uint32_t)row;
+    uint64_t *hashes = NULL;
+    bool ok = (holdout->kind != SPLIT_GROUP || join_groups(splitter, error)) &&
+              (!(holdout->joins_copies || holdout->learnt.count) ||
+               (hashes = hash_rows(splitter->table, encoder, error))) &&
+              (!holdout->joins_copies || (splitter->originals = join_equals(splitter, hashes)) ||
+               error_no_memory(error));
+    for (size_t row = 0; ok && row < rows; row++) {
+        splitter->leaders[row] = leader_of(splitter->leaders, row);
+        if (hashes && is_used(splitter, row) && row_set_has(holdout->learnt, hashes[row]))
+            splitter->learnt[splitter->leaders[row]] = true;
+    }
+    free(hashes);
+    return ok;
+}
+
+static bool leads(const struct splitter *splitter, size_t row)
+{
+    return is_used(splitter, row) && splitter->leaders[row] == row;
+}
+
+static bool may_validate(const struct splitter *splitter, size_t row)
+{
+    return leads(splitter, row) && !splitter->learnt[row];
 }
 
 /* Rounds up, but not for the error in a product such as 100 x 0.07. */
-static size_t share_of(size_t rows, double fraction)
+static size_t share_of(size_t count, double fraction)
 {
-    return (size_t)ceil((double)rows * fraction * (1 - 1e-12));
+    return (size_t)ceil((double)count * fraction * (1 - 1e-12));
+}
+
+/* For each stratum, its clusters as `wanted`, and those that may validate as `left`. */
+static struct sampler *count_clusters(const struct splitter *splitter)
+{
+    struct sampler *counts = calloc(splitter->stratum_count, sizeof *counts);
+    for (size_t row = 0; counts && row < splitter->table->rows; row++) {
+        if (!leads(splitter, row))
+            continue;
+        counts[splitter->strata[row]].wanted++;
+        counts[splitter->strata[row]].left += may_validate(splitter, row);
+    }
+    return counts;
 }
 
 /* Rounding is carried from class to class, so that many small classes still add up to the share. */
-static void set_quotas(struct split *split, struct sampler *samplers, size_t count, double fraction)
+static bool hold_out_fraction(struct splitter *splitter)
 {
-    size_t seen = 0;
-    for (size_t i = 0; i < count; i++) {
-        size_t rows = split->class_rows[i];
-        seen += rows;
-        size_t due = share_of(seen, fraction) - split->validation_rows;
-        size_t spare = fraction < 1 && rows ? rows - 1 : rows;
-        samplers[i] =
-            (struct sampler){min_size(due, min_size(spare, share_of(rows, fraction))), rows};
-        split->validation_rows += samplers[i].wanted;
+    const double fraction = splitter->holdout->fraction;
+    struct sampler *samplers = count_clusters(splitter);
+    for (size_t i = 0, seen = 0, taken = 0; samplers && i < splitter->stratum_count; i++) {
+        const size_t count = samplers[i].wanted, spare = fraction < 1 && count ? count - 1 : count;
+        seen += count;
+        samplers[i].wanted =
+            min_size(min_size(share_of(seen, fraction) - taken, share_of(count, fraction)),
+                     min_size(spare, samplers[i].left));
+        taken += samplers[i].wanted;
     }
-    split->training_rows = seen - split->validation_rows;
+    for (size_t row = 0; samplers && row < splitter->table->rows; row++)
+        if (may_validate(splitter, row) &&
+            sampler_takes(&samplers[splitter->strata[row]], splitter->key, row))
+            splitter->split->folds[row] = 0;
+    free(samplers);
+    return samplers != NULL;
 }
 
-static bool assign_subsets(struct split *split, struct strata *strata, struct sampler *samplers,
-                           uint64_t key, struct error *error)
+/* Deals each class's clusters round the folds, in the `order`, from where the last class ended. */
+static bool deal_folds(struct splitter *splitter, const uint32_t *order)
 {
-    const struct table *table = strata->table;
-    for (struct range g = group_at(table, 0); g.count; g = group_after(table, g)) {
-        if (!read_strata(strata, g, error))
-            return false;
-        for (size_t i = 0, row = g.first; i < g.count; i++, row++) {
-            uint32_t stratum = strata->rows.labels[i];
-            if (stratum == NOT_LISTED)
-                split->unused_rows++;
-            else if (sampler_takes(&samplers[stratum], key, row))
-                split->subsets[row] = SUBSET_VALIDATION;
-            else
-                split->subsets[row] = SUBSET_TRAINING;
-        }
+    struct sampler *counts = count_clusters(splitter);
+    for (size_t i = 0, before = 0; counts && i < splitter->stratum_count; i++) {
+        before += counts[i].left;
+        counts[i].left = before;
     }
-    return true;
+    for (size_t i = 0; counts && i < splitter->table->rows; i++) {
+        const size_t row = order[i];
+        if (may_validate(splitter, row) && counts[splitter->strata[row]].wanted > 1)
+            splitter->split->folds[row] =
+                (uint8_t)(--counts[splitter->strata[row]].left % splitter->holdout->folds);
+    }
+    free(counts);
+    return counts != NULL;
+}
+
+static bool hold_out_at_random(struct splitter *splitter)
+{
+    struct split *split = splitter->split;
+    const size_t rows = splitter->table->rows;
+    if (!splitter->holdout->folds && splitter->holdout->fraction == 0)
+        return true;
+    uint32_t *order = calloc(rows + 1, sizeof *order);
+    if (!order)
+        return false;
+    random_order(random_bits(splitter->key, UINT64_MAX - 1), order, rows);
+    bool ok = splitter->holdout->folds ? deal_folds(splitter, order) : hold_out_fraction(splitter);
+    /* Held-out clusters take the buckets in turn, and so do the others, for their known rows. */
+    size_t dealt[2] = {0};
+    for (size_t i = 0; i < rows; i++)
+        if (leads(splitter, order[i]))
+            split->buckets[order[i]] =
+                (uint8_t)(dealt[split->folds[order[i]] == NO_FOLD]++ % SPLIT_BUCKETS);
+    free(order);
+    return ok;
+}
+
+/* The latest share, or with k folds all but the first of k + 1 equal stretches. Rows of one time
+ * stay together, so the earliest always train. */
+static void cut_by_time(struct splitter *splitter, const double *times, double *sorted)
+{
+    const size_t folds = splitter->holdout->folds, rows = splitter->table->rows;
+    size_t count = 0;
+    for (size_t row = 0; row < rows; row++)
+        if (leads(splitter, row) && !isnan(times[row]))
+            sorted[count++] = times[row];
+    qsort(sorted, count, sizeof *sorted, compare_numbers);
+    const size_t held =
+        folds ? count * folds / (folds + 1) : share_of(count, splitter->holdout->fraction);
+    if (!held)
+        return;
+    const size_t first = max_size(1, sorted_place(sorted, count, sorted[count - held]));
+    for (size_t row = 0; row < rows; row++) {
+        if (!may_validate(splitter, row) || isnan(times[row]))
+            continue;
+        const size_t rank = sorted_place(sorted, count, times[row]);
+        if (rank < first)
+            continue;
+        splitter->split->folds[row] = (uint8_t)((rank - first) * folds / (count - first));
+        splitter->split->buckets[row] = (uint8_t)((rank - first) * SPLIT_BUCKETS / (count - first));
+    }
+}
+
+static bool hold_out_latest(struct splitter *splitter, struct error *error)
+{
+    const size_t rows = splitter->table->rows;
+    double *times = calloc(2 * rows + 1, sizeof *times);
+    for (size_t row = 0; times && row < rows; row++)
+        times[row] = (double)row;
+    bool ok = (times || error_no_memory(error)) &&
+              (!splitter->holdout->key || read_column(splitter, &(size_t){0}, times, error));
+    if (ok)
+        cut_by_time(splitter, times, times + rows);
+    free(times);
+    return ok;
+}
+
+/* A group's leader always stays, so that the group is known. Copies go together. */
+static uint8_t known_fold_of(const struct splitter *splitter, size_t row)
+{
+    const struct holdout *holdout = splitter->holdout;
+    const size_t original = splitter->originals ? splitter->originals[row] : row,
+                 fold = splitter->split->folds[row];
+    const uint64_t key = random_bits(splitter->key, UINT64_MAX - 2);
+    if (!holdout->scores_known || original == splitter->leaders[row] ||
+        splitter->learnt[splitter->leaders[row]] ||
+        random_uniform(key, original) >=
+            (holdout->folds ? KNOWN_SHARE_OF_FOLDS : holdout->fraction))
+        return NO_FOLD;
+    if (!holdout->folds)
+        return fold == NO_FOLD ? 0 : NO_FOLD;
+    return (uint8_t)((fold + 1 + random_bits(key, original) % (holdout->folds - 1)) %
+                     holdout->folds);
+}
+
+static void follow_leaders(struct splitter *splitter)
+{
+    struct split *split = splitter->split;
+    for (size_t row = 0; row < splitter->table->rows; row++) {
+        const size_t leader = splitter->leaders[row];
+        if (!is_used(splitter, row)) {
+            split->folds[row] = UNUSED_ROW;
+            split->unused_rows++;
+            continue;
+        }
+        split->folds[row] = split->folds[leader];
+        split->buckets[row] = split->buckets[leader];
+        split->known_folds[row] = known_fold_of(splitter, row);
+        split->class_rows[splitter->strata[row]]++;
+        split->training_rows += split_trains(split, row);
+        split->validation_rows += split->folds[row] != NO_FOLD;
+        split->known_rows += split->known_folds[row] != NO_FOLD;
+        split->learnt_rows += splitter->learnt[leader];
+    }
 }
 
 bool split_table(struct split *split, const struct encoder *encoder, const struct table *table,
                  struct holdout holdout, struct error *error)
 {
-    size_t count = encoder->task == TASK_REGRESSION ? 1 : encoder->classes.names.count;
-    *split = (struct split){.subsets = calloc(table->rows + 1, sizeof *split->subsets),
-                            .class_rows = calloc(count, sizeof *split->class_rows)};
-    struct sampler *samplers = calloc(count, sizeof *samplers);
-    struct strata strata = {
-        .encoder = encoder,
-        .table = table,
-        .binding = binding_new(encoder, table, true, error),
-        .rows.labels = group_buffer(table, sizeof(uint32_t)),
-        .rows.targets = group_buffer(table, encoder->target_count * sizeof(float)),
+    const size_t rows = table->rows + 1;
+    struct splitter splitter = {
+        split,
+        table,
+        &holdout,
+        random_key(holdout.seed, RANDOM_SPLIT),
+        .stratum_count = encoder->task == TASK_REGRESSION ? 1 : encoder->classes.names.count,
+        .strata = calloc(rows, sizeof *splitter.strata),
+        .leaders = calloc(rows, sizeof *splitter.leaders),
+        .learnt = calloc(rows, sizeof *splitter.learnt),
     };
-    bool allocated = split->subsets && split->class_rows && samplers && strata.rows.labels &&
-                     strata.rows.targets;
-    bool ok = strata.binding && (allocated || error_no_memory(error)) &&
-              count_strata(split, &strata, error);
+    *split =
+        (struct split){malloc(rows),
+                       malloc(rows),
+                       calloc(rows, 1),
+                       holdout_networks(&holdout),
+                       holdout.kind == SPLIT_TIME,
+                       .class_rows = calloc(splitter.stratum_count, sizeof *split->class_rows)};
+    bool ok = (splitter.strata && splitter.leaders && splitter.learnt && split->folds &&
+               split->known_folds && split->buckets && split->class_rows) ||
+              error_no_memory(error);
     if (ok) {
-        set_quotas(split, samplers, count, holdout.fraction);
-        ok =
-            assign_subsets(split, &strata, samplers, random_key(holdout.seed, RANDOM_SPLIT), error);
+        memset(split->folds, NO_FOLD, rows);
+        memset(split->known_folds, NO_FOLD, rows);
     }
-    binding_free(strata.binding);
-    free(strata.rows.labels);
-    free(strata.rows.targets);
-    free(samplers);
+    ok = ok && read_strata(&splitter, encoder, error) && find_clusters(&splitter, encoder, error) &&
+         (split->by_time ? hold_out_latest(&splitter, error)
+                         : hold_out_at_random(&splitter) || error_no_memory(error));
+    if (ok)
+        follow_leaders(&splitter);
+    free(splitter.strata);
+    free(splitter.leaders);
+    free(splitter.originals);
+    free(splitter.learnt);
     return ok;
 }
 
 void split_clear(struct split *split)
 {
-    free(split->subsets);
+    free(split->folds);
+    free(split->known_folds);
+    free(split->buckets);
     free(split->class_rows);
     *split = (struct split){0};
 }

@@ -1,29 +1,72 @@
-/* Which rows train and which validate: a pure function of the targets, a fraction and a seed. */
+/* Which rows train and which are held out: a pure function of the table and a holdout. */
 #pragma once
 
-#include "core/data/encoder.h"
+#include "core/data/identity.h"
 
-enum subset { SUBSET_UNUSED, SUBSET_TRAINING, SUBSET_VALIDATION };
+enum split_kind { SPLIT_AUTO, SPLIT_RANDOM, SPLIT_GROUP, SPLIT_TIME };
 
+enum { MAX_FOLDS = 20, NO_FOLD = UINT8_MAX - 1, UNUSED_ROW = UINT8_MAX };
+/* Held-out rows are dealt into this many buckets that are independent of each other, as far as any
+ * can be: whole groups, or stretches of time. Intervals come from how the buckets differ. */
+enum { SPLIT_BUCKETS = 20 };
+
+/* All zeros trains on every row. */
 struct holdout {
-    double fraction; /* 0 trains on every row, and 1 validates on every row */
+    double fraction; /* of the rows, or of the groups; 1 validates on every row */
     uint64_t seed;
+    size_t folds;         /* in place of a fraction */
+    enum split_kind kind; /* SPLIT_AUTO counts as random */
+    const char *key;   /* of the column of groups or times; without one, time is the rows' order */
+    bool joins_copies; /* equal rows stay on one side */
+    bool scores_known; /* also hold out some rows of the groups that train */
+    struct row_set learnt; /* by the starting weights; such rows and their groups never validate */
 };
+
+/* How many networks train beside the served one, which then learns from every row. If none do, it
+ * is itself the one that is validated. */
+static inline size_t holdout_networks(const struct holdout *holdout)
+{
+    return holdout->folds ? holdout->folds : holdout->kind == SPLIT_TIME;
+}
 
 struct split {
-    uint8_t *subsets; /* each row's enum subset; a row without a usable target is unused */
-    size_t unused_rows, training_rows, validation_rows;
-    size_t *class_rows; /* of each class, in all parts; one entry for regression */
+    /* For each row. A fraction is fold 0. A row without a usable target is an UNUSED_ROW. */
+    uint8_t *folds;
+    uint8_t *known_folds; /* that holds it out as a row of a known group */
+    uint8_t *buckets;
+
+    size_t networks; /* as holdout_networks */
+    bool by_time;
+    size_t unused_rows, training_rows, validation_rows, known_rows;
+    size_t learnt_rows; /* that were kept from validating */
+    size_t *class_rows; /* of each class, on either side; one entry for regression */
 };
 
-/* Holds out the same share of each class, and never a class's last training row. Needs only the
- * encoder's targets and classes, but checks that the table has whatever else it lists. Clear the
- * split afterwards, whatever the outcome. */
+/* Holds out the same share of each class, and never a class's last training row. The encoder's
+ * columns decide what is a copy. Clear the split afterwards, whatever the outcome. */
 bool split_table(struct split *split, const struct encoder *encoder, const struct table *table,
                  struct holdout holdout, struct error *error);
 void split_clear(struct split *split);
 /* Refuses a split that leaves no row to train on. */
 bool split_require_training(const struct split *split, struct error *error);
+
+/* Whether the served network learns from the row. */
+static inline bool split_trains(const struct split *split, size_t row)
+{
+    return split->networks ? split->folds[row] != UNUSED_ROW
+                           : split->folds[row] == NO_FOLD && split->known_folds[row] == NO_FOLD;
+}
+
+/* Bit k is set if fold k's network must not learn from the row. In time, each learns from the past
+ * alone. */
+static inline uint32_t split_withheld(const struct split *split, size_t row)
+{
+    const unsigned fold = split->folds[row], known = split->known_folds[row];
+    return (fold >= NO_FOLD  ? 0
+            : split->by_time ? (2U << fold) - 1
+                             : 1U << fold) |
+           (known >= NO_FOLD ? 0 : 1U << known);
+}
 
 /* Selection sampling: called for each of `left` rows in turn, it picks exactly `wanted` of them. */
 struct sampler {

@@ -18,7 +18,8 @@ struct column {
     enum column_type type;
     size_t missing;
     /* The distinct values, in order of appearance and as first spelled. A column with too many
-     * lists none, and if it is text its cells then mean nothing. An array's numbers list none. */
+     * lists none, and if it is text only `text_of` knows its cells. An array's numbers list none.
+     */
     struct texts levels;
     double *level_values; /* of a number column's levels */
     bool whole;           /* every number is an integer */
@@ -53,6 +54,9 @@ struct table {
      * 1970, or indices of levels. A missing cell is NaN. One thread at a time. */
     bool (*read)(const struct table *table, size_t column, size_t first_row, size_t count,
                  double *cells, struct error *error);
+    /* The text behind a cell of a category or text column, valid until the next call. */
+    const char *(*text_of)(const struct table *table, size_t column, double cell,
+                           struct error *error);
     void *source;
 };
 

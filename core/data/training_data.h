@@ -15,22 +15,34 @@ struct data_source {
     bool balance_classes;        /* weight each class by the inverse of its training rows */
 };
 
+/* Rows that score a network which did not learn from them. */
+struct held_out {
+    struct examples examples;
+    const uint32_t *table_rows; /* each one's place in its table */
+    const uint8_t *buckets;     /* as in struct split */
+    const double *truth;        /* of a regression: the targets as the table has them */
+};
+
+struct row_counts {
+    size_t training, validation, known;
+};
+
 struct training_data {
-    struct examples train, validation;
+    struct examples train;
+    struct held_out validation;
+    struct held_out known; /* rows of groups that train */
+    size_t folds;          /* how many networks validate in place of the served one */
+    bool by_time;
     void *block;
     size_t block_size;
 };
 
-/* Examples with these counts, and no arrays. */
-struct training_data training_data_sized(const struct encoder *encoder, size_t training_rows,
-                                         size_t validation_rows);
-
-/* Sets the counts of the examples, without their arrays, and warns of rows that are left out and of
- * classes too small to validate. */
-bool training_data_count(struct training_data *data, const struct data_source *source,
+/* Warns of rows that are left out, and of classes too small to validate. */
+bool training_data_count(struct row_counts *counts, const struct data_source *source,
                          struct texts *warnings, struct error *error);
-/* The size of the block, given the counts. */
-size_t training_data_bytes(const struct training_data *data, const struct data_source *source);
+/* Data of these counts, with its block's size but no block. */
+struct training_data training_data_sized(const struct data_source *source,
+                                         struct row_counts counts);
 
 /* Clear the data afterwards, whatever the outcome. */
 bool training_data_encode(struct training_data *data, const struct data_source *source,

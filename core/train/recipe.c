@@ -8,6 +8,8 @@ enum {
     MIN_ROWS_TO_STOP_BY = 100,
     MIN_ROWS_TO_CHOOSE_BY = 20,
     SMALL_ROWS = 2000,
+    MAX_ROWS_FOR_FOLDS = 10000,
+    MAX_GROUPS_FOR_FOLDS = 300,
     MIN_BINS = 4,
     MAX_RECIPE_BINS = 48,
     MAX_ROW_BINS = 400,
@@ -27,11 +29,19 @@ static double rounded(double value)
     return significant(value, 2);
 }
 
-double recipe_validation_fraction(size_t rows)
+bool recipe_validates(size_t rows)
 {
-    if (rows < MIN_ROWS_TO_VALIDATE)
-        return 0;
-    return rows <= 500 ? 0.1 : 0.05;
+    return rows >= MIN_ROWS_TO_VALIDATE;
+}
+
+/* Folds cost a network each, and are worth that while a share would be too few rows or groups. */
+struct holdout recipe_holdout(enum split_kind kind, size_t rows, size_t groups)
+{
+    if (kind == SPLIT_TIME)
+        return (struct holdout){.fraction = rows <= 100000 ? 0.15 : 0.1};
+    if (groups <= (kind == SPLIT_GROUP ? MAX_GROUPS_FOR_FOLDS : 0) || rows <= MAX_ROWS_FOR_FOLDS)
+        return (struct holdout){.folds = max_size(2, min_size(groups, rows <= SMALL_ROWS ? 5 : 3))};
+    return (struct holdout){.fraction = kind == SPLIT_GROUP ? 0.1 : 0.05};
 }
 
 static int64_t bins_for(size_t rows, size_t number_columns)
@@ -144,7 +154,8 @@ void recipe_training(struct training *training, const struct workload *workload)
     integer_default(&training->optimizer.kind, OPTIMIZER_ADAMW);
     bool epochs_named = training->epochs != UNSET;
     integer_default(&training->epochs, epochs_for(training, workload));
-    choose_stopping(training, epochs_named, workload->validation_rows);
+    choose_stopping(training, epochs_named,
+                    workload->stopping_misleads ? 0 : workload->validation_rows);
     double dropout = 0.2 * regularization(training) * fmin(1, (double)rows / 100);
     number_default(&training->model.dropout, rounded(dropout));
 

@@ -2,17 +2,22 @@
  * sets only what is still unset. */
 #pragma once
 
-#include "core/data/encoder.h"
+#include "core/data/split.h"
 #include "core/train/training.h"
 
-/* The share of a table's rows to validate on; 0 if there are too few to spare any. */
-double recipe_validation_fraction(size_t rows);
+/* Whether a table has enough rows to validate on. */
+bool recipe_validates(size_t rows);
+/* How much to hold out: a `fraction` or `folds`. Random rows have a group each. */
+struct holdout recipe_holdout(enum split_kind kind, size_t rows, size_t groups);
 
 void recipe_encoding(struct encoding *encoding, size_t rows, size_t number_columns);
 
 struct workload {
     const struct encoder *encoder;
     size_t training_rows, validation_rows;
+    /* The validation loss would stop the run before it has learnt what only the served network can:
+     * the latest rows, or each known group's own level. */
+    bool stopping_misleads;
     bool fine_tuning; /* the run starts from trained weights */
 };
 

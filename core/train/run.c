@@ -3,6 +3,7 @@
 #include "core/base/cpu.h"
 #include "core/base/random.h"
 #include "core/base/variance.h"
+#include "core/data/split.h"
 #include "core/optim/average.h"
 #include "core/train/trainer.h"
 
@@ -23,13 +24,19 @@ struct run_state {
     double lowest_loss; /* of the watched ones */
     int64_t stale_epochs, plateau_epochs, cuts;
     struct epoch_record served;
+
+    /* Of a step that was interrupted: which networks have taken it, and the served one's record. */
+    uint8_t ahead[1 + MAX_FOLDS];
+    struct step_record pending;
 };
 
 struct run {
     struct run_plan plan;
     struct run_length length;
     size_t batch_rows;
-    struct trainer *trainer;
+    struct trainer *trainers[1 + MAX_FOLDS]; /* of the served network, and then of each fold's */
+    struct thread_pool *pool;                /* on which those step side by side; may be NULL */
+    uint32_t *fold_batches;                  /* room for each fold's rows of a batch */
     struct run_state at;
     struct trend trend;
 
@@ -42,14 +49,14 @@ struct run {
 /* The tensor that is judged after each epoch. */
 static enum tensor current_tensor(const struct run *run)
 {
-    return run->trainer->tensors[TENSOR_AVERAGE] && run->at.step > 0 ? TENSOR_AVERAGE
-                                                                     : TENSOR_WEIGHTS;
+    return run->trainers[0]->tensors[TENSOR_AVERAGE] && run->at.step > 0 ? TENSOR_AVERAGE
+                                                                         : TENSOR_WEIGHTS;
 }
 
 static enum tensor served_tensor(const struct run *run)
 {
-    return run->trainer->tensors[TENSOR_BEST] && run->at.served.epoch > 0 ? TENSOR_BEST
-                                                                          : current_tensor(run);
+    return run->trainers[0]->tensors[TENSOR_BEST] && run->at.served.epoch > 0 ? TENSOR_BEST
+                                                                              : current_tensor(run);
 }
 
 /* The order of a full batch's rows changes nothing. */
@@ -59,12 +66,24 @@ static bool shuffles(const struct run_plan *plan)
            training_batch_rows(&plan->training, plan->train.rows) < plan->train.rows;
 }
 
+/* Each network gets its share of the threads. */
+static struct run_plan plan_of_each(const struct run_plan *plan)
+{
+    struct run_plan each = *plan;
+    each.max_threads = max_size(1, plan->max_threads / (1 + plan->folds));
+    each.start = NULL;
+    return each;
+}
+
 size_t run_bytes(const struct run_plan *plan)
 {
-    size_t trainer = trainer_bytes(plan);
-    return trainer == SIZE_MAX ? trainer
-                               : sizeof(struct run) + trainer +
-                                     (shuffles(plan) ? plan->train.rows * sizeof(uint32_t) : 0);
+    const struct run_plan each = plan_of_each(plan);
+    const size_t trainer = trainer_bytes(&each);
+    const size_t places = (shuffles(plan) ? plan->train.rows : 0) +
+                          plan->folds * training_batch_rows(&plan->training, plan->train.rows);
+    return trainer > SIZE_MAX / 64
+               ? SIZE_MAX
+               : sizeof(struct run) + (1 + plan->folds) * trainer + places * sizeof(uint32_t);
 }
 
 /* The targets' squared distances from their means. NaN if there are none, as R² then is. */
@@ -90,7 +109,9 @@ static bool set_first_weights(struct run *run, const struct network *start, stru
         return false;
     if (fresh)
         network_initialize(fresh, run->plan.training.seed);
-    pass_pack(run->trainer->passes[0], start->parameters, run->trainer->tensors[TENSOR_WEIGHTS]);
+    for (size_t i = 0; i <= run->plan.folds; i++)
+        pass_pack(run->trainers[i]->passes[0], start->parameters,
+                  run->trainers[i]->tensors[TENSOR_WEIGHTS]);
     network_free(fresh);
     return true;
 }
@@ -98,8 +119,7 @@ static bool set_first_weights(struct run *run, const struct network *start, stru
 static bool set_up(struct run *run, const struct run_plan *plan, struct error *error)
 {
     size_t rows = plan->train.rows, outputs = architecture_outputs(&plan->architecture);
-    run->plan = *plan;
-    run->plan.start = NULL;
+    run->plan = plan_of_each(plan);
     run->length = training_length(&plan->training, rows);
     run->batch_rows = training_batch_rows(&plan->training, rows);
     run->at = (struct run_state){
@@ -113,9 +133,15 @@ static bool set_up(struct run *run, const struct run_plan *plan, struct error *e
         run->validation_squares = total_squares(&plan->validation, outputs);
     if (shuffles(plan) && !(run->order = malloc(rows * sizeof *run->order)))
         return error_no_memory(error);
-    run->trainer = trainer_new(&run->plan, error);
-    return run->trainer && trend_start(&run->trend, plan, error) &&
-           set_first_weights(run, plan->start, error);
+    if (plan->folds &&
+        !(run->fold_batches = calloc(plan->folds, run->batch_rows * sizeof(uint32_t))))
+        return error_no_memory(error);
+    if (plan->folds && plan->max_threads > 1)
+        run->pool = thread_pool_new(min_size(plan->max_threads, 1 + plan->folds));
+    for (size_t i = 0; i <= plan->folds; i++)
+        if (!(run->trainers[i] = trainer_new(&run->plan, error)))
+            return false;
+    return trend_start(&run->trend, plan, error) && set_first_weights(run, plan->start, error);
 }
 
 struct run *run_new(const struct run_plan *plan, struct error *error)
@@ -133,7 +159,10 @@ void run_free(struct run *run)
 {
     if (!run)
         return;
-    trainer_free(run->trainer);
+    thread_pool_free(run->pool);
+    for (size_t i = 0; i <= run->plan.folds; i++)
+        trainer_free(run->trainers[i]);
+    free(run->fold_batches);
     free(run->order);
     free(run);
 }
@@ -154,12 +183,12 @@ struct run_progress run_progress(const struct run *run)
 
 const char *run_kernel(const struct run *run)
 {
-    return run->trainer->kernels->name;
+    return run->trainers[0]->kernels->name;
 }
 
 enum precision run_precision(const struct run *run)
 {
-    return run->trainer->passes[0]->work.options.bf16 ? PRECISION_BF16 : PRECISION_FP32;
+    return run->trainers[0]->passes[0]->work.options.bf16 ? PRECISION_BF16 : PRECISION_FP32;
 }
 
 size_t run_diagnose(const struct run *run, struct finding findings[FAULT_COUNT])
@@ -176,7 +205,7 @@ struct network *run_network(const struct run *run, struct error *error)
     }
     struct network *network = network_new(&run->plan.architecture, error);
     if (network)
-        pass_unpack(run->trainer->passes[0], run->trainer->tensors[served_tensor(run)],
+        pass_unpack(run->trainers[0]->passes[0], run->trainers[0]->tensors[served_tensor(run)],
                     network->parameters);
     return network;
 }
@@ -210,10 +239,66 @@ static bool measure_first_loss(struct run *run)
 {
     struct probe_rows sample;
     struct validation_score score;
-    bool done =
-        trainer_score(run->trainer, TENSOR_WEIGHTS, take_sample(&run->plan.train, &sample), &score);
+    bool done = trainer_score(run->trainers[0], TENSOR_WEIGHTS,
+                              take_sample(&run->plan.train, &sample), &score);
     run->at.first_loss = score.loss;
     return done;
+}
+
+/* Every network takes the same batch, less the rows that are withheld from it. */
+struct joint_step {
+    struct run *run;
+    struct batch batch;
+    double rate;
+};
+
+/* Returns the network's loss, or 0 if it had nothing to do. */
+static double step_network(void *context, size_t network, size_t thread)
+{
+    (void)thread;
+    const struct joint_step *step = context;
+    struct run *run = step->run;
+    struct batch batch = step->batch;
+    struct examples kept; /* the batch is all of them, so that nothing looks ahead past its end */
+    if (run->at.ahead[network])
+        return 0;
+    if (network > 0) {
+        uint32_t *rows = run->fold_batches + (network - 1) * run->batch_rows;
+        kept = *batch.examples;
+        kept.rows = 0;
+        for (size_t i = batch.first; i < batch.first + batch.count; i++) {
+            rows[kept.rows] = batch.order ? batch.order[i] : (uint32_t)i;
+            kept.rows += !(kept.withheld[rows[kept.rows]] >> (network - 1) & 1);
+        }
+        batch = (struct batch){&kept, rows, 0, kept.rows};
+    }
+    struct step_record record = {0};
+    run->at.ahead[network] =
+        batch.count == 0 ||
+        trainer_step(run->trainers[network], batch, run->at.step + 1, step->rate, &record);
+    if (network == 0)
+        run->at.pending = record;
+    return record.loss;
+}
+
+/* False if it was interrupted. */
+static bool step_networks(struct run *run, struct batch batch, double rate,
+                          struct step_record *record)
+{
+    const size_t networks = 1 + run->plan.folds;
+    if (networks == 1)
+        return trainer_step(run->trainers[0], batch, run->at.step + 1, rate, record);
+    struct thread_pool *pool =
+        thread_pool_for(run->pool, (batch.count + 16) * run->trainers[0]->packed_size);
+    const double losses =
+        parallel_for(pool, networks, step_network, &(struct joint_step){run, batch, rate});
+    if (memchr(run->at.ahead, false, networks))
+        return false;
+    memset(run->at.ahead, false, networks);
+    *record = run->at.pending;
+    if (!isfinite(losses))
+        run->at.status = RUN_DIVERGED;
+    return true;
 }
 
 static bool take_step(struct run *run, struct step_record *record)
@@ -230,8 +315,8 @@ static bool take_step(struct run *run, struct step_record *record)
                           min_size(run->batch_rows, run->plan.train.rows - first)};
     double rate = training->optimizer.learning_rate *
                   schedule_factor(&training->schedule, run->length, at->step, at->cuts);
-    if ((at->step == 0 && !measure_first_loss(run)) ||
-        !trainer_step(run->trainer, batch, at->step + 1, rate, record))
+    if ((at->step == 0 && !at->ahead[0] && !measure_first_loss(run)) ||
+        !step_networks(run, batch, rate, record))
         return false;
 
     at->step++;
@@ -248,19 +333,48 @@ static bool take_step(struct run *run, struct step_record *record)
     return true;
 }
 
+/* Takes the first of the rows that one network answers for off `rows`, and returns its trainer. */
+static struct trainer *take_fold(const struct run *run, const struct examples *held_out,
+                                 struct range *rows, struct batch *batch)
+{
+    const size_t fold = run->plan.folds ? held_out->folds[rows->first] : 0;
+    *batch = (struct batch){held_out, NULL, rows->first, run->plan.folds ? 0 : rows->count};
+    while (batch->count < rows->count && held_out->folds[rows->first + batch->count] == fold)
+        batch->count++;
+    *rows = (struct range){rows->first + batch->count, rows->count - batch->count};
+    return run->trainers[run->plan.folds ? 1 + fold : 0];
+}
+
+void run_predict(struct run *run, const struct examples *held_out, struct range rows,
+                 float *outputs)
+{
+    uint64_t mode = flush_to_zero_begin();
+    for (struct batch batch; rows.count > 0;) {
+        struct trainer *trainer = take_fold(run, held_out, &rows, &batch);
+        trainer_predict(trainer, served_tensor(run), batch, outputs);
+        outputs += batch.count * architecture_outputs(&run->plan.architecture);
+    }
+    flush_to_zero_end(mode);
+}
+
 static bool validate(struct run *run, struct epoch_record *record)
 {
     const struct examples *validation = &run->plan.validation;
-    struct validation_score score;
+    struct validation_score all = {0}, score;
     if (validation->rows == 0)
         return true;
-    if (!trainer_score(run->trainer, current_tensor(run),
-                       (struct batch){validation, NULL, 0, validation->rows}, &score))
-        return false;
+    for (struct range rows = {0, validation->rows}; rows.count > 0;) {
+        struct batch batch;
+        struct trainer *trainer = take_fold(run, validation, &rows, &batch);
+        if (!trainer_score(trainer, current_tensor(run), batch, &score))
+            return false;
+        all.loss += score.loss * ((double)batch.count / (double)validation->rows);
+        all.errors += score.errors;
+    }
     bool classifies = architecture_task(&run->plan.architecture) == TASK_CLASSIFICATION;
-    record->validation_loss = score.loss;
+    record->validation_loss = all.loss;
     record->validation_metric =
-        1 - score.errors / (classifies ? (double)validation->rows : run->validation_squares);
+        1 - all.errors / (classifies ? (double)validation->rows : run->validation_squares);
     return true;
 }
 
@@ -272,7 +386,7 @@ static double count_dead_units(struct run *run, int64_t epoch)
     if (!due)
         return NAN;
     struct probe_rows sample;
-    return trainer_dead_units(run->trainer, take_sample(&plan->train, &sample));
+    return trainer_dead_units(run->trainers[0], take_sample(&plan->train, &sample));
 }
 
 /* Feeds the watched loss to early stopping and to the plateau schedule. */
@@ -298,9 +412,11 @@ static void watch(struct run *run, const struct epoch_record *record)
 
     if (lowest || !training->early_stopping.enabled)
         at->served = *record;
-    if (lowest && training->early_stopping.enabled)
-        memcpy(run->trainer->tensors[TENSOR_BEST], run->trainer->tensors[current_tensor(run)],
-               run->trainer->packed_size * sizeof(float));
+    for (size_t i = 0; lowest && training->early_stopping.enabled && i <= run->plan.folds; i++) {
+        float *const *tensors = run->trainers[i]->tensors;
+        memcpy(tensors[TENSOR_BEST], tensors[current_tensor(run)],
+               run->trainers[i]->packed_size * sizeof(float));
+    }
     if (at->epoch == run->length.epochs)
         at->status = RUN_FINISHED;
     else if (training->early_stopping.enabled &&
@@ -330,8 +446,8 @@ static bool close_epoch(struct run *run, struct epoch_record *record)
     trend_add(&run->trend, record);
     /* No later step would show it, if the last update overflowed. */
     if (at->status != RUN_GOING &&
-        !isfinite(run->trainer->kernels->sum_squares(run->trainer->tensors[current_tensor(run)],
-                                                     run->trainer->packed_size)))
+        !isfinite(run->trainers[0]->kernels->sum_squares(
+            run->trainers[0]->tensors[current_tensor(run)], run->trainers[0]->packed_size)))
         at->status = RUN_DIVERGED;
     return true;
 }
@@ -355,9 +471,13 @@ static bool advance_once(struct run *run, struct run_slice *slice)
 enum run_status run_advance(struct run *run, struct run_slice *slice)
 {
     uint64_t mode = flush_to_zero_begin();
-    run->trainer->stop = slice->stop;
-    if (run->trainer->pool)
-        thread_pool_set_threads(run->trainer->pool, slice->threads);
+    if (run->pool)
+        thread_pool_set_threads(run->pool, slice->threads);
+    for (size_t i = 0; i <= run->plan.folds; i++) {
+        run->trainers[i]->stop = slice->stop;
+        if (run->trainers[i]->pool)
+            thread_pool_set_threads(run->trainers[i]->pool, slice->threads / (1 + run->plan.folds));
+    }
     slice->step_count = slice->epoch_count = 0;
     while (run->at.status == RUN_GOING && advance_once(run, slice))
         continue;
@@ -435,29 +555,45 @@ static void archive_trend(struct archive *archive, struct trend *trend)
     archive_epoch(archive, "trend.last.", &trend->last);
 }
 
-static bool archive_run(struct archive *archive, struct run *run, struct error *error)
+static void archive_tensors(struct archive *archive, struct trainer *trainer, size_t network_number,
+                            struct network *network)
 {
     static const char *const names[] = {[TENSOR_WEIGHTS] = "weights",
                                         [TENSOR_FIRST_MOMENT] = "first_moment",
                                         [TENSOR_SECOND_MOMENT] = "second_moment",
                                         [TENSOR_AVERAGE] = "average",
                                         [TENSOR_BEST] = "best"};
+    for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
+        if (!trainer->tensors[tensor])
+            continue;
+        if (network_number == 0)
+            archive_prefix(archive, "%s.", names[tensor]);
+        else
+            archive_prefix(archive, "folds.%zu.%s.", network_number - 1, names[tensor]);
+        if (archive->out)
+            pass_unpack(trainer->passes[0], trainer->tensors[tensor], network->parameters);
+        network_archive_parameters(network, archive);
+        if (!archive->out)
+            pass_pack(trainer->passes[0], network->parameters, trainer->tensors[tensor]);
+    }
+}
+
+static bool archive_run(struct archive *archive, struct run *run, struct error *error)
+{
     struct network *network = network_new(&run->plan.architecture, error);
     if (!network)
         return false;
     archive_state(archive, &run->at);
     archive_trend(archive, &run->trend);
-    for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
-        if (!run->trainer->tensors[tensor])
-            continue;
-        archive_prefix(archive, "%s.", names[tensor]);
-        if (archive->out)
-            pass_unpack(run->trainer->passes[0], run->trainer->tensors[tensor],
-                        network->parameters);
-        network_archive_parameters(network, archive);
-        if (!archive->out)
-            pass_pack(run->trainer->passes[0], network->parameters, run->trainer->tensors[tensor]);
+    if (run->plan.folds) {
+        archive_prefix(archive, "run.interrupted.");
+        archive_vector(archive, "ahead", DTYPE_U8, run->at.ahead, 1 + run->plan.folds, 1);
+        ARCHIVE_VALUE(archive, "loss", run->at.pending.loss);
+        ARCHIVE_VALUE(archive, "learning_rate", run->at.pending.learning_rate);
+        ARCHIVE_VALUE(archive, "grad_norm", run->at.pending.grad_norm);
     }
+    for (size_t i = 0; i <= run->plan.folds; i++)
+        archive_tensors(archive, run->trainers[i], i, network);
     network_free(network);
     return true;
 }

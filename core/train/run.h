@@ -44,6 +44,11 @@ enum precision run_precision(const struct run *run);
 /* A copy of the weights that would be served now. Fails if the run has diverged. */
 struct network *run_network(const struct run *run, struct error *error);
 
+/* Writes the outputs for some held-out rows, from the weights that would be served now; or, with
+ * folds, from those of each row's own fold at the same epoch. */
+void run_predict(struct run *run, const struct examples *held_out, struct range rows,
+                 float *outputs);
+
 /* Writes what is wrong with the run so far, likeliest cause first, and returns how many. */
 size_t run_diagnose(const struct run *run, struct finding findings[FAULT_COUNT]);
 

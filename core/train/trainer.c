@@ -272,6 +272,16 @@ bool trainer_score(struct trainer *trainer, enum tensor tensor, struct batch bat
     return true;
 }
 
+void trainer_predict(struct trainer *trainer, enum tensor tensor, struct batch batch,
+                     float *outputs)
+{
+    while (batch.count > 0) {
+        const struct matrix some = pass_outputs(predict_some(trainer, tensor, &batch));
+        for (size_t row = 0; row < some.rows; row++, outputs += some.columns)
+            memcpy(outputs, matrix_row(some, row), some.columns * sizeof *outputs);
+    }
+}
+
 /* How many of an op's outputs are ReLU's. */
 static size_t relu_units(const struct op *op)
 {

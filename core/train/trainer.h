@@ -55,5 +55,8 @@ struct validation_score {
 /* How a tensor does as the weights. False if it was interrupted. */
 bool trainer_score(struct trainer *trainer, enum tensor tensor, struct batch batch,
                    struct validation_score *score);
+/* Writes the batch's outputs, row by row. */
+void trainer_predict(struct trainer *trainer, enum tensor tensor, struct batch batch,
+                     float *outputs);
 /* The share of ReLU units that give 0 for all of the batch's rows. NaN if there are none. */
 double trainer_dead_units(struct trainer *trainer, struct batch batch);

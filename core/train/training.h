@@ -59,6 +59,8 @@ struct run_plan {
     struct architecture architecture;
     /* The arrays are borrowed for the life of the run. Validation may have no rows. */
     struct examples train, validation;
+    size_t
+        folds; /* if any, their networks train in step with the served one, and validate for it */
     const struct network *start; /* copied by run_new; NULL draws fresh weights */
     enum kernel_choice kernel;
     size_t max_threads;

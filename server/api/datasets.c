@@ -122,7 +122,7 @@ static bool emit_row(struct bytes *out, struct dataset *dataset, const double *c
         const char *text = NULL;
         if (!holds_texts(column) || isnan(cell))
             emit_value(out, column->name, column->type, cell);
-        else if ((text = dataset_text(dataset, i, cell, error)))
+        else if ((text = dataset->table.text_of(&dataset->table, i, cell, error)))
             emit_text(out, column->name, text);
         else
             return false;

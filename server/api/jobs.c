@@ -197,8 +197,8 @@ static void emit_dry_run(struct bytes *out, const struct new_job *job)
     emit_object(out, NULL);
     emit_raw(out, "spec", job->spec);
     emit_raw(out, "warnings", job->warnings);
-    emit_integer(out, "training_rows", (int64_t)job->training_rows);
-    emit_integer(out, "validation_rows", (int64_t)job->validation_rows);
+    emit_integer(out, "training_rows", (int64_t)job->rows.training);
+    emit_integer(out, "validation_rows", (int64_t)job->rows.validation);
     emit_integer(out, "parameters", (int64_t)job->parameters);
     emit_integer(out, "memory_bytes", job->footprint.run_bytes + job->footprint.feature_bytes);
     emit_rates(out, &job->training, job->length);

@@ -180,6 +180,49 @@ static void set_columns(struct dataset *dataset, const struct dataset_descriptio
     }
 }
 
+static bool page_holds(const struct text_page *page, size_t number)
+{
+    return number - page->first < page->count;
+}
+
+/* Takes in hand the page with this text, at its start. */
+static bool open_page(struct dataset_state *state, size_t number, struct error *error)
+{
+    struct text_page *page = &state->page;
+    state->end_text = 0;
+    for (size_t i = 0; i < state->parts.pages.size / sizeof *page && !page_holds(page, number); i++)
+        page = (struct text_page *)state->parts.pages.data + i;
+    if (state->source.get && !page_holds(page, number)) {
+        page->count = 0;
+        if (!fetch(&state->source, PART_TEXTS, number, &page->bytes, error) ||
+            !text_page_load(page, error))
+            return false;
+    }
+    if (!page_holds(page, number))
+        return dataset_damaged(error);
+    state->texts_left = cursor_of(&page->bytes);
+    cursor_take(&state->texts_left, page->start, 1);
+    state->next_text = page->first;
+    state->end_text = page->first + page->count;
+    return true;
+}
+
+static const char *text_of(const struct table *table, size_t column, double cell,
+                           struct error *error)
+{
+    struct dataset_state *state = table->source;
+    if (cell >= 0 && cell < (double)state->columns[column].level_count)
+        return state->columns[column].levels[(size_t)cell];
+    size_t number = cell <= -1 && cell > -0x1p53 ? (size_t)-cell - 1 : SIZE_MAX / 2;
+    if ((number < state->next_text || number >= state->end_text) &&
+        !open_page(state, number, error))
+        return NULL;
+    const char *text = NULL;
+    for (; state->next_text <= number; state->next_text++)
+        text = cursor_text(&state->texts_left);
+    return text;
+}
+
 struct dataset *dataset_in_memory(struct dataset_description *description,
                                   struct memory_parts *parts, struct error *error)
 {
@@ -193,6 +236,7 @@ struct dataset *dataset_in_memory(struct dataset_description *description,
                                     .columns = calloc(count + 1, sizeof(struct column)),
                                     .group_rows = description->group_rows,
                                     .read = read_cells,
+                                    .text_of = text_of,
                                     .source = state};
     dataset->column_formats = calloc(count + 1, sizeof *dataset->column_formats);
     state->levels = calloc(count_levels(description) + 1, sizeof *state->levels);
@@ -253,46 +297,4 @@ void dataset_free(struct dataset *dataset)
     free(dataset->file_format.missing.items);
     free(dataset->description.data);
     free(dataset);
-}
-
-static bool page_holds(const struct text_page *page, size_t number)
-{
-    return number - page->first < page->count;
-}
-
-/* Takes in hand the page with this text, at its start. */
-static bool open_page(struct dataset_state *state, size_t number, struct error *error)
-{
-    struct text_page *page = &state->page;
-    state->end_text = 0;
-    for (size_t i = 0; i < state->parts.pages.size / sizeof *page && !page_holds(page, number); i++)
-        page = (struct text_page *)state->parts.pages.data + i;
-    if (state->source.get && !page_holds(page, number)) {
-        page->count = 0;
-        if (!fetch(&state->source, PART_TEXTS, number, &page->bytes, error) ||
-            !text_page_load(page, error))
-            return false;
-    }
-    if (!page_holds(page, number))
-        return dataset_damaged(error);
-    state->texts_left = cursor_of(&page->bytes);
-    cursor_take(&state->texts_left, page->start, 1);
-    state->next_text = page->first;
-    state->end_text = page->first + page->count;
-    return true;
-}
-
-const char *dataset_text(struct dataset *dataset, size_t column, double cell, struct error *error)
-{
-    struct dataset_state *state = dataset->state;
-    if (cell >= 0 && cell < (double)state->columns[column].level_count)
-        return state->columns[column].levels[(size_t)cell];
-    size_t number = cell <= -1 && cell > -0x1p53 ? (size_t)-cell - 1 : SIZE_MAX / 2;
-    if ((number < state->next_text || number >= state->end_text) &&
-        !open_page(state, number, error))
-        return NULL;
-    const char *text = NULL;
-    for (; state->next_text <= number; state->next_text++)
-        text = cursor_text(&state->texts_left);
-    return text;
 }

@@ -22,10 +22,6 @@ struct dataset *dataset_new(struct bytes *description, struct part_source source
                             struct error *error);
 void dataset_free(struct dataset *dataset);
 
-/* The text of a cell that table.read gave for a category or text column, valid until the next
- * call. The cell is not NaN. */
-const char *dataset_text(struct dataset *dataset, size_t column, double cell, struct error *error);
-
 struct column_description {
     char *name, *key, *unit; /* borrowed */
     char decimal, date_order;

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "core/data/training_data.h"
 #include "server/store/jobs.h"
 
 #include <jansson.h>
@@ -35,7 +36,9 @@ struct new_job {
     int64_t priority;
     struct training training;
 
-    size_t training_rows, validation_rows, parameters;
+    struct row_counts rows;
+    bool stopping_misleads; /* as in struct workload */
+    size_t parameters;
     struct run_length length;
     struct footprint footprint;
 };

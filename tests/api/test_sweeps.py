@@ -57,7 +57,8 @@ def test_a_grid_ranks_ordinary_jobs_by_their_best_validation_loss(rings):
     for row in board:
         specs = [rings.job(job)["spec"] for job in row["jobs"]]
         assert [spec["seed"] for spec in specs] == [7, 8, 9]
-        assert all(spec["validation"] == {"fraction": 0.2, "seed": 0} for spec in specs)
+        assert all(spec["validation"] == {"split": "random", "fraction": 0.2, "seed": 0,
+                                          "copies_together": False} for spec in specs)
         assert row["scores"] == [min(validation_losses(rings, job)) for job in row["jobs"]]
         mean, reach = statistics.mean(row["scores"]), 4.3026527 * statistics.stdev(row["scores"])
         assert row["interval"] == pytest.approx([mean - reach / 3 ** 0.5, mean + reach / 3 ** 0.5])

@@ -36,7 +36,7 @@ static void encode(const struct new_job *job, const struct job_spec *spec,
     struct feature_cache *features = feature_cache_new();
     if (job_plan_open(&plan, features, &assignment, NULL, &error)) {
         const struct architecture architecture = job_architecture(spec, plan.encoder);
-        assert(plan.run.train.rows == job->training_rows &&
+        assert(plan.run.train.rows == job->rows.training &&
                architecture_equal(&plan.run.architecture, &architecture) &&
                architecture.parameter_count == job->parameters);
     }

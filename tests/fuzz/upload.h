@@ -29,7 +29,7 @@ static void check_cells(struct dataset *dataset)
             else if (column->type == COLUMN_NUMBER || column->type == COLUMN_DATE)
                 g_assert_true(isfinite(cell) && cell >= column->min && cell <= column->max);
             else
-                g_assert_true(g_utf8_validate(dataset_text(dataset, i, cell, &error), -1, NULL));
+                g_assert_true(g_utf8_validate(table->text_of(table, i, cell, &error), -1, NULL));
         }
     for (size_t i = 0; i < table->column_count; i++)
         g_assert_true(missing[i] == table->columns[i].missing);

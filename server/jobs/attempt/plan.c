@@ -137,11 +137,13 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
               (plan->features = acquire(cache, &data, error));
     if (ok) {
         plan->encoder = g_steal_pointer(&data.encoder);
+        plan->data = &plan->features->data;
         plan->time_limit_seconds = spec.time_limit_seconds;
         plan->run = (struct run_plan){.training = spec.training,
                                       .architecture = job_architecture(&spec, plan->encoder),
                                       .train = plan->features->data.train,
-                                      .validation = plan->features->data.validation,
+                                      .validation = plan->features->data.validation.examples,
+                                      .folds = plan->features->data.folds,
                                       .start = plan->start,
                                       .kernel = (enum kernel_choice)assignment->kernel};
     }

@@ -16,7 +16,8 @@ void feature_cache_trim(struct feature_cache *cache);
 struct job_plan {
     struct run_plan run; /* the caller sets `max_threads` */
     struct encoder *encoder;
-    double time_limit_seconds; /* NaN for none */
+    const struct training_data *data; /* that the run's examples are part of */
+    double time_limit_seconds;        /* NaN for none */
     struct network *start;
     struct shared_features *features;
 };

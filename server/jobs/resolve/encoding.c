@@ -3,11 +3,10 @@
 #include "core/data/fit.h"
 #include "core/train/recipe.h"
 #include "server/formats/text.h"
+#include "server/jobs/resolve/validation.h"
 
 #include <glib.h>
 #include <pthread.h>
-
-#define DEFAULT_FRACTION 0.1
 
 /* A longer list would swamp the spec, which gives the same features again without it. */
 enum { MAX_FEATURES_SHOWN = 256 };
@@ -26,6 +25,7 @@ struct encoding_state {
     struct column_list inputs, targets;
     enum column_role *roles; /* this and the next are by place in the table */
     bool *categorical;
+    const struct encoder *inherited; /* or NULL */
 };
 
 /* All that resolving learns by reading the rows. */
@@ -34,7 +34,9 @@ struct cached_fit {
     uint64_t last_use;
     struct bytes encoder;
     struct texts warnings;
-    size_t training_rows, validation_rows;
+    struct validation validation; /* resolved; it owns `column`, and has no `dataset` */
+    struct row_counts rows;
+    bool stopping_misleads;
 };
 
 struct fit_cache {
@@ -133,35 +135,18 @@ static bool show_columns(struct job_spec *spec, const struct encoder *encoder, s
     return ok || error_no_memory(error);
 }
 
-static bool resolve_validation(struct job_spec *spec, size_t rows, struct error *error)
-{
-    struct validation *validation = &spec->validation;
-    if (validation->dataset)
-        return (isnan(validation->fraction) && validation->seed == UNSET) ||
-               error_at(error, "/validation",
-                        "name either a `dataset` to validate on, or a `fraction` and `seed`");
-    double fraction = spec->preset == PRESET_AUTO ? recipe_validation_fraction(rows) : 0;
-    integer_default(&validation->enabled, fraction > 0);
-    if (validation->enabled) {
-        number_default(&validation->fraction, fraction ? fraction : DEFAULT_FRACTION);
-        integer_default(&validation->seed, 0);
-    }
-    return true;
-}
-
 static bool count_rows(struct encoding_state *state, struct error *error)
 {
-    struct training_data counts;
-    if (!training_data_count(&counts, &state->data->source, state->warnings, error))
+    struct row_counts *counts = &state->job->rows;
+    if (!training_data_count(counts, &state->data->source, state->warnings, error))
         return false;
-    state->job->training_rows = counts.train.rows;
-    state->job->validation_rows = counts.validation.rows;
-    if (state->data->source.validation && !counts.validation.rows)
+    if (state->data->source.validation && !counts->validation)
         return error_at(error, "/validation/dataset",
                         "no row of the validation data set has a target that the model knows");
-    return !state->spec->validation.enabled || counts.validation.rows ||
+    return !state->spec->validation.enabled || counts->validation ||
            error_at(error, "/validation",
-                    "no row can be held out, as each is the only one of its class or table; check "
+                    "no row can be held out, as each is the only one of its class, group, time or "
+                    "table; check "
                     "the target and `task`, or set `validation` to false");
 }
 
@@ -211,6 +196,7 @@ static void forget_fit(struct cached_fit *fit)
 {
     bytes_clear(&fit->encoder);
     texts_clear(&fit->warnings);
+    free(fit->validation.column);
     *fit = (struct cached_fit){0};
 }
 
@@ -244,6 +230,15 @@ static bool copy_texts(struct texts *copy, const struct texts *texts)
     return ok;
 }
 
+static void copy_split(struct validation *to, const struct validation *from)
+{
+    char *dataset = to->dataset;
+    free(to->column);
+    *to = *from;
+    to->column = g_strdup(from->column);
+    to->dataset = dataset;
+}
+
 /* Running out of memory sticks in the job's encoder. */
 static bool recall_fit(struct fit_cache *cache, const char *key, struct encoding_state *state)
 {
@@ -253,8 +248,9 @@ static bool recall_fit(struct fit_cache *cache, const char *key, struct encoding
     bool found = strcmp(fit->key, key) == 0;
     if (found) {
         fit->last_use = ++cache->uses;
-        job->training_rows = fit->training_rows;
-        job->validation_rows = fit->validation_rows;
+        job->rows = fit->rows;
+        job->stopping_misleads = fit->stopping_misleads;
+        copy_split(&state->spec->validation, &fit->validation);
         bytes_put(&job->encoder, fit->encoder.data, fit->encoder.size);
         job->encoder.failed |= !copy_texts(state->warnings, &fit->warnings);
     }
@@ -272,8 +268,9 @@ static void remember_fit(struct fit_cache *cache, const char *key,
     forget_fit(fit);
     g_strlcpy(fit->key, key, sizeof fit->key);
     fit->last_use = ++cache->uses;
-    fit->training_rows = job->training_rows;
-    fit->validation_rows = job->validation_rows;
+    fit->rows = job->rows;
+    fit->stopping_misleads = job->stopping_misleads;
+    copy_split(&fit->validation, &state->spec->validation);
     bytes_put(&fit->encoder, job->encoder.data, job->encoder.size);
     if (fit->encoder.failed || !copy_texts(&fit->warnings, state->warnings))
         forget_fit(fit);
@@ -288,6 +285,11 @@ static bool name_fit(const struct encoding_state *state, const struct fit_reques
                 request->inputs.items);
     archive_put(&values, "targets", DTYPE_U8, SHAPE(request->targets.count, sizeof(size_t)),
                 request->targets.items);
+    archive_put(&values, "roles", DTYPE_U32, SHAPE(state->table->column_count), state->roles);
+    ARCHIVE_VALUE(&values, "preset", state->spec->preset);
+    ARCHIVE_VALUE(&values, "resolved_before", (int64_t){validation_predates_splits(state->spec)});
+    if (state->inherited)
+        archive_put_text(&values, "from_job", state->spec->from_job);
     archive_put(&values, "categorical", DTYPE_U8, SHAPE(state->table->column_count),
                 request->categorical);
     ARCHIVE_VALUE(&values, "task", (int64_t){request->task});
@@ -305,6 +307,69 @@ static bool open_data(struct encoding_state *state, struct error *error)
            job_data_open(state->data, state->spec, encoder, error);
 }
 
+static bool choose_split(struct encoding_state *state, const struct encoder *encoder,
+                         struct texts *notes, struct error *error)
+{
+    const struct validation *validation = &state->spec->validation;
+    const struct table *table = state->table;
+    struct split_advice advice = {.column = NO_COLUMN};
+    g_autofree bool *ignored = g_new(bool, table->column_count);
+    for (size_t i = 0; i < table->column_count; i++)
+        ignored[i] =
+            state->roles[i] == ROLE_IGNORED || (!state->roles[i] && state->spec->features.count);
+    if ((validation->column &&
+         !find_column(state, validation->column, "/validation/column", &advice.column, error)) ||
+        !validation_choose(state->spec, table, encoder, ignored, &advice, notes, error))
+        return false;
+    state->job->stopping_misleads =
+        advice.kind == SPLIT_TIME ||
+        (validation->known_groups == true && !advice.groups_show_in_inputs);
+    return true;
+}
+
+/* Where the served network is itself validated, its encoder must not have seen those rows either.
+ */
+static struct encoder *fit_without_held_out(struct encoding_state *state,
+                                            struct fit_request request, struct encoder *of_all_rows,
+                                            struct error *error)
+{
+    const struct validation *validation = &state->spec->validation;
+    g_autofree char *key = validation->column ? column_key(validation->column) : NULL;
+    const struct holdout holdout = job_holdout(state->spec, key);
+    if (holdout.fraction == 0 || holdout_networks(&holdout))
+        return of_all_rows;
+    struct split split = {0};
+    struct encoder *encoder = NULL;
+    request.split = &split;
+    texts_clear(state->warnings);
+    if ((key || !validation->column || error_no_memory(error)) &&
+        split_table(&split, of_all_rows, state->table, holdout, error))
+        encoder = encoder_fit(state->table, &request, state->warnings, error);
+    split_clear(&split);
+    encoder_free(of_all_rows);
+    return encoder;
+}
+
+/* The columns that are of use decide what a copy is, and so come before the split. */
+static bool fit_and_split(struct encoding_state *state, const struct fit_request *request,
+                          struct error *error)
+{
+    if (state->inherited) {
+        encoder_save(state->inherited, &state->job->encoder);
+        return choose_split(state, state->inherited, state->warnings, error);
+    }
+    struct texts notes = {0};
+    struct encoder *encoder = encoder_fit(state->table, request, state->warnings, error);
+    bool ok = encoder && choose_split(state, encoder, &notes, error) &&
+              (encoder = fit_without_held_out(state, *request, encoder, error)) &&
+              (copy_texts(state->warnings, &notes) || error_no_memory(error));
+    if (ok)
+        encoder_save(encoder, &state->job->encoder);
+    encoder_free(encoder);
+    texts_clear(&notes);
+    return ok;
+}
+
 static bool fit_or_recall(struct fit_cache *cache, struct encoding_state *state,
                           struct error *error)
 {
@@ -316,19 +381,14 @@ static bool fit_or_recall(struct fit_cache *cache, struct encoding_state *state,
         .categorical = state->categorical,
         .prune = spec->preset == PRESET_AUTO && !spec->features.count,
         .encoding = spec->encoding,
-        .holdout = job_holdout(spec),
     };
     char key[FINGERPRINT_SIZE];
     if (!name_fit(state, &request, key, error))
         return false;
     if (recall_fit(cache, key, state))
         return open_data(state, error);
-    struct encoder *encoder = encoder_fit(state->table, &request, state->warnings, error);
-    if (!encoder)
-        return false;
-    encoder_save(encoder, &state->job->encoder);
-    encoder_free(encoder);
-    bool ok = open_data(state, error) && count_rows(state, error);
+    bool ok = fit_and_split(state, &request, error) && open_data(state, error) &&
+              count_rows(state, error);
     if (ok)
         remember_fit(cache, key, state);
     return ok;
@@ -406,9 +466,10 @@ static bool check_inherited_columns(const struct encoding_state *state,
     return true;
 }
 
-static bool resolve_inherited(struct encoding_state *state, const struct encoder *encoder,
+static bool resolve_inherited(struct fit_cache *cache, struct encoding_state *state,
                               struct error *error)
 {
+    const struct encoder *encoder = state->inherited;
     struct job_spec *spec = state->spec;
     bool ok = check_inherited_columns(state, encoder, error) &&
               inherit_setting(&spec->task, encoder->task, "task", error);
@@ -416,8 +477,7 @@ static bool resolve_inherited(struct encoding_state *state, const struct encoder
         ok = inherit_setting(field_place(field, &spec->encoding),
                              *(const int64_t *)field_place(field, &encoder->encoding), field->name,
                              error);
-    encoder_save(encoder, &state->job->encoder);
-    return ok && open_data(state, error) && count_rows(state, error);
+    return ok && fit_or_recall(cache, state, error);
 }
 
 bool job_resolve_encoding(struct fit_cache *cache, struct job_spec *spec, struct job_data *data,
@@ -437,11 +497,12 @@ bool job_resolve_encoding(struct fit_cache *cache, struct job_spec *spec, struct
                                    .inputs.items = inputs,
                                    .targets.items = targets,
                                    .roles = roles,
-                                   .categorical = categorical};
+                                   .categorical = categorical,
+                                   .inherited = inherited};
     bool ok = ((inputs && targets && roles && categorical) || error_no_memory(error)) &&
               column_index_open(&state.index, table, error) && choose_columns(&state, error) &&
-              resolve_validation(spec, table->rows, error) &&
-              (inherited ? resolve_inherited(&state, inherited, error)
+              validation_check(spec, table->rows, error) &&
+              (inherited ? resolve_inherited(cache, &state, error)
                          : resolve_afresh(cache, &state, error)) &&
               show_columns(spec, data->encoder, error);
     column_index_close(&state.index);

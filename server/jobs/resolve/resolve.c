@@ -121,12 +121,13 @@ static bool resolve_training(struct job_spec *spec, const struct encoder *encode
     struct training *training = &spec->training;
     if (spec->preset == PRESET_AUTO)
         recipe_training(training, &(struct workload){.encoder = encoder,
-                                                     .training_rows = job->training_rows,
-                                                     .validation_rows = job->validation_rows,
+                                                     .training_rows = job->rows.training,
+                                                     .validation_rows = job->rows.validation,
+                                                     .stopping_misleads = job->stopping_misleads,
                                                      .fine_tuning = spec->from_job != NULL});
-    if (!training_complete(training, encoder->task, job->training_rows, warnings, error))
+    if (!training_complete(training, encoder->task, job->rows.training, warnings, error))
         return false;
-    job->length = training_length(training, job->training_rows);
+    job->length = training_length(training, job->rows.training);
     return fields_default(job_fields, spec) || error_no_memory(error);
 }
 
@@ -150,16 +151,14 @@ static bool check_limits(const struct new_job *job, size_t inputs, const struct 
 static void estimate_memory(struct new_job *job, const struct job_spec *spec,
                             const struct job_data *data, size_t threads)
 {
-    struct training_data sized =
-        training_data_sized(data->encoder, job->training_rows, job->validation_rows);
-    size_t features = training_data_bytes(&sized, &data->source);
+    const struct training_data sized = training_data_sized(&data->source, job->rows);
     size_t run = run_bytes(&(struct run_plan){.training = spec->training,
                                               .architecture = job_architecture(spec, data->encoder),
                                               .train = sized.train,
-                                              .validation = sized.validation,
+                                              .folds = sized.folds,
                                               .max_threads = threads});
     job->footprint.run_bytes = (int64_t)MIN(run, INT64_MAX / 4) * 2;
-    job->footprint.feature_bytes = (int64_t)MIN(features, INT64_MAX / 4);
+    job->footprint.feature_bytes = (int64_t)MIN(sized.block_size, INT64_MAX / 4);
     g_strlcpy(job->footprint.features_key, data->features_key, FINGERPRINT_SIZE);
 }
 

@@ -26,10 +26,26 @@ const struct field encoding_fields[] = {
     {0},
 };
 
-static const struct field validation_fields[] = {
-    {"fraction", "The share of rows, and of each class, to hold out.", FIELD_NUMBER,
+static const char *const split_names[] = {"auto", "random", "group", "time", NULL};
+
+const struct field validation_fields[] = {
+    {"split",
+     "Which rows are held out: random ones, whole groups, or the latest. `auto`, the default, "
+     "chooses from the data.",
+     FIELD_CHOICE, offsetof(struct validation, split), .choices = split_names, .optional = true},
+    {"column", "The column of groups or times. It may be one that `ignore` lists.", FIELD_TEXT,
+     offsetof(struct validation, column), .max = MAX_COLUMN_NAME_BYTES, .optional = true},
+    {"fraction", "The share to hold out: of each class's rows, or of the groups.", FIELD_NUMBER,
      offsetof(struct validation, fraction), .max = 1, .above_min = true, .below_max = true,
      .optional = true},
+    {"folds", "Cross-validation, in place of a `fraction`. The served model learns from every row.",
+     FIELD_INTEGER, offsetof(struct validation, folds), .min = 2, .max = MAX_FOLDS,
+     .optional = true},
+    {"copies_together",
+     "Keeps equal rows on one side. By default it is on if the table has copies.", FIELD_FLAG,
+     offsetof(struct validation, copies_together), .optional = true},
+    {"known_groups", "With a group split, also scores new rows of the groups that train.",
+     FIELD_FLAG, offsetof(struct validation, known_groups), .optional = true},
     {"seed", "Decides which rows are held out, whatever the job's own seed.", FIELD_INTEGER,
      offsetof(struct validation, seed), .max = 0x1p53 - 1, .optional = true},
     {"dataset", "A data set to validate on, in place of held-out rows.", FIELD_TEXT,
@@ -76,7 +92,7 @@ const struct field job_fields[] = {
                "\"additionalProperties\": {\"type\": \"number\", \"minimum\": 0}}]}"},
     {"row_weights", "A column that holds each row's weight in the loss.", FIELD_TEXT,
      AT(row_weights), .max = MAX_COLUMN_NAME_BYTES, .optional = true},
-    {"validation", "Rows that measure the model after each epoch, and do not train it.",
+    {"validation", "Which rows measure the model after each epoch, without having trained it.",
      FIELD_SWITCH, AT(validation), .fields = validation_fields, .optional = true},
     {"model", "The network, and where it starts.", FIELD_OBJECT, .fields = job_model_fields},
     {.type = FIELD_GROUP, AT(training), .fields = training_fields},
@@ -115,12 +131,19 @@ bool job_spec_check_tags(const struct job_spec *spec, struct error *error)
                     MAX_TAGS, MAX_NAME_BYTES, MAX_TAG_BYTES);
 }
 
-struct holdout job_holdout(const struct job_spec *spec)
+struct holdout job_holdout(const struct job_spec *spec, const char *key)
 {
     const struct validation *validation = &spec->validation;
-    bool held_out = validation->enabled && !validation->dataset;
-    return held_out ? (struct holdout){validation->fraction, (uint64_t)validation->seed}
-                    : (struct holdout){0};
+    if (!validation->enabled || validation->dataset)
+        return (struct holdout){0};
+    return (struct holdout){.fraction = validation->folds == UNSET ? validation->fraction : 0,
+                            .seed = (uint64_t)validation->seed,
+                            .folds = validation->folds == UNSET ? 0 : (size_t)validation->folds,
+                            .kind = validation->split == UNSET ? SPLIT_RANDOM
+                                                               : (enum split_kind)validation->split,
+                            .key = key,
+                            .joins_copies = validation->copies_together == true,
+                            .scores_known = validation->known_groups == true};
 }
 
 struct architecture job_architecture(const struct job_spec *spec, const struct encoder *encoder)
@@ -207,12 +230,17 @@ static bool read_row_weights(struct job_data *data, const char *name, struct err
 bool job_data_key(struct archive *archive, const struct job_spec *spec, char key[FINGERPRINT_SIZE],
                   struct error *error)
 {
-    struct holdout holdout = job_holdout(spec);
     archive_put_text(archive, "dataset", spec->dataset);
-    if (spec->validation.dataset)
-        archive_put_text(archive, "validation.dataset", spec->validation.dataset);
-    ARCHIVE_VALUE(archive, "validation.fraction", holdout.fraction);
-    ARCHIVE_VALUE(archive, "validation.seed", holdout.seed);
+    archive_prefix(archive, "validation.");
+    ARCHIVE_VALUE(archive, "enabled", (int64_t){spec->validation.enabled});
+    for (const struct field *field = validation_fields; field->type; field++) {
+        void *place = field_place(field, &spec->validation);
+        if (field_is_set(field, &spec->validation) && field->type == FIELD_TEXT)
+            archive_put_text(archive, field->name, *(char **)place);
+        else if (field_is_set(field, &spec->validation))
+            archive_put(archive, field->name, field->type == FIELD_NUMBER ? DTYPE_F64 : DTYPE_I64,
+                        SHAPE(1), place);
+    }
     fingerprint_of(archive->out->data, archive->out->size, key);
     bool ok = !archive->out->failed || error_no_memory(error);
     bytes_clear(archive->out);
@@ -238,7 +266,9 @@ bool job_data_open(struct job_data *data, const struct job_spec *spec, const str
                    struct error *error)
 {
     data->source.encoder = data->encoder = encoder_load(cursor_of(encoder), error);
-    data->source.holdout = job_holdout(spec);
+    if (spec->validation.column && !(data->split_key = column_key(spec->validation.column)))
+        return error_no_memory(error);
+    data->source.holdout = job_holdout(spec, data->split_key);
     data->source.inherited = spec->from_job != NULL;
     return data->encoder &&
            (!spec->class_weights || read_class_weights(data, spec->class_weights, error)) &&
@@ -250,5 +280,6 @@ void job_data_close(struct job_data *data)
 {
     encoder_free(data->encoder);
     free(data->weight_key);
+    free(data->split_key);
     free(data->class_weights);
 }

@@ -12,8 +12,11 @@ enum preset { PRESET_AUTO, PRESET_PLAIN };
 
 struct validation {
     int64_t enabled;
+    int64_t split; /* enum split_kind */
+    char *column;
     double fraction;
-    int64_t seed;
+    int64_t folds, seed;
+    int64_t copies_together, known_groups;
     char *dataset;
 };
 
@@ -39,8 +42,8 @@ struct job_spec {
 
 /* Describes struct job_spec. A posted job is read with it, without defaults. */
 extern const struct field job_fields[];
-/* The part of it that describes struct encoding. */
-extern const struct field encoding_fields[];
+/* The parts of it that describe struct encoding and struct validation. */
+extern const struct field encoding_fields[], validation_fields[];
 
 /* Leaves unset what the document does not name. Clear the spec whatever the outcome. */
 bool job_spec_read(struct job_spec *spec, const json_t *document, struct error *error);
@@ -55,7 +58,7 @@ struct job_data {
     char features_key[FINGERPRINT_SIZE]; /* equal for jobs whose examples are equal */
     /* What the source borrows. */
     struct encoder *encoder;
-    char *weight_key;
+    char *weight_key, *split_key;
     double *class_weights;
 };
 
@@ -64,7 +67,8 @@ bool job_data_open(struct job_data *data, const struct job_spec *spec, const str
                    struct error *error);
 void job_data_close(struct job_data *data);
 
-struct holdout job_holdout(const struct job_spec *spec);
+/* `key` is that of validation.column, and is borrowed. */
+struct holdout job_holdout(const struct job_spec *spec, const char *key);
 struct architecture job_architecture(const struct job_spec *spec, const struct encoder *encoder);
 
 /* Makes a cache's key from the values in `archive` and from the spec's data sets, which must be

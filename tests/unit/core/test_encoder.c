@@ -40,12 +40,19 @@ static void fit(struct fitted *fitted, const struct memory_column *columns, size
                                   .inputs = {places, inputs},
                                   .targets = {places + inputs, 1},
                                   .categorical = categorical,
-                                  .encoding = fitted->encoding,
-                                  .holdout = fitted->source.holdout};
+                                  .encoding = fitted->encoding};
+    struct encoder *of_all_rows = encoder_fit(fitted->table, &request, &fitted->warnings, &error);
+    struct split split;
+    assert_true(split_table(&split, of_all_rows, fitted->table, fitted->source.holdout, &error));
+    encoder_free(of_all_rows);
+    texts_clear(&fitted->warnings);
+    request.split = &split;
     fitted->source.encoder = fitted->encoder =
         encoder_fit(fitted->table, &request, &fitted->warnings, &error);
     assert_non_null(fitted->encoder);
-    assert_true(training_data_count(&fitted->data, &fitted->source, &fitted->warnings, &error));
+    split_clear(&split);
+    assert_true(
+        training_data_count(&(struct row_counts){0}, &fitted->source, &fitted->warnings, &error));
     assert_true(training_data_encode(&fitted->data, &fitted->source, &error));
 }
 
@@ -83,10 +90,11 @@ static void each_class_splits_alike_and_rows_stay_whole(void **state)
         fit_pair(&f, x, y, ROWS);
         for (uint32_t class = 0; class < 5; class ++) {
             assert_int_equal(count_class(&f.data.train, class), 16);
-            assert_int_equal(count_class(&f.data.validation, class), 4);
+            assert_int_equal(count_class(&f.data.validation.examples, class), 4);
         }
-        for (size_t i = 0; i < f.data.validation.rows; i++)
-            assert_int_equal(f.data.validation.labels[i], (int)f.data.validation.dense[i] / 20);
+        for (size_t i = 0; i < f.data.validation.examples.rows; i++)
+            assert_int_equal(f.data.validation.examples.labels[i],
+                             (int)f.data.validation.examples.dense[i] / 20);
         clear(&f);
     }
 }
@@ -100,7 +108,7 @@ static void a_lone_row_trains_with_a_warning(void **state)
     struct fitted f = {.encoding = standard, .source.holdout = {0.9, 0}};
     fit_pair(&f, y, y, ROWS + 1);
     assert_int_equal(count_class(&f.data.train, 2), 1);
-    assert_int_equal(f.data.validation.rows, 90);
+    assert_int_equal(f.data.validation.examples.rows, 90);
     assert_int_equal(f.warnings.count, 1);
     assert_non_null(strstr(f.warnings.items[0], "\"2\""));
     clear(&f);
@@ -116,7 +124,7 @@ static void validation_rows_do_not_reach_the_statistics(void **state)
                            .source.holdout = {0.25, seed}};
         f.encoding.scale_targets = true;
         fit_pair(&f, x, x, 4);
-        if (f.data.validation.targets[0] > 100) {
+        if (f.data.validation.examples.targets[0] > 100) {
             assert_true(f.encoder->features[0].center == 2 && f.encoder->targets[0].center == 2);
             assert_float_equal(f.encoder->features[0].scale, sqrt(1.5), 1e-6);
             seen |= seed % 2 ? 1 : 2;

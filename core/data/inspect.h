@@ -1,0 +1,19 @@
+/* What a table says about how to validate on it, and what looks wrong in it. */
+#pragma once
+
+#include "core/data/split.h"
+
+struct split_advice {
+    enum split_kind kind; /* never SPLIT_AUTO in an answer */
+    size_t column;        /* of the groups or times, or NO_COLUMN */
+    size_t groups;
+    bool has_copies;
+    /* Other inputs give a row's group away, so that training on can harm new groups. */
+    bool groups_show_in_inputs;
+};
+
+/* Completes `advice`, in which the caller sets the kind and the column that the job names, or
+ * SPLIT_AUTO and NO_COLUMN. The encoder was fitted to all rows. `ignored` is by place in the table.
+ * A choice other than random rows is explained in `notes`. */
+bool advise_split(const struct table *table, const struct encoder *encoder, const bool *ignored,
+                  struct split_advice *advice, struct texts *notes, struct error *error);
