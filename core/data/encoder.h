@@ -52,6 +52,12 @@ struct target_column {
     double center, stddev;
 };
 
+/* What an output of the network predicts, in the data's units. Answers and scores both use this. */
+static inline double target_value(const struct target_column *target, float output)
+{
+    return output * target->stddev + target->center;
+}
+
 enum scaling { SCALING_AUTO, SCALING_STANDARD, SCALING_MINMAX, SCALING_NONE };
 
 /* How cells become inputs. The integers are as in core/base/field.h. */

@@ -5,6 +5,7 @@
 #include "server/formats/input.h"
 #include "server/jobs/attempt/plan.h"
 #include "server/json/read.h"
+#include "server/models/evaluation.h"
 #include "server/models/export/export.h"
 #include "server/models/inference.h"
 #include "server/store/datasets.h"

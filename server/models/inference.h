@@ -1,8 +1,7 @@
-/* Running a model over a table: for its predictions, or to score them against the targets. */
+/* Running a model over a table for its predictions. */
 #pragma once
 
 #include "server/formats/dataset.h"
-#include "server/json/schema.h"
 #include "server/models/model.h"
 
 enum answer_format { ANSWER_JSON, ANSWER_CSV };
@@ -22,9 +21,3 @@ bool answer_is_long(const struct prediction_answer *answer);
 /* Appends the next piece, and sets `*ended` with the last. */
 bool answer_next(struct prediction_answer *answer, struct bytes *piece, bool *ended,
                  struct error *error);
-
-extern const struct schema evaluation_schema;
-
-/* Writes the metrics as a JSON object. Fails soon after `stop` is set. */
-bool model_evaluate(const struct served_model *model, const struct table *table,
-                    const atomic_bool *stop, struct bytes *out, struct error *error);
