@@ -10,7 +10,8 @@ struct data_source {
     struct holdout holdout;
     bool inherited; /* the encoder was fitted on other data, so a class may be new to it */
 
-    const char *weight_key;      /* the column of row weights, or NULL */
+    const char *weight_key; /* the column of row weights, or NULL */
+    /* Only jobs stored by 0.1.0 have class weights in their loss. */
     const double *class_weights; /* one for each class, or NULL */
     bool balance_classes;        /* weight each class by the inverse of its training rows */
 };
@@ -25,6 +26,7 @@ struct held_out {
 
 struct row_counts {
     size_t training, validation, known;
+    bool first_class_is_rarer; /* of two */
 };
 
 struct training_data {

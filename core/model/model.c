@@ -13,6 +13,7 @@ void model_save(const struct model *model, struct bytes *out)
     struct archive archive = archive_create(out);
     encoder_write(model->encoder, &archive);
     network_write(model->network, &archive);
+    decision_write(&model->decision, model->encoder->classes.names.count, &archive);
     archive_finish(&archive);
 }
 
@@ -24,6 +25,8 @@ bool model_load(struct model *model, struct cursor bytes, struct error *error)
         !(model->encoder = encoder_read(&archive, error)) ||
         !(model->network = network_read(&archive, error)))
         return false;
+    if (!decision_read(&model->decision, model->encoder->classes.names.count, &archive))
+        return error_no_memory(error);
     const struct architecture *architecture = &model->network->architecture;
     archive_require(&archive,
                     architecture_task(architecture) == model->encoder->task &&
@@ -34,6 +37,7 @@ bool model_load(struct model *model, struct cursor bytes, struct error *error)
 
 void model_clear(struct model *model)
 {
+    decision_clear(&model->decision);
     network_free(model->network);
     encoder_free(model->encoder);
     *model = (struct model){0};

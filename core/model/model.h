@@ -3,11 +3,13 @@
 
 #include "core/data/encoder.h"
 #include "core/kernels/dispatch.h"
+#include "core/model/decision.h"
 #include "core/model/network.h"
 
 struct model {
     struct encoder *encoder;
     struct network *network;
+    struct decision decision;
 };
 
 /* Appends it as one archive. */

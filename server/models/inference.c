@@ -109,7 +109,7 @@ static bool write_class(struct prediction_answer *answer, size_t row, float *out
                         struct bytes *out)
 {
     const struct texts *classes = &answer->model->trained.encoder->classes.names;
-    size_t label = argmax(outputs, classes->count);
+    size_t label = decision_label(&answer->model->trained.decision, outputs, classes->count);
     loss_type(answer->model->trained.network->architecture.loss.kind)
         ->link(outputs, classes->count);
     bool finite = isfinite(outputs[0]);

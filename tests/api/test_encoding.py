@@ -140,19 +140,21 @@ def test_several_targets_are_predicted_in_their_own_units(daemon):
     assert (huge, tiny) == (pytest.approx(1e9 - 1e4, abs=1e3), pytest.approx(1e-3, abs=1e-4))
 
 
-@pytest.mark.parametrize("weighting, share", [
-    ({}, 0.2),
-    ({"class_weights": "balanced"}, 0.5),
-    ({"class_weights": {"1.0": 12}}, 0.75),
-    ({"row_weights": "w"}, 1 / 3),
-    ({"row_weights": "w", "class_weights": {"0": 0.5}}, 0.5),
+@pytest.mark.parametrize("weighting, share, label", [
+    ({}, 0.2, "0"),
+    ({"class_weights": {"1.0": 12}}, 0.2, "1"),
+    ({"class_weights": {"1.0": 3}}, 0.2, "0"),
+    ({"row_weights": "w"}, 1 / 3, "0"),
+    ({"row_weights": "w", "class_weights": {"0": 0.4}}, 1 / 3, "1"),
 ])
-def test_weights_move_the_learnt_odds(daemon, weighting, share):
+def test_row_weights_move_the_odds_and_class_weights_the_label(daemon, weighting, share, label):
     data = upload(daemon, x=[0] * 100, w=[1, 1, 1, 1, 2] * 20, y=[0, 0, 0, 0, 1] * 20)
     job = daemon.train(dataset=data, target="y", features=["x"], preset="plain", epochs=200,
                        model={"hidden": []}, optimizer={"name": "sgd", "learning_rate": 1},
                        **weighting)
-    assert predict(daemon, job, {"x": 0})["probabilities"][0][1] == pytest.approx(share, abs=1e-3)
+    answer = predict(daemon, job, {"x": 0})
+    assert answer["probabilities"][0][1] == pytest.approx(share, abs=1e-3)
+    assert answer["predictions"] == [label]
 
 
 def test_a_validation_data_set_is_matched_by_name(daemon):

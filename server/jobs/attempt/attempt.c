@@ -187,7 +187,8 @@ static bool add_model(struct attempt *attempt)
     struct network *network = run_network(attempt->run, &attempt->error);
     if (!network)
         return false;
-    model_save(&(struct model){attempt->plan.encoder, network}, &attempt->model);
+    model_save(&(struct model){attempt->plan.encoder, network, attempt->plan.decision},
+               &attempt->model);
     network_free(network);
     attempt->sent.model = cursor_of(&attempt->model);
     return !attempt->model.failed || error_no_memory(&attempt->error);

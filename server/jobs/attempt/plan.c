@@ -132,12 +132,18 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
     struct cursor start = cursor_of(&assignment->start_network);
     struct job_spec spec;
     json_t *document = read_spec(assignment, &spec, error);
+    data.weighs_classes_in_loss = spec.training.loss.kind == UNSET;
     bool ok = document && job_data_open(&data, &spec, &assignment->encoder, error) &&
               (!start.left || (plan->start = network_load(start, error))) &&
               (plan->features = acquire(cache, &data, error));
+    plan->decision = DEFAULT_DECISION;
+    ok = ok && (data.weighs_classes_in_loss ||
+                class_settings_decide(&data.classes, data.encoder, &plan->features->data.train,
+                                      &plan->decision, error));
     if (ok) {
         plan->encoder = g_steal_pointer(&data.encoder);
         plan->data = &plan->features->data;
+        plan->threshold_rule = data.classes.rule;
         plan->time_limit_seconds = spec.time_limit_seconds;
         plan->run = (struct run_plan){.training = spec.training,
                                       .architecture = job_architecture(&spec, plan->encoder),
@@ -169,6 +175,7 @@ bool job_plan_open_stored(struct job_plan *plan, struct feature_cache *cache, st
 void job_plan_close(struct job_plan *plan, struct feature_cache *cache)
 {
     encoder_free(plan->encoder);
+    decision_clear(&plan->decision);
     network_free(plan->start);
     if (plan->features) {
         pthread_mutex_lock(&cache->lock);

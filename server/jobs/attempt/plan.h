@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/data/encoder.h"
+#include "core/model/decision.h"
 #include "server/store/queue.h"
 
 /* The encoded rows of running jobs, one copy for each features_key. The copy that was last in use
@@ -18,6 +19,8 @@ struct job_plan {
     struct encoder *encoder;
     const struct training_data *data; /* that the run's examples are part of */
     double time_limit_seconds;        /* NaN for none */
+    struct decision decision;
+    struct threshold_rule threshold_rule; /* by which the attempt sets its threshold */
     struct network *start;
     struct shared_features *features;
 };

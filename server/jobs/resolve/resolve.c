@@ -131,6 +131,27 @@ static bool resolve_training(struct job_spec *spec, const struct encoder *encode
     return fields_default(job_fields, spec) || error_no_memory(error);
 }
 
+static bool resolve_classes(struct job_spec *spec, const struct job_data *data,
+                            const struct row_counts *rows, struct texts *warnings,
+                            struct error *error)
+{
+    const struct texts *classes = &data->encoder->classes.names;
+    if (classes->count != 2)
+        return true;
+    if (data->classes.rule.goal != THRESHOLD_FIXED && !rows->validation)
+        return error_at(error, "/threshold",
+                        "this threshold is chosen on validation rows, and the job has none; set "
+                        "`validation`, or give a probability");
+    spec->classes.positive_class = spec->own_positive_class =
+        json_string(classes->items[spec->classes.positive_class ? data->classes.positive_class
+                                                                : !rows->first_class_is_rarer]);
+    return (spec->own_positive_class &&
+            (!spec->classes.threshold || !spec->classes.weights ||
+             texts_add(warnings,
+                       "`threshold` chooses the labels, so `class_weights` has no effect"))) ||
+           error_no_memory(error);
+}
+
 static bool check_limits(const struct new_job *job, size_t inputs, const struct config *config,
                          struct error *error)
 {
@@ -211,6 +232,7 @@ bool job_resolve_spec(const struct resolver *resolver, struct job_spec *spec,
     bool ok = job_spec_check_tags(spec, error) && resolve_layers(spec, parent, error) &&
               job_resolve_encoding(resolver->fits, spec, &data, parent ? parent->encoder : NULL,
                                    job, &warnings, error) &&
+              resolve_classes(spec, &data, &job->rows, &warnings, error) &&
               resolve_training(spec, data.encoder, job, &warnings, error) &&
               resolve_network(resolver->config, spec, &data, parent, job, error) &&
               describe(job, spec, &warnings, error);

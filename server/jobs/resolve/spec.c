@@ -5,7 +5,6 @@
 #include "server/json/read.h"
 
 #define AT(member) .offset = offsetof(struct job_spec, member)
-#define MAX_CLASS_WEIGHT 1e9
 
 enum { MAX_NAME_BYTES = 256, MAX_COLUMN_NAME_BYTES = 4096, MAX_TAGS = 64, MAX_TAG_BYTES = 1024 };
 
@@ -86,10 +85,7 @@ const struct field job_fields[] = {
     {"preset", "`auto` fills in what is not named from our best recipe; `plain` adds nothing.",
      FIELD_CHOICE, AT(preset), .choices = preset_names, .fallback = PRESET_AUTO},
     {.type = FIELD_GROUP, AT(encoding), .fields = encoding_fields},
-    {"class_weights", "`balanced`, or weights by class; a class that is not listed has 1.",
-     FIELD_CUSTOM, AT(class_weights), .optional = true,
-     .schema = "{\"oneOf\": [{\"const\": \"balanced\"}, {\"type\": \"object\", "
-               "\"additionalProperties\": {\"type\": \"number\", \"minimum\": 0}}]}"},
+    {.type = FIELD_GROUP, AT(classes), .fields = class_fields},
     {"row_weights", "A column that holds each row's weight in the loss.", FIELD_TEXT,
      AT(row_weights), .max = MAX_COLUMN_NAME_BYTES, .optional = true},
     {"validation", "Which rows measure the model after each epoch, without having trained it.",
@@ -107,12 +103,14 @@ bool job_spec_read(struct job_spec *spec, const json_t *document, struct error *
 {
     training_unset(&spec->training);
     fields_unset(job_fields, spec);
+    spec->own_positive_class = NULL;
     return fields_read(job_fields, spec, document, "", error);
 }
 
 void job_spec_clear(struct job_spec *spec)
 {
     fields_clear(job_fields, spec);
+    json_decref(spec->own_positive_class);
 }
 
 bool job_spec_check_tags(const struct job_spec *spec, struct error *error)
@@ -150,57 +148,6 @@ struct architecture job_architecture(const struct job_spec *spec, const struct e
 {
     return training_architecture(&spec->training, encoder->task, encoder->inputs,
                                  encoder_outputs(encoder));
-}
-
-static bool refuse_class(const struct vocabulary *classes, const char *name, struct error *error)
-{
-    struct mention all = {0};
-    for (size_t i = 0; i < classes->names.count; i++)
-        mention_add(&all, classes->names.items[i]);
-    return error_at(error, "/class_weights", "there is no class \"%.200s\"; the classes are %s",
-                    name, mention_text(&all));
-}
-
-static bool read_listed_weights(double *weights, const struct vocabulary *classes,
-                                const json_t *listed, struct error *error)
-{
-    for (size_t i = 0; i < classes->names.count; i++)
-        weights[i] = 1;
-    const char *name;
-    json_t *value;
-    json_object_foreach ((json_t *)listed, name, value) {
-        uint32_t class = vocabulary_find(classes, name);
-        if (class == NOT_LISTED)
-            return refuse_class(classes, name, error);
-        weights[class] = json_number_value(value);
-        if (!json_is_number(value) || weights[class] < 0 || weights[class] > MAX_CLASS_WEIGHT)
-            return error_at(error, "/class_weights",
-                            "the weight of \"%.200s\" must be a number from 0 to %.0f", name,
-                            MAX_CLASS_WEIGHT);
-    }
-    for (size_t i = 0; i < classes->names.count; i++)
-        if (weights[i] > 0)
-            return true;
-    return error_at(error, "/class_weights", "at least one class needs a weight above 0");
-}
-
-static bool read_class_weights(struct job_data *data, const json_t *value, struct error *error)
-{
-    const struct vocabulary *classes = &data->encoder->classes;
-    if (data->encoder->task != TASK_CLASSIFICATION)
-        return error_at(error, "/class_weights",
-                        "a regression has no classes; weight its rows with `row_weights`");
-    data->source.balance_classes =
-        json_is_string(value) && strcmp(json_string_value(value), "balanced") == 0;
-    if (data->source.balance_classes)
-        return true;
-    if (!json_is_object(value))
-        return error_at(error, "/class_weights",
-                        "class_weights must be \"balanced\", or an object such as {\"yes\": 5}");
-    data->source.class_weights = data->class_weights =
-        calloc(classes->names.count, sizeof *data->class_weights);
-    return data->class_weights ? read_listed_weights(data->class_weights, classes, value, error)
-                               : error_no_memory(error);
 }
 
 static bool check_weight_column(const struct table *table, const char *key, const char *pointer,
@@ -254,11 +201,11 @@ static bool name_features(struct job_data *data, const struct job_spec *spec,
     archive_put(&values, "encoder", DTYPE_U8, SHAPE(encoder->size), encoder->data);
     if (data->weight_key)
         archive_put_text(&values, "row_weights", data->weight_key);
-    if (data->class_weights)
-        archive_put(&values, "class_weights", DTYPE_F64, SHAPE(data->encoder->classes.names.count),
-                    data->class_weights);
     if (data->source.balance_classes)
         archive_put_text(&values, "class_weights", "balanced");
+    if (data->source.class_weights)
+        archive_put(&values, "class_weights", DTYPE_F64, SHAPE(data->encoder->classes.names.count),
+                    data->source.class_weights);
     return job_data_key(&values, spec, data->features_key, error);
 }
 
@@ -270,9 +217,14 @@ bool job_data_open(struct job_data *data, const struct job_spec *spec, const str
         return error_no_memory(error);
     data->source.holdout = job_holdout(spec, data->split_key);
     data->source.inherited = spec->from_job != NULL;
-    return data->encoder &&
-           (!spec->class_weights || read_class_weights(data, spec->class_weights, error)) &&
-           (!spec->row_weights || read_row_weights(data, spec->row_weights, error)) &&
+    if (!data->encoder ||
+        !class_settings_read(&data->classes, &spec->classes, data->encoder, error))
+        return false;
+    if (data->weighs_classes_in_loss) {
+        data->source.class_weights = data->classes.weights;
+        data->source.balance_classes = data->classes.balanced;
+    }
+    return (!spec->row_weights || read_row_weights(data, spec->row_weights, error)) &&
            name_features(data, spec, encoder, error);
 }
 
@@ -281,5 +233,5 @@ void job_data_close(struct job_data *data)
     encoder_free(data->encoder);
     free(data->weight_key);
     free(data->split_key);
-    free(data->class_weights);
+    free(data->classes.weights);
 }

@@ -4,6 +4,7 @@
 
 #include "core/data/training_data.h"
 #include "core/train/training.h"
+#include "server/jobs/resolve/classes.h"
 #include "server/store/stamp.h"
 
 #include <jansson.h>
@@ -31,7 +32,8 @@ struct job_spec {
     struct texts target, features, ignore, categorical;
     int64_t task, preset;
     struct encoding encoding;
-    const json_t *class_weights;
+    struct class_spec classes;
+    json_t *own_positive_class; /* what resolving put in `classes` */
     char *row_weights;
     struct validation validation;
 
@@ -55,11 +57,13 @@ bool job_spec_check_tags(const struct job_spec *spec, struct error *error);
 /* Set `source.table`, and `source.validation` if the spec names that data set; zero the rest. */
 struct job_data {
     struct data_source source;
+    /* Set by the caller for a job that 0.1.0 stored, which must end as it began. */
+    bool weighs_classes_in_loss;
     char features_key[FINGERPRINT_SIZE]; /* equal for jobs whose examples are equal */
     /* What the source borrows. */
     struct encoder *encoder;
     char *weight_key, *split_key;
-    double *class_weights;
+    struct class_settings classes;
 };
 
 /* Loads the encoder and checks the weights. Close it afterwards, whatever the outcome. */

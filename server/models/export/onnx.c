@@ -264,11 +264,18 @@ static const char *apply_network(struct graph *graph, const struct model *model)
     return value;
 }
 
-static void output_classes(struct graph *graph, const struct texts *classes, const char *link,
-                           const char *logits)
+static void output_classes(struct graph *graph, const struct model *model, const char *logits)
 {
+    const struct texts *classes = &model->encoder->classes.names;
+    const char *link = loss_type(model->network->architecture.loss.kind)->onnx_link;
+    const float *log_weights = model->decision.log_weights;
+    const char *weighted = logits;
+    if (log_weights)
+        weighted =
+            GRAPH_NODE(graph, "Add", logits,
+                       graph_constant(graph, ELEMENT_FLOAT, log_weights, SHAPE(classes->count)));
     const char *names = graph_constant(graph, ELEMENT_TEXT, classes->items, SHAPE(classes->count));
-    const char *labels = gather(graph, names, arg_max(graph, logits), 0);
+    const char *labels = gather(graph, names, arg_max(graph, weighted), 0);
     graph_output(graph, "predictions", labels, ELEMENT_TEXT, 0);
     graph_output(graph, "probabilities", GRAPH_NODE(graph, link, logits), ELEMENT_FLOAT,
                  classes->count);
@@ -313,8 +320,7 @@ bool export_onnx(const struct model *model, struct bytes *out, struct error *err
     }
     const char *value = apply_network(graph, model);
     if (encoder->task == TASK_CLASSIFICATION)
-        output_classes(graph, &encoder->classes.names,
-                       loss_type(model->network->architecture.loss.kind)->onnx_link, value);
+        output_classes(graph, model, value);
     else
         output_targets(graph, encoder, value);
     char *names = output_names(encoder);

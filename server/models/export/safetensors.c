@@ -47,8 +47,25 @@ static void describe_number(struct bytes *out, const struct encoder *encoder,
     emit_array_end(out);
 }
 
-static void describe_encoder(struct bytes *out, const struct encoder *encoder)
+static void describe_classes(struct bytes *out, const struct texts *classes,
+                             const struct decision *decision)
 {
+    emit_texts(out, "classes", classes);
+    if (!decision->log_weights)
+        return;
+    if (classes->count == 2) {
+        emit_text(out, "positive_class", classes->items[decision->positive_class]);
+        emit_number(out, "threshold", decision->threshold);
+    }
+    emit_array(out, "class_weights");
+    for (size_t i = 0; i < classes->count; i++)
+        emit_number(out, NULL, expf(decision->log_weights[i]));
+    emit_array_end(out);
+}
+
+static void describe_encoder(struct bytes *out, const struct model *model)
+{
+    const struct encoder *encoder = model->encoder;
     emit_object(out, NULL);
     emit_array(out, "columns");
     for (size_t i = 0; i < encoder->column_count; i++) {
@@ -70,7 +87,7 @@ static void describe_encoder(struct bytes *out, const struct encoder *encoder)
             emit_number(out, "center", encoder->targets[i].center);
             emit_number(out, "spread", encoder->targets[i].stddev);
         } else {
-            emit_texts(out, "classes", &encoder->classes.names);
+            describe_classes(out, &encoder->classes.names, &model->decision);
         }
         emit_object_end(out);
     }
@@ -82,7 +99,7 @@ static void describe_encoder(struct bytes *out, const struct encoder *encoder)
 static void emit_metadata(struct bytes *out, const struct model *model)
 {
     struct bytes description = {0};
-    describe_encoder(&description, model->encoder);
+    describe_encoder(&description, model);
     char *text = emit_finish(&description);
     out->failed |= !text;
     emit_object(out, "__metadata__");
