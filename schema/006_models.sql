@@ -27,3 +27,34 @@ WHEN new.state IN ('succeeded', 'failed', 'cancelled') BEGIN
     DELETE FROM job_blobs WHERE job = new.key;
     DELETE FROM models WHERE job = new.key AND new.state = 'failed';
 END;
+
+-- The scores of a job's model on its validation rows. They come and go with the model.
+CREATE TABLE scores (
+    job INTEGER PRIMARY KEY REFERENCES models (job) ON DELETE CASCADE,
+    -- All are JSON. Lists of jobs read only the first three, so those lie first.
+    warnings TEXT NOT NULL,
+    summary TEXT NOT NULL, -- `metrics` without its lists
+    known_group_summary TEXT,
+    metrics TEXT NOT NULL,
+    known_group_metrics TEXT
+) STRICT;
+
+-- Each scalar figure of `metrics` again, for ranking and comparing jobs.
+CREATE TABLE figures (
+    job INTEGER NOT NULL REFERENCES scores (job) ON DELETE CASCADE,
+    name TEXT NOT NULL,
+    value REAL,
+    low REAL,
+    high REAL,
+    baseline REAL,
+    jackknife BLOB NOT NULL, -- an archive: the figure without each bucket of rows
+    PRIMARY KEY (job, name)
+) STRICT, WITHOUT ROWID;
+
+-- In order, the parts are one archive (server/models/validation_rows.h).
+CREATE TABLE validation_parts (
+    job INTEGER NOT NULL REFERENCES scores (job) ON DELETE CASCADE,
+    part INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (job, part)
+) STRICT;

@@ -1,7 +1,8 @@
 # `make test` runs both suites; SANITIZE=asan or SANITIZE=tsan runs them on an instrumented build.
 
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-numpy \
-    python3-hypothesis python3-jsonschema sqlite3 curl openssl mount dataset-fashion-mnist
+    python3-hypothesis python3-jsonschema python3-sklearn \
+    sqlite3 curl openssl mount dataset-fashion-mnist
 
 # tests/unit/core/ links libdescent alone. Files not named test_* are shared by the tests.
 UNIT_SOURCES := $(wildcard tests/unit/*/test_*.c)

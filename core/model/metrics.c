@@ -4,60 +4,81 @@
 #include "core/base/random.h"
 #include "core/base/variance.h"
 
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-/* What is known of one output: a class or a target. */
-struct output_counts {
-    size_t actual, predicted, right;
+/* In the target's scaled units, whose squares don't overflow. */
+struct target_sums {
     struct running_variance truth;
     double squares, distance;
 };
 
-struct metrics {
-    struct loss function;
-    const struct loss_type *type;
-    size_t outputs, rows;
-    double loss;
-    size_t *confusion;
-
-    /* The AUC's sample: one row from each stretch of `stride`. */
-    size_t stride, room, kept;
-    size_t first_scored; /* two classes mirror each other, so only the second is scored */
-    uint32_t *labels;
-    float *scores;  /* class by class, `room` log probabilities each */
-    uint32_t *keys; /* 2 x room, for sorting */
-
-    struct output_counts counts[];
+struct row_sums {
+    double rows, loss, brier;
 };
 
-static bool make_room_for_classes(struct metrics *metrics, size_t max_rows)
+struct metrics {
+    const struct model *model;
+    enum task task;
+    size_t outputs, rows;
+
+    /* These three are by bucket. */
+    struct row_sums sums[SPLIT_BUCKETS];
+    struct class_counts (*classes)[SPLIT_BUCKETS];
+    struct target_sums (*targets)[SPLIT_BUCKETS];
+    size_t *confusion;
+    struct calibration_bin calibration[CALIBRATION_BINS];
+    double *probabilities; /* room for one row's */
+
+    /* For what no sum gives, a sample: one row from each stretch of `stride`. */
+    size_t stride, room, kept;
+    struct range scored; /* the outputs; two classes mirror each other, so only the positive one */
+    float *values;       /* for each of those, `room` log probabilities or scaled targets */
+    uint32_t *labels;
+    uint8_t *buckets;
+    uint64_t *ranked; /* 2 x room */
+};
+
+static size_t sample_stride(size_t outputs, size_t rows)
 {
-    size_t classes = metrics->outputs;
-    metrics->first_scored = classes == 2;
-    metrics->stride = divide_up(max_rows, METRICS_MAX_SCORES / classes);
-    metrics->room = divide_up(max_rows, metrics->stride);
-    metrics->labels = calloc(metrics->room, sizeof *metrics->labels);
-    metrics->keys = calloc(2 * metrics->room, sizeof *metrics->keys);
-    metrics->scores = calloc((classes - metrics->first_scored) * metrics->room, sizeof(float));
-    if (classes <= METRICS_MAX_CONFUSION &&
-        !(metrics->confusion = calloc(classes * classes, sizeof *metrics->confusion)))
-        return false;
-    return metrics->labels && metrics->keys && metrics->scores;
+    return divide_up(max_size(rows, 1), METRICS_MAX_SCORES / outputs);
 }
 
-struct metrics *metrics_new(const struct architecture *architecture, size_t max_rows,
-                            struct error *error)
+size_t metrics_bytes(size_t outputs, size_t max_rows)
 {
-    size_t outputs = architecture_outputs(architecture);
-    struct metrics *metrics = calloc(1, sizeof *metrics + outputs * sizeof *metrics->counts);
+    const size_t room = divide_up(max_rows, sample_stride(outputs, max_rows));
+    const size_t confused = outputs <= METRICS_MAX_CONFUSION ? outputs * outputs : 0;
+    return sizeof(struct metrics) + confused * sizeof(size_t) +
+           outputs * sizeof(struct target_sums[SPLIT_BUCKETS]) +
+           room * (outputs * sizeof(float) + sizeof(uint32_t) + 1 + 2 * sizeof(uint64_t));
+}
+
+static bool make_room(struct metrics *metrics)
+{
+    const size_t outputs = metrics->outputs, room = metrics->room;
+    if (!(metrics->values = calloc(metrics->scored.count * room, sizeof *metrics->values)))
+        return false;
+    if (metrics->task == TASK_REGRESSION)
+        return (metrics->targets = calloc(outputs, sizeof *metrics->targets));
+    return (metrics->classes = calloc(outputs, sizeof *metrics->classes)) &&
+           (metrics->probabilities = calloc(outputs, sizeof *metrics->probabilities)) &&
+           (metrics->labels = calloc(room, sizeof *metrics->labels)) &&
+           (metrics->buckets = calloc(room, sizeof *metrics->buckets)) &&
+           (metrics->ranked = calloc(2 * room, sizeof *metrics->ranked)) &&
+           (outputs > METRICS_MAX_CONFUSION ||
+            (metrics->confusion = calloc(outputs * outputs, sizeof *metrics->confusion)));
+}
+
+struct metrics *metrics_new(const struct model *model, size_t max_rows, struct error *error)
+{
+    struct metrics *metrics = calloc(1, sizeof *metrics);
     if (metrics) {
-        metrics->function = architecture->loss;
-        metrics->type = loss_type(architecture->loss.kind);
-        metrics->outputs = outputs;
-        if (metrics->type->task == TASK_REGRESSION ||
-            make_room_for_classes(metrics, max_size(max_rows, 1)))
+        metrics->model = model;
+        metrics->task = model->encoder->task;
+        metrics->outputs = encoder_outputs(model->encoder);
+        metrics->stride = sample_stride(metrics->outputs, max_rows);
+        metrics->room = divide_up(max_size(max_rows, 1), metrics->stride);
+        metrics->scored = metrics->task == TASK_CLASSIFICATION && metrics->outputs == 2
+                              ? (struct range){model->decision.positive_class, 1}
+                              : (struct range){0, metrics->outputs};
+        if (make_room(metrics))
             return metrics;
     }
     metrics_free(metrics);
@@ -69,148 +90,374 @@ void metrics_free(struct metrics *metrics)
 {
     if (!metrics)
         return;
+    free(metrics->classes);
+    free(metrics->targets);
     free(metrics->confusion);
+    free(metrics->probabilities);
+    free(metrics->values);
     free(metrics->labels);
-    free(metrics->scores);
-    free(metrics->keys);
+    free(metrics->buckets);
+    free(metrics->ranked);
     free(metrics);
+}
+
+/* Gathering. */
+
+/* The row's place in its stretch, turned by a random amount for each stretch. */
+static size_t shuffled_place(size_t row, size_t stretch)
+{
+    return (row + random_bits(random_key(0, RANDOM_PROBE), row / stretch) % stretch) % stretch;
+}
+
+uint8_t metrics_bucket(size_t row)
+{
+    return (uint8_t)shuffled_place(row, SPLIT_BUCKETS);
 }
 
 static bool is_sampled(const struct metrics *metrics)
 {
-    size_t row = metrics->rows, stride = metrics->stride;
-    return stride == 1 ||
-           row % stride == random_bits(random_key(0, RANDOM_PROBE), row / stride) % stride;
+    return metrics->stride == 1 || shuffled_place(metrics->rows, metrics->stride) == 0;
 }
 
-static void add_class(struct metrics *metrics, const float *logits, uint32_t label)
+static void calibrate(struct metrics *metrics, double probability, bool came_true)
 {
-    size_t classes = metrics->outputs, best = argmax(logits, classes);
-    double peak = logits[best], rest = 0;
-    for (size_t i = 0; i < classes; i++)
-        rest += i == best ? 0 : exp(logits[i] - peak);
-    /* Unlike probabilities, logarithms still rank rows of which the model is very sure. */
-    double log_rest = log1p(rest);
-    metrics->loss += peak - logits[label] + log_rest;
-    metrics->counts[label].actual++;
-    metrics->counts[best].predicted++;
-    metrics->counts[label].right += best == label;
-    if (metrics->confusion)
-        metrics->confusion[label * classes + best]++;
-    if (is_sampled(metrics)) {
-        for (size_t i = metrics->first_scored; i < classes; i++)
-            metrics->scores[(i - metrics->first_scored) * metrics->room + metrics->kept] =
-                (float)(logits[i] - peak - log_rest);
-        metrics->labels[metrics->kept++] = label;
-    }
-    metrics->rows++;
+    const double place = ceil(probability * CALIBRATION_BINS) - 1;
+    struct calibration_bin *bin = &metrics->calibration[place > 0 ? (size_t)place : 0];
+    bin->rows++;
+    bin->expected += probability;
+    bin->observed += came_true;
 }
 
-static void add_targets(struct metrics *metrics, const float *outputs, const float *targets)
+double metrics_softmax(const float *logits, size_t classes, double *probabilities)
+{
+    const size_t best = argmax(logits, classes);
+    double rest = 0;
+    for (size_t i = 0; i < classes; i++) {
+        probabilities[i] = i == best ? 1 : exp((double)logits[i] - logits[best]);
+        rest += i == best ? 0 : probabilities[i];
+    }
+    for (size_t i = 0; i < classes; i++)
+        probabilities[i] /= 1 + rest;
+    return -log1p(rest);
+}
+
+static void add_probabilities(struct metrics *metrics, const float *logits, uint32_t label,
+                              uint8_t bucket)
+{
+    const size_t best = argmax(logits, metrics->outputs);
+    const struct range scored = metrics->scored;
+    const double peak = logits[best],
+                 log_top = metrics_softmax(logits, metrics->outputs, metrics->probabilities);
+    metrics->sums[bucket].loss += peak - logits[label] - log_top;
+    for (size_t i = scored.first; i < scored.first + scored.count; i++) {
+        const double miss = metrics->probabilities[i] - (i == label);
+        metrics->sums[bucket].brier += miss * miss;
+    }
+    const size_t watched = scored.count == 1 ? scored.first : best;
+    calibrate(metrics, metrics->probabilities[watched], watched == label);
+    if (!is_sampled(metrics))
+        return;
+    /* Unlike probabilities, logarithms still rank rows of which the model is very sure. */
+    for (size_t i = 0; i < scored.count; i++)
+        metrics->values[i * metrics->room + metrics->kept] =
+            (float)(logits[scored.first + i] - peak + log_top);
+    metrics->labels[metrics->kept] = label;
+    metrics->buckets[metrics->kept++] = bucket;
+}
+
+static bool add_class(struct metrics *metrics, const float *logits, uint32_t label, uint8_t bucket)
+{
+    const size_t classes = metrics->outputs;
+    if (label >= classes)
+        return false;
+    const size_t answer = decision_label(&metrics->model->decision, logits, classes);
+    metrics->classes[label][bucket].actual++;
+    metrics->classes[answer][bucket].predicted++;
+    metrics->classes[label][bucket].right += answer == label;
+    if (metrics->confusion)
+        metrics->confusion[label * classes + answer]++;
+    add_probabilities(metrics, logits, label, bucket);
+    return true;
+}
+
+/* One target's part of a row's loss. */
+static double loss_of_residual(const struct metrics *metrics, double residual)
+{
+    const struct loss *loss = &metrics->model->network->architecture.loss;
+    return loss_type(loss->kind)->of_residual(loss, residual).value / (double)metrics->outputs;
+}
+
+static bool add_targets(struct metrics *metrics, const float *outputs, const double *targets,
+                        uint8_t bucket)
 {
     for (size_t i = 0; i < metrics->outputs; i++)
         if (isnan(targets[i]))
-            return;
+            return false;
+    const bool sampled = is_sampled(metrics);
     for (size_t i = 0; i < metrics->outputs; i++) {
-        struct output_counts *counts = &metrics->counts[i];
-        double residual = (double)outputs[i] - targets[i];
-        variance_add(&counts->truth, targets[i], 1);
-        counts->squares += residual * residual;
-        counts->distance += fabs(residual);
-        metrics->loss += metrics->type->of_residual(&metrics->function, residual).value /
-                         (double)metrics->outputs;
+        const struct target_column *column = &metrics->model->encoder->targets[i];
+        const double truth = (targets[i] - column->center) / column->stddev;
+        const double residual = (target_value(column, outputs[i]) - targets[i]) / column->stddev;
+        struct target_sums *sums = &metrics->targets[i][bucket];
+        variance_add(&sums->truth, truth, 1);
+        sums->squares += residual * residual;
+        sums->distance += fabs(residual);
+        metrics->sums[bucket].loss += loss_of_residual(metrics, residual);
+        if (sampled)
+            metrics->values[i * metrics->room + metrics->kept] = (float)truth;
     }
-    metrics->rows++;
+    metrics->kept += sampled;
+    return true;
 }
 
-void metrics_add(struct metrics *metrics, const float *outputs, const struct examples *truth)
+void metrics_add(struct metrics *metrics, const float *outputs, struct truth truth)
 {
-    size_t width = metrics->outputs;
-    for (size_t row = 0; row < truth->rows; row++) {
-        if (metrics->type->task == TASK_REGRESSION)
-            add_targets(metrics, outputs + row * width, truth->targets + row * width);
-        else if (truth->labels[row] < width)
-            add_class(metrics, outputs + row * width, truth->labels[row]);
-    }
-}
-
-size_t metrics_rows(const struct metrics *metrics)
-{
-    return metrics->rows;
-}
-
-double metrics_loss(const struct metrics *metrics)
-{
-    return metrics->loss / (double)metrics->rows;
-}
-
-/* By radix, as qsort would take most of an evaluation's time. */
-static void sort_keys(uint32_t *keys, uint32_t *spare, size_t count)
-{
-    for (unsigned shift = 0; shift < 32; shift += 8) {
-        size_t starts[257] = {0};
-        for (size_t i = 0; i < count; i++)
-            starts[(keys[i] >> shift & 255) + 1]++;
-        for (size_t i = 1; i < 256; i++)
-            starts[i] += starts[i - 1];
-        for (size_t i = 0; i < count; i++)
-            spare[starts[keys[i] >> shift & 255]++] = keys[i];
-        uint32_t *sorted = spare;
-        spare = keys;
-        keys = sorted;
+    const size_t width = metrics->outputs;
+    for (size_t row = 0; row < truth.rows; row++, outputs += width) {
+        const uint8_t bucket = truth.buckets[row];
+        const bool counts = metrics->task == TASK_REGRESSION
+                                ? add_targets(metrics, outputs, truth.targets + row * width, bucket)
+                                : add_class(metrics, outputs, truth.labels[row], bucket);
+        metrics->sums[bucket].rows += counts;
+        metrics->rows += counts;
     }
 }
 
-/* The chance that a row of the class scores above one of another, counting ties as half. */
-static double auc_of_class(struct metrics *metrics, size_t class)
+/* Scoring. Most figures are means over the outputs, so they are gathered as such. */
+
+enum {
+    BASELINE = SUBSETS,
+    TRIALS
+}; /* the constant answer's, and the mean of 1 / a share's trials */
+
+struct figure_means {
+    struct running_variance of[TRIALS + 1][FIGURE_COUNT];
+};
+
+static void mean_add(struct running_variance *mean, double value)
 {
-    const float *scores = metrics->scores + (class - metrics->first_scored) * metrics->room;
-    uint32_t *keys = metrics->keys;
-    size_t count = metrics->kept, members = 0, others = count;
-    for (size_t row = 0; row < count; row++) {
-        /* No score is positive, so the bits of its size grow as it falls. */
-        float size = fabsf(scores[row]);
-        memcpy(&keys[metrics->labels[row] == class ? members++ : --others], &size, sizeof size);
-    }
-    sort_keys(keys, keys + count, members);
-    sort_keys(keys + members, keys + count, count - members);
-    double wins = 0;
-    for (size_t i = members, above = 0, level = 0; i < count; i++) {
-        while (above < members && keys[above] < keys[i])
-            above++;
-        while (level < members && keys[level] <= keys[i])
-            level++;
-        wins += (double)(above + level) / 2;
-    }
-    return members && members < count ? wins / ((double)members * (double)(count - members)) : NAN;
+    variance_add(mean, value, !isnan(value));
 }
 
-struct class_metrics metrics_of_classes(struct metrics *metrics)
+static double mean_of(const struct running_variance *mean)
 {
-    struct running_variance auc = {0}, f1 = {0};
-    size_t right = 0;
-    for (size_t i = 0; i < metrics->outputs; i++) {
-        const struct output_counts *counts = &metrics->counts[i];
-        right += counts->right;
-        if (i < metrics->first_scored || !(counts->actual + counts->predicted))
+    return mean->weight > 0 ? mean->mean : NAN;
+}
+
+static struct row_sums row_sums_in(const struct metrics *metrics, size_t subset)
+{
+    struct row_sums all = {0};
+    for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++) {
+        const struct row_sums *one = &metrics->sums[bucket];
+        if (bucket != subset)
+            all = (struct row_sums){all.rows + one->rows, all.loss + one->loss,
+                                    all.brier + one->brier};
+    }
+    return all;
+}
+
+static struct class_counts class_counts_in(const struct metrics *metrics, size_t class,
+                                           size_t subset)
+{
+    struct class_counts all = {0};
+    for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++) {
+        const struct class_counts *one = &metrics->classes[class][bucket];
+        if (bucket != subset)
+            all = (struct class_counts){all.actual + one->actual, all.predicted + one->predicted,
+                                        all.right + one->right};
+    }
+    return all;
+}
+
+struct class_counts metrics_of_class(const struct metrics *metrics, size_t class)
+{
+    return class_counts_in(metrics, class, ALL_ROWS);
+}
+
+static double ratio(size_t part, size_t whole)
+{
+    return (double)part / (double)max_size(whole, 1);
+}
+
+static void add_label_figures(struct running_variance *means, struct class_counts counts)
+{
+    if (!counts.actual && !counts.predicted)
+        return;
+    mean_add(&means[FIGURE_F1], ratio(2 * counts.right, counts.actual + counts.predicted));
+    mean_add(&means[FIGURE_PRECISION], ratio(counts.right, counts.predicted));
+    mean_add(&means[FIGURE_RECALL], ratio(counts.right, counts.actual));
+}
+
+static void add_trials(struct running_variance *means, struct class_counts counts, size_t rows)
+{
+    /* By chance, an AUC varies as a share does of three times the smaller side's rows. */
+    const size_t side = min_size(counts.actual, rows - counts.actual);
+    if (side)
+        mean_add(&means[FIGURE_AUC], ratio(1, 3 * side));
+    if (counts.actual)
+        mean_add(&means[FIGURE_AVERAGE_PRECISION], ratio(1, counts.actual));
+    if (!counts.actual && !counts.predicted)
+        return;
+    mean_add(&means[FIGURE_F1], ratio(1, counts.actual + counts.predicted));
+    mean_add(&means[FIGURE_PRECISION], ratio(1, counts.predicted));
+    mean_add(&means[FIGURE_RECALL], ratio(1, counts.actual));
+}
+
+static void score_class(struct metrics *metrics, size_t class, struct figure_means *means,
+                        struct curves *curves)
+{
+    const float *values = metrics->values + (class - metrics->scored.first) * metrics->room;
+    for (size_t row = 0; row < metrics->kept; row++)
+        metrics->ranked[row] =
+            ranked_row(values[row], metrics->labels[row] == class, metrics->buckets[row]);
+    curves_trace(curves, metrics->ranked, metrics->kept);
+    for (size_t subset = 0; subset < SUBSETS; subset++) {
+        add_label_figures(means->of[subset], class_counts_in(metrics, class, subset));
+        mean_add(&means->of[subset][FIGURE_AUC], curves->auc[subset]);
+        mean_add(&means->of[subset][FIGURE_AVERAGE_PRECISION], curves->average_precision[subset]);
+    }
+    add_trials(means->of[TRIALS], metrics_of_class(metrics, class), metrics->rows);
+}
+
+static void score_constant_class(const struct metrics *metrics, struct running_variance *means)
+{
+    const size_t rows = metrics->rows;
+    size_t commonest = 0, most = 0;
+    double entropy = 0, brier = 0;
+    for (size_t class = 0; class < metrics->outputs; class ++) {
+        const size_t actual = metrics_of_class(metrics, class).actual;
+        entropy -= actual ? ratio(actual, rows) * log(ratio(actual, rows)) : 0;
+        commonest = actual > most ? class : commonest;
+        most = max_size(actual, most);
+    }
+    for (size_t i = 0; i < metrics->scored.count; i++) {
+        const size_t class = metrics->scored.first + i;
+        const size_t actual = metrics_of_class(metrics, class).actual;
+        add_label_figures(means, class == commonest ? (struct class_counts){actual, rows, actual}
+                                                    : (struct class_counts){.actual = actual});
+        mean_add(&means[FIGURE_AUC], actual && actual < rows ? 0.5 : NAN);
+        mean_add(&means[FIGURE_AVERAGE_PRECISION], actual ? ratio(actual, rows) : NAN);
+        brier += ratio(actual, rows) * ratio(rows - actual, rows);
+    }
+    mean_add(&means[FIGURE_ACCURACY], ratio(most, rows));
+    mean_add(&means[FIGURE_LOSS], entropy);
+    mean_add(&means[FIGURE_LOG_LOSS], entropy);
+    mean_add(&means[FIGURE_BRIER], brier);
+}
+
+static void score_classes(struct metrics *metrics, struct figure_means *means,
+                          struct curves *curves)
+{
+    for (size_t subset = 0; subset < SUBSETS; subset++) {
+        const struct row_sums sums = row_sums_in(metrics, subset);
+        size_t right = 0;
+        for (size_t class = 0; class < metrics->outputs; class ++)
+            right += class_counts_in(metrics, class, subset).right;
+        mean_add(&means->of[subset][FIGURE_ACCURACY], (double)right / sums.rows);
+        mean_add(&means->of[subset][FIGURE_LOG_LOSS], sums.loss / sums.rows);
+        mean_add(&means->of[subset][FIGURE_BRIER], sums.brier / sums.rows);
+    }
+    mean_add(&means->of[TRIALS][FIGURE_ACCURACY], ratio(1, metrics->rows));
+    for (size_t i = 0; i < metrics->scored.count; i++)
+        score_class(metrics, metrics->scored.first + i, means, curves);
+    score_constant_class(metrics, means->of[BASELINE]);
+}
+
+static struct target_sums target_sums_in(const struct metrics *metrics, size_t target,
+                                         size_t subset)
+{
+    struct target_sums all = {0};
+    for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++) {
+        const struct target_sums *one = &metrics->targets[target][bucket];
+        if (bucket == subset || one->truth.weight == 0)
             continue;
-        variance_add(&f1, 2 * (double)counts->right / (double)(counts->actual + counts->predicted),
-                     1);
-        double area = auc_of_class(metrics, i);
-        variance_add(&auc, area, !isnan(area));
+        if (all.truth.weight == 0) { /* copied, so that a constant keeps a variance of exactly 0 */
+            all = *one;
+            continue;
+        }
+        variance_add(&all.truth, one->truth.mean, one->truth.weight);
+        all.truth.squares += one->truth.squares;
+        all.squares += one->squares;
+        all.distance += one->distance;
     }
-    return (struct class_metrics){.accuracy = (double)right / (double)metrics->rows,
-                                  .auc = auc.weight ? auc.mean : NAN,
-                                  .f1 = f1.weight ? f1.mean : NAN,
-                                  .auc_rows = metrics->kept,
-                                  .confusion = metrics->confusion};
+    return all;
 }
 
-struct target_metrics metrics_of_target(const struct metrics *metrics, size_t target, double unit)
+static struct target_metrics errors_of(const struct metrics *metrics, size_t target,
+                                       struct target_sums sums)
 {
-    const struct output_counts *counts = &metrics->counts[target];
+    const double unit = metrics->model->encoder->targets[target].stddev, rows = sums.truth.weight;
     return (struct target_metrics){
-        .rmse = unit * sqrt(counts->squares / (double)metrics->rows),
-        .mae = unit * counts->distance / (double)metrics->rows,
-        .r2 = counts->truth.squares > 0 ? 1 - counts->squares / counts->truth.squares : NAN};
+        .rmse = unit * sqrt(sums.squares / rows),
+        .mae = unit * sums.distance / rows,
+        .r2 = sums.truth.squares > 0 ? 1 - sums.squares / sums.truth.squares : NAN};
+}
+
+struct target_metrics metrics_of_target(const struct metrics *metrics, size_t target)
+{
+    return errors_of(metrics, target, target_sums_in(metrics, target, ALL_ROWS));
+}
+
+/* The sums of always answering the target's mean. Adds its part to `loss`. */
+static struct target_sums constant_sums(const struct metrics *metrics, size_t target, double *loss)
+{
+    const struct running_variance truth = target_sums_in(metrics, target, ALL_ROWS).truth;
+    const float *values = metrics->values + target * metrics->room;
+    double distance = 0, losses = 0;
+    for (size_t row = 0; row < metrics->kept; row++) {
+        distance += fabs(truth.mean - values[row]);
+        losses += loss_of_residual(metrics, truth.mean - values[row]);
+    }
+    *loss += losses / (double)metrics->kept;
+    return (struct target_sums){truth, truth.squares,
+                                distance * truth.weight / (double)metrics->kept};
+}
+
+static void score_targets(const struct metrics *metrics, struct figure_means *means)
+{
+    const double count = (double)metrics->outputs;
+    double constant_loss = 0;
+    for (size_t subset = 0; subset <= BASELINE; subset++) {
+        struct target_metrics all = {0};
+        for (size_t i = 0; i < metrics->outputs; i++) {
+            const struct target_metrics one =
+                errors_of(metrics, i,
+                          subset == BASELINE ? constant_sums(metrics, i, &constant_loss)
+                                             : target_sums_in(metrics, i, subset));
+            all.rmse = hypot(all.rmse, one.rmse / sqrt(count));
+            all.mae += one.mae / count;
+            all.r2 += one.r2 / count;
+        }
+        mean_add(&means->of[subset][FIGURE_RMSE], all.rmse);
+        mean_add(&means->of[subset][FIGURE_MAE], all.mae);
+        mean_add(&means->of[subset][FIGURE_R2], all.r2);
+    }
+    mean_add(&means->of[BASELINE][FIGURE_LOSS], constant_loss);
+}
+
+void metrics_score(struct metrics *metrics, enum sampling sampling, struct scores *scores)
+{
+    *scores = (struct scores){metrics->rows, metrics->kept, .confusion = metrics->confusion};
+    memcpy(scores->calibration, metrics->calibration, sizeof scores->calibration);
+    struct figure_means means = {0};
+    for (size_t subset = 0; subset < SUBSETS; subset++) {
+        const struct row_sums sums = row_sums_in(metrics, subset);
+        mean_add(&means.of[subset][FIGURE_LOSS], sums.loss / sums.rows);
+    }
+    if (metrics->task == TASK_REGRESSION)
+        score_targets(metrics, &means);
+    else
+        score_classes(metrics, &means, &scores->curves);
+
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        struct score *score = &scores->figures[figure];
+        score->value = mean_of(&means.of[ALL_ROWS][figure]);
+        score->baseline = mean_of(&means.of[BASELINE][figure]);
+        for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++)
+            score->without[bucket] =
+                metrics->sums[bucket].rows > 0 ? mean_of(&means.of[bucket][figure]) : NAN;
+        /* A mean of k shares is as steady as one of k times their trials' harmonic mean. */
+        const struct running_variance *inverse = &means.of[TRIALS][figure];
+        score_set_interval(score, figure, sampling, inverse->weight / mean_of(inverse));
+    }
 }

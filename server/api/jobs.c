@@ -7,6 +7,7 @@
 #include "server/jobs/queue/queue.h"
 #include "server/jobs/resolve/resolve.h"
 #include "server/jobs/resolve/spec.h"
+#include "server/models/evaluation.h"
 
 #include <string.h>
 
@@ -55,8 +56,15 @@ static const struct schema result_schema = {
                      "the last."},
             {"loss", MEMBER_NUMBER, .help = "On the training rows."},
             {"validation_loss", MEMBER_NUMBER, .help = "Null without validation."},
-            {"validation_accuracy", MEMBER_NUMBER, .optional = true, .help = "For classification."},
-            {"validation_r2", MEMBER_NUMBER, .optional = true, .help = "For regression."},
+            {"validation_accuracy", MEMBER_NUMBER, .optional = true,
+             .help = "For classification: that of `metrics`."},
+            {"validation_r2", MEMBER_NUMBER, .optional = true,
+             .help = "For regression: that of `metrics`."},
+            {"metrics", MEMBER_OBJECT, .schema = &evaluation_schema, .nullable = true,
+             .help = "The served model's scores on rows that it did not learn from; null without "
+                     "validation. A list of jobs leaves out its curves and other lists."},
+            {"known_group_metrics", MEMBER_OBJECT, .schema = &evaluation_schema, .optional = true,
+             .help = "The same on new rows of groups that it did learn from."},
             {"stop_reason", MEMBER_TEXT, .nullable = true, .choices = stop_reasons,
              .help = "Null for a job that is paused or was cancelled."})};
 
@@ -64,7 +72,7 @@ static void emit_result(struct bytes *out, const struct job *job)
 {
     const struct run_progress *run = &job->progress.run;
     bool interrupted = job->state == JOB_PAUSED || job->state == JOB_CANCELLED;
-    if (job->state != JOB_SUCCEEDED && !(interrupted && run->served.epoch > 0)) {
+    if (job->state != JOB_SUCCEEDED && !(interrupted && (run->served.epoch > 0 || job->metrics))) {
         emit_null(out, "result");
         return;
     }
@@ -74,6 +82,9 @@ static void emit_result(struct bytes *out, const struct job *job)
     emit_number(out, "validation_loss", run->served.validation_loss);
     emit_number(out, job->task == TASK_CLASSIFICATION ? "validation_accuracy" : "validation_r2",
                 run->served.validation_metric);
+    emit_raw(out, "metrics", job->metrics);
+    if (job->known_group_metrics)
+        emit_raw(out, "known_group_metrics", job->known_group_metrics);
     emit_text(out, "stop_reason", interrupted ? NULL : stop_reasons[run->status]);
     emit_object_end(out);
 }

@@ -8,6 +8,7 @@
 #include "server/models/evaluation.h"
 #include "server/models/export/export.h"
 #include "server/models/inference.h"
+#include "server/models/validation_rows.h"
 #include "server/store/datasets.h"
 
 #include <stdlib.h>
@@ -27,10 +28,12 @@ struct predict_query {
     struct csv_options csv;
 };
 
+static const char *const answer_formats[] = {[ANSWER_JSON] = "json", [ANSWER_CSV] = "csv", NULL};
+
 static const struct field query_fields[] = {
     {"format", "Of the reply. By default JSON, or CSV if the Accept header asks for it.",
      FIELD_CHOICE, offsetof(struct predict_query, format), .optional = true,
-     .choices = (const char *const[]){[ANSWER_JSON] = "json", [ANSWER_CSV] = "csv", NULL}},
+     .choices = answer_formats},
     {.type = FIELD_GROUP,
      .offset = offsetof(struct predict_query, csv),
      .fields = csv_option_fields},
@@ -51,11 +54,10 @@ static const struct schema predictions_schema = {
         {"targets", MEMBER_TEXT, .lists = 1, .optional = true, .help = "Of a regression."},
         {"warnings", MEMBER_TEXT, .lists = 1, .help = "Such as levels that training never saw."})};
 
-static enum answer_format format_of(const struct request *request)
+static enum answer_format format_of(const struct request *request, int64_t named)
 {
-    const struct predict_query *query = request->query;
-    if (query->format != UNSET)
-        return query->format;
+    if (named != UNSET)
+        return named;
     const char *accepted = request_header(request, "Accept");
     return accepted && span_starts(span_of(accepted), "text/csv") ? ANSWER_CSV : ANSWER_JSON;
 }
@@ -150,7 +152,8 @@ static bool predict(struct service *service, struct request *request, struct err
         texts_clear(&warnings);
         return deferred;
     }
-    enum answer_format format = format_of(request);
+    const struct predict_query *query = request->query;
+    enum answer_format format = format_of(request, query->format);
     struct prediction_answer *answer = answer_new(model, rows, &warnings, format, error);
     return answer && send_answer(request, answer, format, error);
 }
@@ -184,6 +187,52 @@ static bool evaluate(struct service *service, struct request *request, struct er
     bool ok = dataset && model_evaluate(model, &dataset->table, &service->stopping, &out, error);
     dataset_free(dataset);
     return reply_json_if(ok, request, &out, error);
+}
+
+struct validation_query {
+    int64_t format, limit;
+};
+
+static const struct field validation_fields[] = {
+    {"format", "By default JSON, or CSV if the Accept header asks for it.", FIELD_CHOICE,
+     offsetof(struct validation_query, format), .optional = true, .choices = answer_formats},
+    {"limit", "Gives an even sample of at most this many rows.", FIELD_INTEGER,
+     offsetof(struct validation_query, limit), .min = 1, .max = UINT32_MAX, .optional = true},
+    {0}};
+
+static bool next_validation_piece(void *reply, struct bytes *piece, bool *ended,
+                                  struct error *error)
+{
+    return validation_reply_next(reply, piece, ended, error);
+}
+
+static void release_validation(void *reply)
+{
+    validation_reply_free(reply);
+}
+
+static bool get_validation(struct service *service, struct request *request, struct error *error)
+{
+    const struct validation_query *query = request->query;
+    g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
+    if (!model)
+        return false;
+    const enum answer_format format = format_of(request, query->format);
+    const size_t limit = query->limit == UNSET ? SIZE_MAX : (size_t)query->limit;
+    struct bytes rows = {0};
+    struct db *db = store_read(service->store);
+    struct validation_reply *reply =
+        store_read_end(db, store_get_validation_rows(db, request->id, &rows, error), error)
+            ? validation_reply_new(model, &rows, format, limit, error)
+            : NULL;
+    bytes_clear(&rows);
+    if (!reply)
+        return false;
+    reply_header(request, "Descentd-Total-Rows", "%zu", validation_reply_total(reply));
+    if (format == ANSWER_CSV)
+        reply_filename(request, "%s-validation.csv", model->job_id);
+    return reply_stream(request, format == ANSWER_CSV ? MEDIA_CSV : MEDIA_JSON,
+                        (struct stream){next_validation_piece, release_validation, reply});
 }
 
 enum model_format { FORMAT_ONNX, FORMAT_SAFETENSORS };
@@ -269,6 +318,11 @@ const struct route model_routes[] = {
      .execution = EXECUTION_HEAVY, .body_kind = BODY_SMALL,
      .body = &(const struct schema){"EvaluationRequest", .fields = evaluate_fields},
      .reply = &evaluation_schema, .handle = evaluate},
+    {"GET", "/v1/jobs/{id}/validation", "get_validation", "Download a job's validation rows",
+     "Each with its truth and the answer that `result.metrics` scored.",
+     .execution = EXECUTION_HEAVY, QUERY(validation_fields, struct validation_query),
+     .reply = &validation_rows_schema, .reply_types = MEDIA_TYPES("text/csv"),
+     .handle = get_validation},
     {"GET", "/v1/jobs/{id}/model", "export_model", "Download a job's model",
      "As ONNX, with the encoder inside the graph, or as safetensors for PyTorch.",
      .execution = EXECUTION_HEAVY, QUERY(export_fields, int64_t),

@@ -159,15 +159,15 @@ static bool write_report(struct db *db, void *context, struct error *error)
 }
 
 /* Ahead of the write, which every other would wait for. */
-static bool check_model(struct store *store, const struct request *request, struct cursor model,
-                        struct error *error)
+static bool check_model(struct store *store, const struct request *request,
+                        const struct report *report, struct error *error)
 {
     struct claim claim;
     struct assignment definition = {0};
     struct db *db = store_read(store);
     bool ok = find_attempt(db, request, &claim, error) &&
               store_get_definition(db, claim.id, &definition, error);
-    ok = store_read_end(db, ok, error) && job_check_model(&definition, model, error);
+    ok = store_read_end(db, ok, error) && job_check_model(&definition, report, error);
     assignment_clear(&definition);
     return ok;
 }
@@ -179,7 +179,7 @@ static bool take_report(struct service *service, struct request *request, struct
     const struct report *report = &delivery.report;
     bool ok = wire_get_report((struct cursor){(const unsigned char *)body->data, body->size, false},
                               &delivery.report, error) &&
-              (!report->model.left || check_model(service->store, request, report->model, error)) &&
+              (!report->model.left || check_model(service->store, request, report, error)) &&
               (report_is_durable(report) ? store_write : store_write_unsynced)(
                   service->store, write_report, &delivery, error);
     if (ok && report->next != JOB_RUNNING)

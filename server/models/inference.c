@@ -78,7 +78,7 @@ const struct texts *answer_warnings(const struct prediction_answer *answer)
     return &answer->warnings;
 }
 
-static void start_csv(const struct encoder *encoder, struct bytes *out)
+void answer_csv_header(const struct encoder *encoder, struct bytes *out)
 {
     for (size_t i = 0; i < encoder->target_count; i++)
         csv_cell_text(out, encoder->targets[i].name);
@@ -89,19 +89,23 @@ static void start_csv(const struct encoder *encoder, struct bytes *out)
     csv_row_end(out);
 }
 
-static void start_json(const struct encoder *encoder, struct bytes *out)
+void answer_json_names(const struct encoder *encoder, struct bytes *out)
 {
-    emit_object(out, NULL);
     if (encoder->task == TASK_CLASSIFICATION) {
         emit_texts(out, "classes", &encoder->classes.names);
-        emit_array(out, "probabilities");
         return;
     }
     emit_array(out, "targets");
     for (size_t i = 0; i < encoder->target_count; i++)
         emit_text(out, NULL, encoder->targets[i].name);
     emit_array_end(out);
-    emit_array(out, "predictions");
+}
+
+static void start_json(const struct encoder *encoder, struct bytes *out)
+{
+    emit_object(out, NULL);
+    answer_json_names(encoder, out);
+    emit_array(out, encoder->task == TASK_CLASSIFICATION ? "probabilities" : "predictions");
 }
 
 /* Turns the logits into probabilities. False if they are not finite, as for write_targets. */
@@ -215,8 +219,8 @@ bool answer_next(struct prediction_answer *answer, struct bytes *piece, bool *en
     if (answer->held_back)
         BYTES_PUT(piece, answer->held_back);
     else
-        (answer->format == ANSWER_CSV ? start_csv : start_json)(answer->model->trained.encoder,
-                                                                piece);
+        (answer->format == ANSWER_CSV ? answer_csv_header
+                                      : start_json)(answer->model->trained.encoder, piece);
     while (piece->size < enough && !scan_has_ended(&answer->scan))
         if (!write_block(answer, piece, error))
             return false;

@@ -6,6 +6,10 @@
 
 enum answer_format { ANSWER_JSON, ANSWER_CSV };
 
+/* These name a model's answers: the rest of a header row, and the member "classes" or "targets". */
+void answer_csv_header(const struct encoder *encoder, struct bytes *out);
+void answer_json_names(const struct encoder *encoder, struct bytes *out);
+
 /* Predictions as JSON or CSV, written piece by piece so that a long reply is never held whole.
  * Holds the model. Takes the rows (one or more) and the warnings so far, even when it fails. */
 struct prediction_answer *answer_new(struct served_model *model, struct dataset *rows,

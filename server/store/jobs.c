@@ -2,6 +2,8 @@
 
 #include "server/store/db.h"
 
+#include <stdio.h>
+
 const char *const job_state_names[] = {"queued", "running",   "paused", "succeeded",
                                        "failed", "cancelled", NULL};
 
@@ -19,6 +21,8 @@ void job_clear(struct job *job)
     free(job->spec);
     free(job->warnings);
     free(job->diagnosis);
+    free(job->metrics);
+    free(job->known_group_metrics);
     free(job->error_detail);
     *job = (struct job){0};
 }
@@ -26,8 +30,9 @@ void job_clear(struct job *job)
 bool job_copy(const struct job *job, struct job *copy)
 {
     *copy = *job;
-    char **texts[] = {&copy->name,     &copy->node,      &copy->spec,
-                      &copy->warnings, &copy->diagnosis, &copy->error_detail};
+    char **texts[] = {
+        &copy->name,      &copy->node,         &copy->spec,    &copy->warnings,
+        &copy->diagnosis, &copy->error_detail, &copy->metrics, &copy->known_group_metrics};
     bool whole = true;
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         if (*texts[i] && !(*texts[i] = strdup(*texts[i])))
@@ -119,6 +124,39 @@ static int read_job(struct db *db, sqlite3_stmt *row, struct job *job)
     return column;
 }
 
+/* Appends the second list's items to the first. Both are JSON. */
+static void join_lists(struct db *db, char **first, const char *second)
+{
+    if (!*first || g_str_equal(second, "[]"))
+        return;
+    char *joined = NULL;
+    if (db_require_memory(db, asprintf(&joined, "%.*s%s%s", (int)strlen(*first) - 1, *first,
+                                       g_str_equal(*first, "[]") ? "" : ",", second + 1) >= 0)) {
+        free(*first);
+        *first = joined;
+    }
+}
+
+/* A job that is going on has scores too, but of a model that it does not serve. */
+static void read_scores(struct db *db, struct job *job, bool in_full)
+{
+    if (job->state == JOB_QUEUED || job->state == JOB_RUNNING ||
+        (job->state != JOB_SUCCEEDED && !job->progress.run.step))
+        return;
+    sqlite3_stmt *row = db_query(
+        db,
+        in_full ? "SELECT warnings, metrics, known_group_metrics FROM scores WHERE job = ?"
+                : "SELECT warnings, summary, known_group_summary FROM scores WHERE job = ?",
+        db_integer(job->key));
+    if (!db_next(db, row))
+        return;
+    g_autofree char *warnings = db_column_copy(db, row, 0);
+    if (warnings)
+        join_lists(db, &job->warnings, warnings);
+    job->metrics = db_column_copy(db, row, 1);
+    job->known_group_metrics = db_column_copy(db, row, 2);
+}
+
 bool job_not_found(const char *id, struct error *error)
 {
     return error_set(error, ERROR_NOT_FOUND, "no_such_job",
@@ -131,6 +169,7 @@ bool store_get_job(struct db *db, const char *id, struct job *job, struct error 
     if (!db_next(db, row))
         return job_not_found(id, error);
     read_job(db, row, job);
+    read_scores(db, job, true);
     return db_ok(db);
 }
 
@@ -185,6 +224,7 @@ void store_list_jobs(struct db *db, const struct job_filter *filter, struct job_
     while (db_next(db, row)) {
         struct job job;
         double value = sqlite3_column_double(row, read_job(db, row, &job));
+        read_scores(db, &job, false);
         if (db_ok(db))
             visit(&job, (struct job_position){value, job.key}, context);
         job_clear(&job);

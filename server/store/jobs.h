@@ -41,6 +41,8 @@ struct job {
     char id[ID_SIZE], sweep[ID_SIZE];
     char *name, *node;                 /* may be NULL */
     char *spec, *warnings, *diagnosis; /* as JSON */
+    /* JSON too, once it has stopped with a scored model. In a list, they lack their own lists. */
+    char *metrics, *known_group_metrics;
     enum task task;
     enum job_state state;
     int64_t attempt;

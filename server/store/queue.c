@@ -244,6 +244,7 @@ bool store_get_assignment(struct db *db, const struct claim *claim, struct assig
                           struct error *error)
 {
     assignment->hold_epoch = claim->hold_epoch;
+    assignment->is_trial = *claim->sweep != '\0';
     assignment->after_crash = claim->crashes > 0;
     return store_get_definition(db, claim->id, assignment, error) &&
            get_blob(db, claim->job, BLOB_START, &assignment->start_network) &&
@@ -267,6 +268,7 @@ void report_clear(struct report *report)
     bytes_clear(&report->steps);
     bytes_clear(&report->epochs);
     texts_clear(&report->warnings);
+    job_scores_clear(&report->scores);
     free(report->diagnosis);
     free(report->error_code);
     free(report->error_detail);
@@ -352,6 +354,8 @@ bool store_report(struct db *db, const struct claim *claim, const struct report 
         put_blob(db, claim->job, BLOB_CHECKPOINT, report->checkpoint);
     if (report->model.left)
         store_put_model(db, claim->job, report->model);
+    if (report->scores.metrics)
+        store_put_scores(db, claim->job, &report->scores);
     if (report->model.left || report->progress.run.status == RUN_DIVERGED)
         save_progress(db, claim->job, &report->progress);
     return report->next == JOB_RUNNING ||

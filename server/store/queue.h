@@ -8,6 +8,7 @@
 
 #include "core/data/training_data.h"
 #include "server/store/jobs.h"
+#include "server/store/scores.h"
 
 #include <jansson.h>
 
@@ -87,7 +88,7 @@ struct assignment {
     double seconds; /* of training so far */
     double checkpoint_seconds;
     int64_t hold_epoch; /* pause after it; 0 for none */
-    int64_t kernel;
+    int64_t kernel, is_trial;
     int64_t after_crash; /* checkpoints start early, so that progress shows */
 };
 
@@ -116,6 +117,7 @@ struct report {
     /* Borrowed. The model comes with each checkpoint, and with success. The progress is then stored
      * too, and the job can't fall back behind it. */
     struct cursor checkpoint, model;
+    struct job_scores scores; /* of the model */
     /* Anything but JOB_RUNNING ends the attempt. The job falls back to its last checkpoint, and
      * JOB_QUEUED yields to what the user has asked for. */
     enum job_state next;

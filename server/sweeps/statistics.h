@@ -1,23 +1,16 @@
 /* Means with error bars, and whether they differ by more than chance. */
 #pragma once
 
+#include "core/base/student.h"
 #include "core/base/variance.h"
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* The chance of a false finding that intervals and tests allow. */
-#define SIGNIFICANCE 0.05
-
 /* The mean is NaN without a value, and the interval's ends with fewer than two. */
 struct estimate {
     double mean, low, high;
 };
-
-/* The chance that Student's t is further from 0 than `t`. Takes time in proportion to `degrees`. */
-double student_tails(double t, int64_t degrees);
-/* The t whose tails hold `chance`. */
-double student_critical(double chance, int64_t degrees);
 
 /* Samples hold values of weight 1. This skips NaN. */
 void sample_add(struct running_variance *sample, double value);

@@ -1,10 +1,16 @@
 """Metrics, against what the predictions for the same rows work out to."""
 
+from unittest.mock import ANY
+
 import numpy as np
 import pytest
 
 from harness.mixed_table import FEATURES, mixed_rows, to_csv
 
+# test_scores.py holds these to scikit-learn's.
+OF_ANY_TASK = dict.fromkeys(["baseline", "intervals"], ANY)
+OF_CLASSES = dict.fromkeys(["positive_class", "threshold", "precision", "recall", "brier",
+                            "average_precision", "calibration", "precision_recall"], ANY)
 TRAINING, ROWS = mixed_rows(400), mixed_rows(3000, seed=1)
 
 
@@ -47,6 +53,7 @@ def test_classification(daemon, names):
     log_loss = pytest.approx(-np.log(chances[np.arange(len(rows)), truth]).mean(), rel=1e-5)
 
     assert evaluate(daemon, job, rows).expect(200) == {
+        **OF_ANY_TASK, **OF_CLASSES,
         "rows": len(rows), "classes": classes, "confusion_matrix": confusion.tolist(),
         "loss": log_loss, "log_loss": log_loss, "warnings": [],
         "accuracy": pytest.approx(confusion.trace() / len(rows)),
@@ -64,6 +71,7 @@ def test_regression_is_scored_in_the_original_units_and_its_loss_in_scaled_ones(
               "r2": pytest.approx(1 - np.mean(misses ** 2) / truth.var(), rel=1e-5)}
     assert evaluate(daemon, job, ROWS).expect(200) == {
         **errors, "rows": len(ROWS), "targets": [{"name": "price", **errors}], "warnings": [],
+        **OF_ANY_TASK,
         "loss": pytest.approx(np.mean(misses ** 2) / truth.var(), rel=0.3)}
 
 

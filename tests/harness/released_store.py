@@ -190,6 +190,13 @@ def shortened(content: bytes) -> str:
     return content.decode() if len(content) < 100 else hashlib.sha256(content).hexdigest()[:20]
 
 
+def as_released(reply: Json) -> Json:
+    """An evaluation or a result, less the members that the release did not have."""
+    added = ("metrics", "intervals", "baseline", "positive_class", "threshold", "precision",
+             "recall", "average_precision", "brier", "calibration", "precision_recall")
+    return reply and {name: value for name, value in reply.items() if name not in added}
+
+
 def stored_replies(daemon: Daemon, jobs: list[str]) -> Json:
     """What only reads the store, and so must repeat to the byte. `jobs` are ended or paused."""
     datasets = [each["id"] for each in daemon.get("/v1/datasets").expect(200)["datasets"]]
@@ -201,7 +208,8 @@ def stored_replies(daemon: Daemon, jobs: list[str]) -> Json:
     paths += [f"/v1/jobs/{job}{rest}" for job in jobs for rest in (
         "", "/history?format=csv", "/history?by=epoch", "/history?max_points=2&smoothing=0.9",
         "/history?max_points=9&after=3", "/history?by=epoch&max_points=3")]
-    replies = {path: shortened(daemon.get(path).body) for path in paths}
+    replies = {path: shortened(daemon.get(path).body.replace(b'"metrics":null,', b""))
+               for path in paths}
     with read_only(daemon) as db:
         for view, key, order in (("job_overview", "id", "id"), ("epochs", "job", "job, step"),
                                  ("steps", "job", "job, step")):
@@ -230,7 +238,7 @@ def model_replies(daemon: Daemon, job_id: str) -> Json:
     replies = {
         "predict": daemon.post(f"{path}/predict", rows_for(job)),
         "evaluate": daemon.post(f"{path}/evaluate", {"dataset": dataset.get(job["name"], "mixed")})}
-    return {name: reply.json if reply.status == 200 else reply.json["code"]
+    return {name: as_released(reply.json) if reply.status == 200 else reply.json["code"]
             for name, reply in replies.items()}
 
 
@@ -250,7 +258,8 @@ def finish(daemon: Daemon, jobs: list[str]) -> Json:
     ends: Json = {"halving": {**sweep, "finished_at": None}}
     for job in map(daemon.wait, jobs):
         ends[job["id"]] = {
-            **{name: job[name] for name in ("name", "state", "spec", "result", "error")},
+            **{name: job[name] for name in ("name", "state", "spec", "error")},
+            "result": as_released(job["result"]),
             "warnings": [text for text in job["warnings"] if "another build" not in text],
             "diagnosis": [finding["kind"] for finding in job["diagnosis"]],
             "progress": [job["progress"][name] for name in ("step", "epoch", "loss")],

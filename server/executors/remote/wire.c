@@ -44,6 +44,45 @@ static void archive_optional_text(struct archive *archive, const char *name, cha
         *text = copy_text(archive, archive_get_text(archive, name));
 }
 
+static void archive_warnings(struct archive *archive, const char *name, struct texts *warnings)
+{
+    if (archive->out) {
+        archive_put_texts(archive, name, warnings->items, warnings->count, sizeof *warnings->items);
+        return;
+    }
+    struct stored_tensor stored = archive_get(archive, name, DTYPE_TEXT);
+    archive_require(archive, stored.count <= MAX_WARNINGS);
+    for (size_t i = 0; !archive->failed && i < stored.count; i++) {
+        g_autofree char *warning = copy_text(archive, cursor_text(&stored.data));
+        archive_require(archive, warning && texts_add(warnings, "%s", warning));
+    }
+}
+
+/* It goes into replies as it is, so it must be an object. NULL is left out. */
+static void archive_evaluation(struct archive *archive, const char *name, char **json)
+{
+    if (archive->out && *json)
+        archive_put_text(archive, name, *json);
+    if (archive->out || !archive_has(archive, name))
+        return;
+    const char *text = archive_get_text(archive, name);
+    json_t *object = document_parse(text, strlen(text), DOCUMENT_MAX_DEPTH, &(struct error){0});
+    archive_require(archive, *text == '{' && object && (*json = strdup(text)));
+    json_decref(object);
+}
+
+static void archive_scores(struct archive *archive, struct job_scores *scores)
+{
+    archive_evaluation(archive, "scores.metrics", &scores->metrics);
+    if (!scores->metrics)
+        return;
+    archive_evaluation(archive, "scores.known_group_metrics", &scores->known_group_metrics);
+    archive_vector(archive, "scores.figures", DTYPE_F64, scores->figures,
+                   sizeof scores->figures / (sizeof(double)), sizeof(double));
+    archive_warnings(archive, "scores.warnings", &scores->warnings);
+    archive_bytes(archive, "scores.rows", &scores->rows);
+}
+
 static bool require_sound(struct archive *archive, bool sound, struct error *error)
 {
     return archive_require(archive, sound) ||
@@ -62,6 +101,7 @@ static void archive_assignment(struct archive *archive, struct assignment *assig
     ARCHIVE_VALUE(archive, "checkpoint_seconds", assignment->checkpoint_seconds);
     ARCHIVE_VALUE(archive, "hold_epoch", assignment->hold_epoch);
     ARCHIVE_VALUE(archive, "kernel", assignment->kernel);
+    ARCHIVE_VALUE(archive, "is_trial", assignment->is_trial);
     ARCHIVE_VALUE(archive, "after_crash", assignment->after_crash);
     archive_bytes(archive, "spec", &assignment->spec);
     archive_bytes(archive, "encoder", &assignment->encoder);
@@ -86,7 +126,7 @@ bool wire_get_assignment(struct cursor in, struct assignment *assignment,
     return require_sound(&archive, sound, error);
 }
 
-/* All but the steps and the warnings. To read, `epochs` must have its size already. */
+/* All but the steps. To read, `epochs` must have its size already. */
 static void archive_report(struct archive *archive, struct report *report)
 {
     archive_vector(archive, "next", DTYPE_U32, &report->next, 1, 0);
@@ -111,6 +151,8 @@ static void archive_report(struct archive *archive, struct report *report)
     archive_optional_text(archive, "diagnosis", &report->diagnosis);
     archive_optional_text(archive, "error_code", &report->error_code);
     archive_optional_text(archive, "error_detail", &report->error_detail);
+    archive_warnings(archive, "warnings", &report->warnings);
+    archive_scores(archive, &report->scores);
 }
 
 void wire_put_report(struct bytes *out, const struct report *report)
@@ -119,8 +161,6 @@ void wire_put_report(struct bytes *out, const struct report *report)
     archive_report(&archive, (struct report *)report);
     archive_put(&archive, "step_records", DTYPE_F32, SHAPE(report_step_count(report), STEP_FIGURES),
                 report->steps.data);
-    archive_put_texts(&archive, "warnings", report->warnings.items, report->warnings.count,
-                      sizeof *report->warnings.items);
     archive_finish(&archive);
 }
 
@@ -151,6 +191,7 @@ static bool is_sound(const struct report *report)
            isfinite(report->seconds_before) &&
            (report->next == JOB_SUCCEEDED || report->checkpoint.left > 0) ==
                (report->model.left > 0) &&
+           (!report->scores.metrics || report->model.left > 0) &&
            (report->next == JOB_FAILED || progress->run.status != RUN_DIVERGED) &&
            (report->next != JOB_FAILED || report->error_code) &&
            !report->error_code == !report->error_detail &&
@@ -168,12 +209,7 @@ bool wire_get_report(struct cursor in, struct report *report, struct error *erro
     struct cursor steps = archive_get(&archive, "step_records", DTYPE_F32).data;
     if (archive_require(&archive, steps.left % sizeof(struct step_record) == 0) && steps.left)
         bytes_put(&report->steps, steps.next, steps.left);
-    struct stored_tensor warnings = archive_get(&archive, "warnings", DTYPE_TEXT);
-    archive_require(&archive, !report->steps.failed && warnings.count <= MAX_WARNINGS);
-    for (size_t i = 0; !archive.failed && i < warnings.count; i++) {
-        g_autofree char *warning = copy_text(&archive, cursor_text(&warnings.data));
-        archive_require(&archive, warning && texts_add(&report->warnings, "%s", warning));
-    }
+    archive_require(&archive, !report->steps.failed);
     return require_sound(&archive, report->next < JOB_CANCELLED && is_sound(report), error);
 }
 

@@ -1,8 +1,9 @@
 #include "server/jobs/attempt/attempt.h"
 
-#include "core/model/model.h"
 #include "server/base/clock.h"
+#include "server/jobs/attempt/scoring.h"
 #include "server/json/emit.h"
+#include "server/models/validation_rows.h"
 
 #include <glib.h>
 #include <inttypes.h>
@@ -10,7 +11,7 @@
 #include <xxhash.h>
 
 static const double SLICE_SECONDS = 0.01;
-/* Checkpoints of a large network are spaced out to this many times what it takes to copy one. */
+/* Checkpoints of a large network are spaced out to this many times what it takes to make one. */
 static const double CHECKPOINT_SPACING = 200;
 enum { MAX_SLICE_STEPS = 1 << 14, MAX_UNSENT_BYTES = 4 << 20 };
 
@@ -182,16 +183,25 @@ static char *diagnosis_json(const struct attempt *attempt)
     return emit_finish(&out);
 }
 
+/* Every model is scored before it is stored, as any may turn out to be the job's last. */
 static bool add_model(struct attempt *attempt)
 {
-    struct network *network = run_network(attempt->run, &attempt->error);
-    if (!network)
-        return false;
-    model_save(&(struct model){attempt->plan.encoder, network, attempt->plan.decision},
-               &attempt->model);
-    network_free(network);
-    attempt->sent.model = cursor_of(&attempt->model);
-    return !attempt->model.failed || error_no_memory(&attempt->error);
+    struct report *report = &attempt->sent;
+    struct error *error = &attempt->error;
+    struct model model = {attempt->plan.encoder, run_network(attempt->run, error),
+                          attempt->plan.decision};
+    const size_t row_bytes =
+        attempt->assignment->is_trial ? TRIAL_VALIDATION_BYTES : JOB_VALIDATION_BYTES;
+    bool ok = model.network &&
+              score_run(attempt->run, &attempt->plan, &model, row_bytes, &report->scores, error);
+    if (ok)
+        model_save(&model, &attempt->model);
+    network_free(model.network);
+    report->model = cursor_of(&attempt->model);
+    const enum figure metric = model.encoder->task == TASK_REGRESSION ? FIGURE_R2 : FIGURE_ACCURACY;
+    if (report->scores.metrics)
+        report->progress.run.served.validation_metric = report->scores.figures[metric].value;
+    return ok && (!attempt->model.failed || error_no_memory(error));
 }
 
 /* The model goes with it, so a job that stops at this checkpoint can serve. */

@@ -4,6 +4,7 @@
 #include "server/formats/dataset.h"
 #include "server/jobs/resolve/spec.h"
 #include "server/json/read.h"
+#include "server/models/validation_rows.h"
 
 #include <glib.h>
 #include <pthread.h>
@@ -144,6 +145,7 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
         plan->encoder = g_steal_pointer(&data.encoder);
         plan->data = &plan->features->data;
         plan->threshold_rule = data.classes.rule;
+        plan->has_validation_dataset = data.source.validation;
         plan->time_limit_seconds = spec.time_limit_seconds;
         plan->run = (struct run_plan){.training = spec.training,
                                       .architecture = job_architecture(&spec, plan->encoder),
@@ -187,11 +189,11 @@ void job_plan_close(struct job_plan *plan, struct feature_cache *cache)
 }
 
 /* An encoder saves to the same bytes that it was loaded from, so equal ones compare equal. */
-bool job_check_model(const struct assignment *definition, struct cursor archive,
+bool job_check_model(const struct assignment *definition, const struct report *report,
                      struct error *error)
 {
     struct model model;
-    if (!model_load(&model, archive, error)) {
+    if (!model_load(&model, report->model, error)) {
         model_clear(&model);
         return error->kind != ERROR_NO_MEMORY &&
                error_set(error, ERROR_INVALID, "wrong_model", "the model can't be read");
@@ -209,6 +211,8 @@ bool job_check_model(const struct assignment *definition, struct cursor archive,
              error_set(error, ERROR_INVALID, "wrong_model",
                        "the model does not fit the job's columns and layers");
     }
+    ok = ok && (!report->scores.metrics ||
+                validation_rows_check(model.encoder, cursor_of(&report->scores.rows), error));
     bytes_clear(&encoder);
     job_spec_clear(&spec);
     json_decref(document);

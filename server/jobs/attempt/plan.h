@@ -21,6 +21,7 @@ struct job_plan {
     double time_limit_seconds;        /* NaN for none */
     struct decision decision;
     struct threshold_rule threshold_rule; /* by which the attempt sets its threshold */
+    bool has_validation_dataset;
     struct network *start;
     struct shared_features *features;
 };
@@ -36,6 +37,7 @@ bool job_plan_open_stored(struct job_plan *plan, struct feature_cache *cache, st
                           const char *id, struct error *error);
 void job_plan_close(struct job_plan *plan, struct feature_cache *cache);
 
-/* Refuses a model other than one that this job could train: with its encoder, and of its shape. */
-bool job_check_model(const struct assignment *definition, struct cursor archive,
+/* Refuses a model other than one that this job could train: with its encoder, and of its shape.
+ * Refuses validation rows that don't fit it, too. */
+bool job_check_model(const struct assignment *definition, const struct report *report,
                      struct error *error);

@@ -1,8 +1,10 @@
 #include "server/jobs/resolve/resolve.h"
 
+#include "core/model/metrics.h"
 #include "core/train/recipe.h"
 #include "server/json/emit.h"
 #include "server/models/model.h"
+#include "server/models/validation_rows.h"
 #include "server/store/datasets.h"
 
 #include <float.h>
@@ -168,6 +170,15 @@ static bool check_limits(const struct new_job *job, size_t inputs, const struct 
     return true;
 }
 
+/* The validation rows count twice, as they are gathered and then stored. */
+static size_t scoring_bytes(const struct encoder *encoder, struct row_counts rows)
+{
+    if (!rows.validation)
+        return 0;
+    return metrics_bytes(encoder_outputs(encoder), MAX(rows.validation, rows.known)) +
+           2 * MIN(rows.validation * validation_row_bytes(encoder), JOB_VALIDATION_BYTES);
+}
+
 /* The run counts twice, for the checkpoint on its way to the disk. */
 static void estimate_memory(struct new_job *job, const struct job_spec *spec,
                             const struct job_data *data, size_t threads)
@@ -178,7 +189,8 @@ static void estimate_memory(struct new_job *job, const struct job_spec *spec,
                                               .train = sized.train,
                                               .folds = sized.folds,
                                               .max_threads = threads});
-    job->footprint.run_bytes = (int64_t)MIN(run, INT64_MAX / 4) * 2;
+    job->footprint.run_bytes =
+        (int64_t)MIN(run, INT64_MAX / 4) * 2 + (int64_t)scoring_bytes(data->encoder, job->rows);
     job->footprint.feature_bytes = (int64_t)MIN(sized.block_size, INT64_MAX / 4);
     g_strlcpy(job->footprint.features_key, data->features_key, FINGERPRINT_SIZE);
 }

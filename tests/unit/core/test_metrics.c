@@ -10,12 +10,27 @@
 
 #define assert_near(a, b) assert_true(fabs((a) - (b)) < 1e-6)
 
+static const uint8_t buckets[] = {0, 1, 2, 3, 4, 5};
+
+static struct scores scores_of(struct metrics *metrics)
+{
+    struct scores scores;
+    metrics_score(metrics, SAMPLING_INDEPENDENT, &scores);
+    return scores;
+}
+
 static struct metrics *metrics_for(enum task task, size_t outputs, size_t rows)
 {
     struct error error;
-    struct architecture architecture = {.input = SHAPE(1), .loss.kind = loss_default_kind(task)};
-    architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = (int64_t)outputs});
-    struct metrics *metrics = metrics_new(&architecture, rows, &error);
+    static struct target_column targets[] = {{.stddev = 10}, {.stddev = 1}};
+    static struct encoder encoder;
+    static struct network network;
+    static struct model model;
+    encoder = (struct encoder){task, .target_count = outputs, .targets = targets,
+                               .classes.names.count = outputs};
+    network.architecture.loss.kind = loss_default_kind(task);
+    model = (struct model){&encoder, &network, DEFAULT_DECISION};
+    struct metrics *metrics = metrics_new(&model, rows, &error);
     assert_non_null(metrics);
     return metrics;
 }
@@ -26,12 +41,12 @@ static void two_classes_count_ties_as_half(void **state)
     const float logits[] = {0, -2, 0, 1, 0, 1, 0, 3, 0, -1, 0, 5};
     const uint32_t labels[] = {0, 0, 1, 1, 1, UINT32_MAX};
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 2, 6);
-    metrics_add(metrics, logits, &(struct examples){.rows = 6, .labels = labels});
-    struct class_metrics found = metrics_of_classes(metrics);
-    assert_int_equal(metrics_rows(metrics), 5);
-    assert_near(found.accuracy, 0.6);
-    assert_near(found.auc, 4.5 / 6);
-    assert_near(found.f1, 2.0 / 3);
+    metrics_add(metrics, logits, (struct truth){.buckets = buckets, .rows = 6, .labels = labels});
+    struct scores found = scores_of(metrics);
+    assert_int_equal(found.rows, 5);
+    assert_near(found.figures[FIGURE_ACCURACY].value, 0.6);
+    assert_near(found.figures[FIGURE_AUC].value, 4.5 / 6);
+    assert_near(found.figures[FIGURE_F1].value, 2.0 / 3);
     assert_memory_equal(found.confusion, ((size_t[]){1, 1, 1, 2}), 4 * sizeof(size_t));
     metrics_free(metrics);
 }
@@ -41,8 +56,9 @@ static void huge_logits_do_not_overflow(void **state)
     (void)state;
     float logits[] = {1000, -1000, 1000, -1000};
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 2, 2);
-    metrics_add(metrics, logits, &(struct examples){.rows = 2, .labels = (uint32_t[]){0, 1}});
-    assert_near(metrics_loss(metrics), 1000);
+    metrics_add(metrics, logits,
+                (struct truth){.buckets = buckets, .rows = 2, .labels = (uint32_t[]){0, 1}});
+    assert_near(scores_of(metrics).figures[FIGURE_LOSS].value, 1000);
     assert_int_equal(argmax(logits, 2), 0);
     loss_type(LOSS_CROSS_ENTROPY)->link(logits, 2);
     assert_true(logits[0] == 1 && logits[1] == 0);
@@ -54,8 +70,8 @@ static void sure_rows_are_still_ranked(void **state)
     (void)state;
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 2, 2);
     metrics_add(metrics, (float[]){0, 40, 0, 50},
-                &(struct examples){.rows = 2, .labels = (uint32_t[]){0, 1}});
-    assert_near(metrics_of_classes(metrics).auc, 1);
+                (struct truth){.buckets = buckets, .rows = 2, .labels = (uint32_t[]){0, 1}});
+    assert_near(scores_of(metrics).figures[FIGURE_AUC].value, 1);
     metrics_free(metrics);
 }
 
@@ -64,10 +80,10 @@ static void a_lone_class_has_no_auc(void **state)
     (void)state;
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 3, 1);
     metrics_add(metrics, (float[]){0, 1, 0},
-                &(struct examples){.rows = 1, .labels = (uint32_t[]){1}});
-    struct class_metrics found = metrics_of_classes(metrics);
-    assert_true(isnan(found.auc));
-    assert_near(found.f1, 1);
+                (struct truth){.buckets = buckets, .rows = 1, .labels = (uint32_t[]){1}});
+    struct scores found = scores_of(metrics);
+    assert_true(isnan(found.figures[FIGURE_AUC].value));
+    assert_near(found.figures[FIGURE_F1].value, 1);
     metrics_free(metrics);
 }
 
@@ -78,26 +94,29 @@ static void too_many_scores_are_sampled_without_following_a_period(void **state)
     for (uint32_t row = 0; row < 20000; row++) {
         uint32_t label = row % 2;
         float logits[] = {0, (float)(random_uniform(1, row) + 0.5 * label)};
-        metrics_add(metrics, logits, &(struct examples){.rows = 1, .labels = &label});
+        metrics_add(metrics, logits,
+                    (struct truth){.buckets = buckets, .rows = 1, .labels = &label});
     }
-    struct class_metrics found = metrics_of_classes(metrics);
-    assert_int_equal(found.auc_rows, 10000);
-    assert_true(fabs(found.auc - 0.875) < 0.02);
+    struct scores found = scores_of(metrics);
+    assert_int_equal(found.sampled_rows, 10000);
+    assert_true(fabs(found.figures[FIGURE_AUC].value - 0.875) < 0.02);
     metrics_free(metrics);
 }
 
 static void errors_are_in_the_targets_units(void **state)
 {
     (void)state;
-    const float outputs[] = {1, 0, 2, 0, 5, 0, 9, 9}, targets[] = {1, 7, 3, 7, 2, 7, 9, NAN};
+    const float outputs[] = {1, 0, 2, 0, 5, 0, 9, 9};
+    const double targets[] = {10, 7, 30, 7, 20, 7, 90, NAN};
     struct metrics *metrics = metrics_for(TASK_REGRESSION, 2, 4);
-    metrics_add(metrics, outputs, &(struct examples){.rows = 4, .targets = targets});
-    struct target_metrics found = metrics_of_target(metrics, 0, 10);
-    assert_near(metrics_loss(metrics), (10 + 3 * 49) / 6.0);
+    metrics_add(metrics, outputs,
+                (struct truth){.buckets = buckets, .rows = 4, .targets = targets});
+    struct target_metrics found = metrics_of_target(metrics, 0);
+    assert_near(scores_of(metrics).figures[FIGURE_LOSS].value, (10 + 3 * 49) / 6.0);
     assert_near(found.rmse, 10 * sqrt(10 / 3.0));
     assert_near(found.mae, 10 * 4 / 3.0);
     assert_near(found.r2, 1 - 10 / 2.0);
-    assert_true(isnan(metrics_of_target(metrics, 1, 1).r2));
+    assert_true(isnan(metrics_of_target(metrics, 1).r2));
     metrics_free(metrics);
 }
 

@@ -1,0 +1,106 @@
+#include "core/model/figures.h"
+
+#include "core/base/numbers.h"
+#include "core/base/student.h"
+#include "core/base/variance.h"
+
+#include <string.h>
+
+enum { CLASSES = 1 << TASK_CLASSIFICATION, NUMBERS = 1 << TASK_REGRESSION };
+
+const struct figure_type figure_types[] = {
+    [FIGURE_LOSS] = {"loss", CLASSES | NUMBERS, false, RANGE_POSITIVE},
+    [FIGURE_ACCURACY] = {"accuracy", CLASSES, true, RANGE_SHARE},
+    [FIGURE_LOG_LOSS] = {"log_loss", CLASSES, false, RANGE_POSITIVE},
+    [FIGURE_AUC] = {"auc", CLASSES, true, RANGE_SHARE},
+    [FIGURE_F1] = {"f1", CLASSES, true, RANGE_SHARE},
+    [FIGURE_PRECISION] = {"precision", CLASSES, true, RANGE_SHARE},
+    [FIGURE_RECALL] = {"recall", CLASSES, true, RANGE_SHARE},
+    [FIGURE_AVERAGE_PRECISION] = {"average_precision", CLASSES, true, RANGE_SHARE},
+    [FIGURE_BRIER] = {"brier", CLASSES, false, RANGE_POSITIVE},
+    [FIGURE_RMSE] = {"rmse", NUMBERS, false, RANGE_POSITIVE},
+    [FIGURE_MAE] = {"mae", NUMBERS, false, RANGE_POSITIVE},
+    [FIGURE_R2] = {"r2", NUMBERS, true, RANGE_BELOW_ONE},
+};
+
+enum figure figure_named(const char *name)
+{
+    enum figure figure = 0;
+    while (figure < FIGURE_COUNT && strcmp(figure_types[figure].name, name) != 0)
+        figure++;
+    return figure;
+}
+
+/* The errors of folds are correlated, so cross-validation varies more than its rows suggest. */
+static const double FOLDS_WIDENING = 1.15;
+/* Neighbouring stretches of time are alike, so only a few long ones count as independent. */
+enum { TIME_BLOCKS = 4 };
+
+/* Errors are skewed, and their logarithms much less so. */
+static double to_scale(enum figure_range range, double value)
+{
+    return range == RANGE_SHARE ? value : log(range == RANGE_POSITIVE ? value : 1 - value);
+}
+
+/* The jackknife's pseudo-values: what each bucket alone says the figure is. Returns how many. */
+static size_t pseudo_values(const struct score *score, enum figure_range range, double *values)
+{
+    size_t count = 0;
+    for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++)
+        if (isfinite(values[count] = to_scale(range, score->without[bucket])))
+            count++;
+    const double whole = to_scale(range, score->value);
+    for (size_t i = 0; i < count; i++)
+        values[i] = whole + (double)(count - 1) * (whole - values[i]);
+    return count;
+}
+
+/* The spread of the means of `blocks` runs of consecutive values. */
+static double block_variance(const double *values, size_t count, size_t blocks)
+{
+    struct running_variance means = {0};
+    for (size_t block = 0; block < blocks; block++) {
+        struct running_variance within = {0};
+        for (size_t i = block * count / blocks; i < (block + 1) * count / blocks; i++)
+            variance_add(&within, values[i], 1);
+        variance_add(&means, within.mean, 1);
+    }
+    return means.squares / (double)(blocks - 1);
+}
+
+/* Wilson's interval, which keeps a width at 0 and at 1. */
+static void set_share_interval(struct score *score, double critical, double trials)
+{
+    const double share = score->value, pull = critical * critical / trials;
+    const double reach = sqrt(pull * share * (1 - share) + pull * pull / 4);
+    score->low = fmax(0, fmin(share, (share + pull / 2 - reach) / (1 + pull)));
+    score->high = fmin(1, fmax(share, (share + pull / 2 + reach) / (1 + pull)));
+}
+
+void score_set_interval(struct score *score, enum figure figure, enum sampling sampling,
+                        double trials)
+{
+    const enum figure_range range = figure_types[figure].range;
+    const double value = score->value;
+    double values[SPLIT_BUCKETS];
+    const size_t count = pseudo_values(score, range, values);
+    score->low = score->high = NAN;
+    if (count < 2 || isnan(value))
+        return;
+
+    /* In time, this predicts one more block, where otherwise it bounds the mean of all. */
+    const size_t blocks = sampling == SAMPLING_TIME ? min_size(count, TIME_BLOCKS) : count;
+    const double variance =
+        block_variance(values, count, blocks) * ((sampling == SAMPLING_TIME) + 1 / (double)blocks);
+    const double critical = student_critical(SIGNIFICANCE, (int64_t)blocks - 1) *
+                            (sampling == SAMPLING_FOLDS ? FOLDS_WIDENING : 1);
+    if (range == RANGE_SHARE) {
+        const double flip_variance = value * (1 - value);
+        set_share_interval(score, critical,
+                           flip_variance > 0 ? fmin(trials, flip_variance / variance) : trials);
+        return;
+    }
+    const double factor = exp(critical * sqrt(variance));
+    score->low = range == RANGE_POSITIVE ? value / factor : 1 - (1 - value) * factor;
+    score->high = range == RANGE_POSITIVE ? value * factor : 1 - (1 - value) / factor;
+}

@@ -1,0 +1,192 @@
+#include "server/jobs/attempt/scoring.h"
+
+#include "core/base/numbers.h"
+#include "server/json/emit.h"
+#include "server/models/evaluation.h"
+#include "server/models/validation_rows.h"
+
+enum { BLOCK_VALUES = 1 << 16, MAX_BLOCK_ROWS = 1024, MAX_CONFUSED_CLASSES = 100 };
+
+struct run_scorer {
+    struct run *run;
+    const struct job_plan *plan;
+    struct model *model;
+    /* Without folds the served network itself answers, in fp32 as it will for users. */
+    struct predictor *predictor;
+    size_t outputs, block_rows;
+    float *block;
+    size_t kept; /* validation rows */
+    float *kept_outputs;
+};
+
+static bool predict(const struct run_scorer *scorer, const struct examples *examples,
+                    struct range rows, float *outputs, struct error *error)
+{
+    if (!scorer->predictor) {
+        run_predict(scorer->run, examples, rows, outputs);
+        return true;
+    }
+    struct examples some = encoder_examples(scorer->model->encoder, rows.count);
+    some.dense = some.dense_width ? examples->dense + rows.first * some.dense_width : NULL;
+    some.hot = some.hot_count ? examples->hot + rows.first * some.hot_count : NULL;
+    return predictor_run(scorer->predictor, &some, outputs, error);
+}
+
+static bool choose_threshold(const struct run_scorer *scorer, struct texts *warnings,
+                             struct error *error)
+{
+    const struct examples *validation = &scorer->plan->data->validation.examples;
+    if (scorer->plan->threshold_rule.goal == THRESHOLD_FIXED)
+        return true;
+    g_autofree float *logits = g_try_new(float, validation->rows * scorer->outputs);
+    return (logits || error_no_memory(error)) &&
+           predict(scorer, validation, (struct range){0, validation->rows}, logits, error) &&
+           decision_choose_threshold(&scorer->model->decision, scorer->plan->threshold_rule, logits,
+                                     validation->labels, validation->rows, warnings, error);
+}
+
+static void add_block(const struct run_scorer *scorer, const struct held_out *held,
+                      struct range rows, struct metrics *metrics)
+{
+    /* A validation data set is dealt as evaluating it would be, so that the intervals agree too. */
+    uint8_t buckets[MAX_BLOCK_ROWS];
+    for (size_t i = 0; i < rows.count; i++)
+        buckets[i] = scorer->plan->has_validation_dataset
+                         ? metrics_bucket(held->table_rows[rows.first + i])
+                         : held->buckets[rows.first + i];
+    struct truth truth = {rows.count, .buckets = buckets};
+    if (held->truth)
+        truth.targets = held->truth + rows.first * scorer->outputs;
+    else
+        truth.labels = held->examples.labels + rows.first;
+    metrics_add(metrics, scorer->block, truth);
+}
+
+/* Also fills `kept_outputs`, if these are the validation rows. */
+static bool add_rows(const struct run_scorer *scorer, const struct held_out *held,
+                     struct metrics *metrics, struct error *error)
+{
+    const size_t total = held->examples.rows, width = scorer->outputs;
+    const size_t kept = held == &scorer->plan->data->validation ? scorer->kept : 0;
+    for (size_t first = 0, done = 0; first < total; first += scorer->block_rows) {
+        const struct range rows = {first, min_size(scorer->block_rows, total - first)};
+        if (!predict(scorer, &held->examples, rows, scorer->block, error))
+            return false;
+        add_block(scorer, held, rows, metrics);
+        for (size_t row; done < kept && (row = even_sample(done, kept, total) - first) < rows.count;
+             done++)
+            memcpy(scorer->kept_outputs + done * width, scorer->block + row * width,
+                   width * sizeof(float));
+    }
+    return true;
+}
+
+/* Both must hold: the gain is small, and it may be chance. A wide interval alone is no fault. */
+static bool warn_of_no_gain(const struct evaluation *evaluation, struct texts *warnings)
+{
+    enum { MIN_ROWS = 10 };
+    static const double SLIGHT = 0.01, FAIR_AUC = 0.7;
+    const struct score *figures = evaluation->scores.figures, *r2 = &figures[FIGURE_R2],
+                       *auc = &figures[FIGURE_AUC], *log_loss = &figures[FIGURE_LOG_LOSS];
+    if (evaluation->scores.rows < MIN_ROWS)
+        return true;
+    g_autofree char *evidence = NULL;
+    if (r2->value < 1 - BASELINE_UNLEARNT_SHARE && !(r2->low > SLIGHT))
+        evidence = g_strdup_printf("its R² is %.2f, and the mean's is 0", r2->value);
+    else if (log_loss->value > BASELINE_UNLEARNT_SHARE * log_loss->baseline &&
+             auc->value < FAIR_AUC && !(auc->low > auc->baseline + SLIGHT))
+        evidence = g_strdup_printf("its AUC is %.2f, and chance gives 0.5", auc->value);
+    return !evidence ||
+           texts_add(warnings,
+                     "On validation the model is no better than the best constant answer for "
+                     "\"%.200s\": %s. If diagnosis finds no fault in training, it needs more "
+                     "telling columns or more rows.",
+                     evaluation->model->encoder->targets[0].name, evidence);
+}
+
+static bool warn_of_silent_classes(const struct evaluation *evaluation, struct texts *warnings)
+{
+    /* A class with fewer validation rows may well go unanswered by a good model. */
+    enum { MIN_ROWS = 20, MIN_POSITIVE_ROWS = 3 };
+    const struct model *model = evaluation->model;
+    const struct texts *classes = &model->encoder->classes.names;
+    const bool two = classes->count == 2;
+    struct mention silent = {0};
+    for (size_t i = 0; i < classes->count; i++) {
+        const struct class_counts counts = metrics_of_class(evaluation->metrics, i);
+        const bool positive = two && i == model->decision.positive_class;
+        if (!counts.predicted && counts.actual >= (positive ? MIN_POSITIVE_ROWS : MIN_ROWS))
+            mention_add(&silent, classes->items[i]);
+    }
+    return !silent.count ||
+           texts_add(warnings,
+                     "On validation the model never predicts %s for \"%.200s\". To have it do so, "
+                     "set %sclass_weights (such as \"balanced\").",
+                     mention_text(&silent), model->encoder->targets[0].name,
+                     two ? "threshold (such as \"f1\") or " : "");
+}
+
+static enum sampling sampling_of(const struct training_data *data)
+{
+    return data->by_time ? SAMPLING_TIME : data->folds ? SAMPLING_FOLDS : SAMPLING_INDEPENDENT;
+}
+
+/* Fills what `scores` has of the validation rows, or of the known groups' rows. */
+static bool score_rows(const struct run_scorer *scorer, const struct held_out *held,
+                       struct job_scores *scores, struct error *error)
+{
+    const struct training_data *data = scorer->plan->data;
+    struct metrics *metrics = metrics_new(scorer->model, held->examples.rows, error);
+    struct evaluation evaluation = {scorer->model, .metrics = metrics};
+    bool ok = metrics && add_rows(scorer, held, metrics, error);
+    if (ok) {
+        metrics_score(metrics, sampling_of(data), &evaluation.scores);
+        if (scorer->outputs > MAX_CONFUSED_CLASSES)
+            evaluation.scores.confusion = NULL;
+        struct bytes out = {0};
+        emit_evaluation(&out, &evaluation);
+        char **json = held == &data->known ? &scores->known_group_metrics : &scores->metrics;
+        ok = (*json = emit_finish(&out)) || error_no_memory(error);
+    }
+    if (ok && held == &data->validation) {
+        memcpy(scores->figures, evaluation.scores.figures, sizeof scores->figures);
+        ok = (warn_of_no_gain(&evaluation, &scores->warnings) &&
+              warn_of_silent_classes(&evaluation, &scores->warnings)) ||
+             error_no_memory(error);
+    }
+    texts_clear(&evaluation.warnings);
+    metrics_free(metrics);
+    return ok;
+}
+
+bool score_run(struct run *run, const struct job_plan *plan, struct model *model, size_t row_bytes,
+               struct job_scores *scores, struct error *error)
+{
+    const struct training_data *data = plan->data;
+    const size_t rows = data->validation.examples.rows, outputs = encoder_outputs(model->encoder);
+    if (!rows)
+        return true;
+    struct run_scorer scorer = {
+        run,
+        plan,
+        model,
+        .outputs = outputs,
+        .block_rows = min_size(divide_up(BLOCK_VALUES, outputs), MAX_BLOCK_ROWS),
+        .kept = min_size(rows, divide_up(row_bytes, validation_row_bytes(model->encoder))),
+    };
+    scorer.block = g_try_new(float, scorer.block_rows *outputs);
+    scorer.kept_outputs = g_try_new(float, scorer.kept *outputs);
+    bool ok = ((scorer.block && scorer.kept_outputs) || error_no_memory(error)) &&
+              (data->folds || (scorer.predictor = predictor_new(model->network, &data->train,
+                                                                plan->run.kernel, error))) &&
+              choose_threshold(&scorer, &scores->warnings, error) &&
+              score_rows(&scorer, &data->validation, scores, error) &&
+              (!data->known.examples.rows || score_rows(&scorer, &data->known, scores, error));
+    if (ok)
+        validation_rows_save(model->encoder, &data->validation, scorer.kept, scorer.kept_outputs,
+                             &scores->rows);
+    predictor_free(scorer.predictor);
+    g_free(scorer.block);
+    g_free(scorer.kept_outputs);
+    return ok && (!scores->rows.failed || error_no_memory(error));
+}

@@ -1,0 +1,26 @@
+/* The scores of a job's model on its validation rows. Storing another model drops them. */
+#pragma once
+
+#include "core/model/figures.h"
+#include "server/store/store.h"
+
+/* All zeros is empty, as for a job that does not validate. */
+struct job_scores {
+    char *metrics, *known_group_metrics; /* evaluations as JSON; the second may be NULL */
+    struct score figures[FIGURE_COUNT];  /* those of `metrics` */
+    struct texts warnings;               /* that hold for this model, and may not for the next */
+    struct bytes rows;                   /* validation_rows_save's */
+};
+
+void job_scores_clear(struct job_scores *scores);
+
+/* Call it after store_put_model. */
+bool store_put_scores(struct db *db, int64_t job, const struct job_scores *scores);
+
+/* One figure of the model that was stored last, which for a running job is its checkpoint's. False
+ * if it has none: it does not validate, was stored by 0.1.0, or its task has no such figure. */
+bool store_get_figure(struct db *db, int64_t job, const char *name, struct score *score);
+
+/* Appends the job's `rows`. A job without any is a conflict. */
+bool store_get_validation_rows(struct db *db, const char *job_id, struct bytes *rows,
+                               struct error *error);
