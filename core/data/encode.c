@@ -1,15 +1,20 @@
 #include "core/data/encode.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Cells come by column and leave by row. Features wait in a tile until they fill a cache line of
  * each row. */
 enum { TILE_FEATURES = 16 };
+enum { MOST_RANGE_WARNINGS = 5 };
 
 struct bound_column {
     size_t source;
     struct matcher matcher;
-    size_t unlisted; /* cells so far */
+    bool spells_numbers; /* it has True and False, where the encoder has 1 and 0 */
+    bool strays;         /* its least or greatest number is far from training's */
+    size_t odd_cells;    /* so far: levels that are not listed, or numbers that are far */
+    double first_far;
 };
 
 struct binding {
@@ -17,6 +22,7 @@ struct binding {
     const struct table *table;
     size_t bound_count;
     struct bound_column *bound; /* the inputs, then the targets if they are wanted */
+    bool strays;                /* any column does */
     double *cells;
     float *tile;
     size_t tile_stride;
@@ -25,6 +31,17 @@ struct binding {
 static const char *kind_name(enum column_type type)
 {
     return type == COLUMN_NUMBER ? "numbers" : type == COLUMN_DATE ? "dates" : "text";
+}
+
+static bool holds_booleans(const struct column *column)
+{
+    return column->type == COLUMN_CATEGORY && are_booleans(&column->levels);
+}
+
+static bool is_far(const struct column_extent *extent, double cell)
+{
+    return (cell < extent->far_below || cell > extent->far_above) &&
+           extent->far_below < extent->far_above;
 }
 
 /* `levels` is NULL for a column that must hold numbers or dates. */
@@ -39,7 +56,8 @@ static bool bind_column(struct bound_column *bound, const struct column_index *i
     const struct column *column = &index->table->columns[bound->source];
     if (column->missing == index->table->rows)
         return true;
-    if (!levels && !column_holds_numbers(column))
+    if (!levels && !column_holds_numbers(column) &&
+        !(bound->spells_numbers = holds_booleans(column)))
         return error_set(error, ERROR_INVALID, "wrong_column_type",
                          "the column \"%s\" holds text here, but did not in training", name);
     if (!column_is_readable(column))
@@ -57,7 +75,10 @@ static bool bind_input(struct bound_column *bound, const struct column_index *in
                      error))
         return false;
     const struct column *column = &index->table->columns[bound->source];
-    if (category || column->type == input->type || column->missing == index->table->rows)
+    if (category || column->missing == index->table->rows)
+        return true;
+    bound->strays = is_far(&input->extent, column->min) || is_far(&input->extent, column->max);
+    if (column->type == input->type || (bound->spells_numbers && input_may_be_boolean(input)))
         return true;
     return error_set(error, ERROR_INVALID, "wrong_column_type",
                      "the column \"%s\" holds %s here, but held %s in training", input->name,
@@ -71,8 +92,10 @@ static bool bind_all(struct binding *binding, struct error *error)
         encoder->task == TASK_CLASSIFICATION ? &encoder->classes : NULL;
     struct column_index index;
     bool ok = column_index_open(&index, binding->table, error);
-    for (size_t i = 0; ok && i < encoder->column_count; i++)
+    for (size_t i = 0; ok && i < encoder->column_count; i++) {
         ok = bind_input(&binding->bound[i], &index, &encoder->columns[i], error);
+        binding->strays |= binding->bound[i].strays;
+    }
     for (size_t i = encoder->column_count; ok && i < binding->bound_count; i++) {
         const struct target_column *target = &encoder->targets[i - encoder->column_count];
         ok = bind_column(&binding->bound[i], &index, target->name, target->key, classes, error);
@@ -123,10 +146,18 @@ static bool read_cells(struct binding *binding, const struct bound_column *bound
                        struct range group, struct error *error)
 {
     const struct table *table = binding->table;
-    if (table->columns[bound->source].missing < table->rows)
-        return table->read(table, bound->source, group.first, group.count, binding->cells, error);
-    for (size_t i = 0; i < group.count; i++)
-        binding->cells[i] = NAN;
+    const struct column *column = &table->columns[bound->source];
+    double *cells = binding->cells;
+    if (column->missing == table->rows) {
+        for (size_t i = 0; i < group.count; i++)
+            cells[i] = NAN;
+        return true;
+    }
+    if (!table->read(table, bound->source, group.first, group.count, cells, error))
+        return false;
+    for (size_t i = 0; bound->spells_numbers && i < group.count; i++)
+        if (!isnan(cells[i]))
+            cells[i] = boolean_spelled(column->levels.items[(size_t)cells[i]]);
     return true;
 }
 
@@ -183,10 +214,19 @@ static void encode_levels(struct binding *binding, const struct input_column *co
         if (place == NOT_LISTED)
             continue;
         uint32_t level = level_of(bound, binding->cells[i]);
-        bound->unlisted += level == NOT_LISTED;
+        bound->odd_cells += level == NOT_LISTED;
         rows->hot[place * binding->encoder->hot_count + column->hot_slot] =
             level == MEANS_MISSING ? column->missing_input : encoder_level_input(column, level);
     }
+}
+
+static void count_far(const struct binding *binding, const struct input_column *column,
+                      struct bound_column *bound, size_t count, const struct encoded_rows *rows)
+{
+    for (size_t i = 0; i < count; i++)
+        if (place_of(rows, i) != NOT_LISTED && is_far(&column->extent, binding->cells[i]) &&
+            !bound->odd_cells++)
+            bound->first_far = binding->cells[i];
 }
 
 bool binding_encode(struct binding *binding, size_t first_row, size_t count,
@@ -196,6 +236,10 @@ bool binding_encode(struct binding *binding, size_t first_row, size_t count,
         const struct input_column *column = &binding->encoder->columns[i];
         if (!read_cells(binding, &binding->bound[i], (struct range){first_row, count}, error))
             return false;
+        if (column->sentinels.first)
+            sentinels_blank(column->sentinels, binding->cells, count);
+        if (binding->bound[i].strays)
+            count_far(binding, column, &binding->bound[i], count, rows);
         if (column->type == COLUMN_CATEGORY)
             encode_levels(binding, column, &binding->bound[i], count, rows);
         else if (rows->dense)
@@ -213,6 +257,7 @@ bool binding_encode_targets(struct binding *binding, size_t first_row, size_t co
         const struct target_column *target = &encoder->targets[t];
         if (!read_cells(binding, bound, (struct range){first_row, count}, error))
             return false;
+        sentinels_blank(target->sentinels, binding->cells, count);
         for (size_t i = 0; i < count; i++) {
             size_t place = place_of(rows, i);
             double cell = binding->cells[i];
@@ -228,16 +273,123 @@ bool binding_encode_targets(struct binding *binding, size_t first_row, size_t co
     return true;
 }
 
+bool binding_warns_of_cells(const struct binding *binding)
+{
+    return binding->strays || binding->encoder->hot_count;
+}
+
+static bool warn_of_cells(const struct input_column *input, const struct bound_column *bound,
+                          struct texts *warnings)
+{
+    const size_t count = bound->odd_cells;
+    const char *rows = count == 1 ? "row" : "rows";
+    if (input->type == COLUMN_CATEGORY)
+        return texts_add(warnings,
+                         "the column \"%s\" has a category that was rare or never seen "
+                         "in training, in %zu %s",
+                         input->name, count, rows);
+    if (input->type == COLUMN_DATE)
+        return texts_add(warnings,
+                         "the column \"%s\" has a date far outside training's range, in %zu %s; "
+                         "check it, or train on data of that time",
+                         input->name, count, rows);
+    return texts_add(warnings,
+                     "the column \"%s\" is far outside training's range of %g to %g in %zu %s, "
+                     "as with %g; check its units, as the model can only guess there",
+                     input->name, input->extent.min, input->extent.max, count, rows,
+                     bound->first_far);
+}
+
+static bool warn_of_unit(const struct input_column *input, const struct column *column,
+                         struct texts *warnings)
+{
+    const char *trained = input->notation.unit, *given = column->notation.unit;
+    if (given && !trained)
+        return texts_add(warnings,
+                         "the column \"%s\" has numbers in \"%s\", but had no unit in training; "
+                         "none is converted, so send them as in training",
+                         input->name, given);
+    if (given && strcmp(given, trained) != 0)
+        return texts_add(warnings,
+                         "the column \"%s\" has numbers in \"%s\", but had \"%s\" in training; "
+                         "none is converted, so send them as in training",
+                         input->name, given, trained);
+    /* A bare 40 is how JSON says 40%, so only what looks like a fraction is suspect. */
+    const double size = fmax(-column->min, column->max);
+    if (!given && trained && *trained == '%' && size > 0 && size <= 1 &&
+        fmax(-input->extent.min, input->extent.max) > 1)
+        return texts_add(warnings,
+                         "the column \"%s\" has no number above 1, but had percentages in "
+                         "training; for 40%%, send 40 or \"40%%\", not 0.4",
+                         input->name);
+    return !column->notation.currency || !input->notation.currency ||
+           column->notation.currency == input->notation.currency ||
+           texts_add(warnings,
+                     "the column \"%s\" has another currency than in training; none is "
+                     "converted, so send it as in training",
+                     input->name);
+}
+
+static bool warn_of_zone(const struct input_column *input, const struct column *column,
+                         struct texts *warnings)
+{
+    if (input->notation.zone && !column->notation.zone)
+        return texts_add(warnings,
+                         "the column \"%s\" has times without an offset, unlike in training; they "
+                         "are read as UTC, so add one, such as +02:00 or Z",
+                         input->name);
+    /* An encoder without extents is from before zones were kept. */
+    return input->notation.zone || column->notation.zone != ZONE_OFFSET ||
+           !input->extent.present_share ||
+           texts_add(warnings,
+                     "the column \"%s\" has times with an offset, unlike in training; they are "
+                     "moved to UTC, so leave it out if training's times were local",
+                     input->name);
+}
+
+static bool warn_of_notation(const struct input_column *input, const struct column *column,
+                             struct texts *warnings)
+{
+    if (column->type == COLUMN_DATE)
+        return warn_of_zone(input, column, warnings);
+    return column->type != COLUMN_NUMBER ||
+           !(input->notation.unit || column->notation.unit || column->notation.currency) ||
+           warn_of_unit(input, column, warnings);
+}
+
+/* A few rows may all lack a cell that training's rows often lacked. */
+static bool is_oddly_blank(const struct input_column *input, size_t rows)
+{
+    return pow(1 - input->extent.present_share, (double)rows) < (rows == 1 ? 0.02 : 0.002);
+}
+
 bool binding_warn(const struct binding *binding, struct texts *warnings)
 {
+    const struct table *table = binding->table;
+    struct mention blank = {0}, strays = {0};
+    size_t described = 0;
     for (size_t i = 0; i < binding->encoder->column_count; i++) {
-        size_t unlisted = binding->bound[i].unlisted;
-        if (unlisted &&
-            !texts_add(warnings,
-                       "the column \"%s\" has a category that was rare or never seen "
-                       "in training, in %zu %s",
-                       binding->encoder->columns[i].name, unlisted, unlisted == 1 ? "row" : "rows"))
+        const struct input_column *input = &binding->encoder->columns[i];
+        const struct bound_column *bound = &binding->bound[i];
+        const struct column *column = &table->columns[bound->source];
+        if (column->missing < table->rows) {
+            if (!warn_of_notation(input, column, warnings))
+                return false;
+        } else if (is_oddly_blank(input, table->rows)) {
+            mention_add(&blank, input->name);
+        }
+        if (!bound->odd_cells)
+            continue;
+        if (bound->strays && ++described > MOST_RANGE_WARNINGS)
+            mention_add(&strays, input->name);
+        else if (!warn_of_cells(input, bound, warnings))
             return false;
     }
-    return true;
+    return (!strays.count ||
+            texts_add(warnings, "also far outside training's range: %s", mention_text(&strays))) &&
+           (!blank.count ||
+            texts_add(warnings,
+                      "blank or unreadable in every row, unlike in training: %s; the answers are "
+                      "made without such a column, so check that it was sent",
+                      mention_text(&blank)));
 }

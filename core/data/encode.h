@@ -30,6 +30,9 @@ bool binding_encode(struct binding *binding, size_t first_row, size_t count,
 bool binding_encode_targets(struct binding *binding, size_t first_row, size_t count,
                             const struct encoded_rows *rows, struct error *error);
 
-/* Warns of the columns in which the rows encoded so far had levels that the encoder does not list.
- * False if memory ran out. */
+/* If not, binding_warn has all that it needs before any row is encoded. */
+bool binding_warns_of_cells(const struct binding *binding);
+/* Warns of the columns that are blank throughout or written unlike training's, and of those in
+ * which the rows encoded so far had levels that the encoder does not list or numbers far from
+ * training's. False if memory ran out. */
 bool binding_warn(const struct binding *binding, struct texts *warnings);

@@ -49,6 +49,20 @@ void encoder_lay_out(struct encoder *encoder)
     encoder->inputs = next;
 }
 
+bool encoder_borrow_notations(struct encoder *encoder, const struct table *table,
+                              struct error *error)
+{
+    struct column_index index;
+    const bool ok = column_index_open(&index, table, error);
+    for (size_t i = 0; ok && i < encoder->column_count; i++) {
+        const size_t place = column_index_find(&index, encoder->columns[i].key);
+        if (place != NO_COLUMN)
+            encoder->columns[i].notation = table->columns[place].notation;
+    }
+    column_index_close(&index);
+    return ok;
+}
+
 static bool is_binned(const struct encoder *encoder)
 {
     /* An unbounded value would swallow its neighbour when one is taken from the other. */
@@ -65,6 +79,14 @@ struct examples encoder_examples(const struct encoder *encoder, size_t rows)
 {
     return (struct examples){rows, encoder->dense_width, encoder->hot_count,
                              .binned = is_binned(encoder)};
+}
+
+void sentinels_blank(struct sentinels sentinels, double *cells, size_t count)
+{
+    const double second = sentinels.second ? sentinels.second : sentinels.first;
+    for (size_t i = 0; sentinels.first && i < count; i++)
+        if (cells[i] == sentinels.first || cells[i] == second)
+            cells[i] = NAN;
 }
 
 static inline double clip(double value, double limit)
@@ -132,6 +154,13 @@ static void archive_columns(struct archive *archive, struct input_column *column
     ARCHIVE_MEMBERS(archive, "columns.feature_count", columns, count, feature_count);
     ARCHIVE_MEMBERS(archive, "columns.other_input", columns, count, other_input);
     ARCHIVE_MEMBERS(archive, "columns.missing_input", columns, count, missing_input);
+    ARCHIVE_MEMBERS(archive, "columns.sentinels.first", columns, count, sentinels.first);
+    ARCHIVE_MEMBERS(archive, "columns.sentinels.second", columns, count, sentinels.second);
+    ARCHIVE_MEMBERS(archive, "columns.extent.present_share", columns, count, extent.present_share);
+    ARCHIVE_MEMBERS(archive, "columns.extent.min", columns, count, extent.min);
+    ARCHIVE_MEMBERS(archive, "columns.extent.max", columns, count, extent.max);
+    ARCHIVE_MEMBERS(archive, "columns.extent.far_below", columns, count, extent.far_below);
+    ARCHIVE_MEMBERS(archive, "columns.extent.far_above", columns, count, extent.far_above);
 }
 
 static void archive_features(struct archive *archive, struct feature *features, size_t count)
@@ -146,6 +175,9 @@ static void archive_targets(struct archive *archive, struct target_column *targe
 {
     ARCHIVE_MEMBERS(archive, "targets.center", targets, count, center);
     ARCHIVE_MEMBERS(archive, "targets.stddev", targets, count, stddev);
+    ARCHIVE_MEMBERS(archive, "targets.sentinels.first", targets, count, sentinels.first);
+    ARCHIVE_MEMBERS(archive, "targets.sentinels.second", targets, count, sentinels.second);
+    ARCHIVE_MEMBERS(archive, "targets.never_negative", targets, count, never_negative);
 }
 
 static void write_vocabulary(struct archive *archive, const struct vocabulary *vocabulary)

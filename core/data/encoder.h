@@ -9,6 +9,8 @@
 #include "core/data/examples.h"
 #include "core/data/vocabulary.h"
 
+#include <math.h>
+
 #define SOFT_CLIP_LIMIT 3.0
 /* Every z is clipped to this, so that an absurd cell gives no infinite or undefined input. */
 #define FEATURE_MAX 1e38
@@ -30,11 +32,29 @@ struct feature {
     double center, scale, gain;
 };
 
+/* Numbers that stand for a missing cell, such as -9999. 0 is none, and the first is set first. */
+struct sentinels {
+    double first, second;
+};
+
+/* Makes those cells NaN. */
+void sentinels_blank(struct sentinels sentinels, double *cells, size_t count);
+
+/* What training saw of a column, to warn of rows unlike it. All zeros knows nothing. */
+struct column_extent {
+    double present_share;
+    double min, max;
+    double far_below, far_above; /* equal if there is no such bound */
+};
+
 struct input_column {
     char *name, *key;
     enum column_type type; /* number, date (seconds since 1970) or category; never text */
+    struct column_extent extent;
+    struct notation notation; /* not stored: see encoder_borrow_notations */
 
     /* A number or a date gives a run of features. */
+    struct sentinels sentinels;
     double fill;
     size_t first_feature, feature_count;
 
@@ -46,16 +66,26 @@ struct input_column {
     size_t hot_slot;        /* its place in a row of `examples.hot` */
 };
 
-/* For regression, the value in the data's units is output * stddev + center. */
+/* Whether true and false may stand for its 1 and 0. */
+static inline bool input_may_be_boolean(const struct input_column *input)
+{
+    return input->type == COLUMN_NUMBER ? input->extent.min >= 0 && input->extent.max <= 1
+                                        : are_booleans(&input->levels.names);
+}
+
 struct target_column {
     char *name, *key;
     double center, stddev;
+    struct sentinels sentinels;
+    uint8_t never_negative;
 };
 
-/* What an output of the network predicts, in the data's units. Answers and scores both use this. */
+/* What an output of the network predicts, in the data's units. Answers and scores both use this. An
+ * overflow stays one. */
 static inline double target_value(const struct target_column *target, float output)
 {
-    return output * target->stddev + target->center;
+    const double value = output * target->stddev + target->center;
+    return target->never_negative && value < 0 && isfinite(value) ? 0 : value;
 }
 
 enum scaling { SCALING_AUTO, SCALING_STANDARD, SCALING_MINMAX, SCALING_NONE };
@@ -107,6 +137,11 @@ static inline uint32_t encoder_level_input(const struct input_column *column, ui
 {
     return level == NOT_LISTED ? column->other_input : column->first_input + level;
 }
+
+/* Before the encoder is shared, tells it how the table that it trained on was written, for
+ * binding_warn. The table must outlive it. */
+bool encoder_borrow_notations(struct encoder *encoder, const struct table *table,
+                              struct error *error);
 
 /* Adds its tensors to an archive. What encoder_lay_out can work out is left out. */
 void encoder_write(const struct encoder *encoder, struct archive *archive);

@@ -1,218 +1,34 @@
 #include "core/data/fit.h"
 
-#include "core/data/profile.h"
+#include "core/data/guess.h"
 
-#include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
-enum { SHARED_MIN_COLUMNS = 48, DAY_SECONDS = 86400 };
-#define TAIL_SHARE 0.02
-#define BIN_GAIN 0.2 /* a column's bins rise together, so each has to be small */
+/* In fewer rows, it may be chance that a column keeps above zero. */
+enum { TELLING_ROWS = 50 };
 
-struct standardization {
-    double center, stddev;
-};
-
-static bool is_varying_number(const struct profile *profile, const struct table *table)
+/* Far is a whole range away, or up to three where a long tail makes the next record a large one. */
+static struct column_extent extent_of(const struct profile *profile)
 {
-    return !profile->dropped && !profile->as_levels &&
-           table->columns[profile->column].type == COLUMN_NUMBER && profile->min < profile->max;
-}
-
-/* One standard deviation for all the columns of numbers if they are in one unit, as pixels and word
- * counts are, and else 0. Scaling them one by one would blow up the noise in the quiet ones. */
-static double features_shared_stddev(const struct profile *profiles, size_t count,
-                                     const struct table *table)
-{
-    double min = INFINITY, max = -INFINITY, variance = 0;
-    size_t numbers = 0, spanning = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!is_varying_number(&profiles[i], table))
-            continue;
-        min = fmin(min, profiles[i].min);
-        max = fmax(max, profiles[i].max);
-        variance += pow(profile_stddev(&profiles[i]), 2);
-        numbers++;
-    }
-    for (size_t i = 0; i < count; i++)
-        spanning += is_varying_number(&profiles[i], table) &&
-                    profiles[i].max - profiles[i].min >= 0.9 * (max - min);
-    if (numbers < SHARED_MIN_COLUMNS || 2 * spanning < numbers || !isnormal(variance))
-        return 0;
-    return sqrt(variance / (double)numbers);
-}
-
-/* The mean and deviation once the tails are pulled in, so that no outlier decides either. Unlike
- * quartiles, this also suits a column that is mostly one value. The sample is sorted. */
-static struct standardization robust_scale(const struct profile *profile)
-{
-    size_t count = profile->sample_count;
-    struct standardization whole = {profile_mean(profile), profile_stddev(profile)};
-    if (count < 10)
-        return whole;
-    size_t tail = (size_t)ceil(TAIL_SHARE * (double)count);
-    double low = profile->sample[tail], high = profile->sample[count - 1 - tail];
-    double range = high - low, sum = 0, squares = 0;
-    if (!isnormal(range))
-        return whole;
-    for (size_t i = 0; i < count; i++) {
-        double share = (fmin(fmax(profile->sample[i], low), high) - low) / range;
-        sum += share;
-        squares += share * share;
-    }
-    double mean = sum / (double)count;
-    return (struct standardization){low + mean * range,
-                                    sqrt(squares / (double)count - mean * mean) * range};
-}
-
-/* A column that never varied taught the network nothing, so it must not move a prediction. */
-static double inverse(double stddev)
-{
-    return isnormal(stddev) ? 1 / stddev : 0;
-}
-
-static struct feature scaled_value(const struct profile *profile, enum scaling scaling,
-                                   double shared_stddev)
-{
-    struct standardization scale = {profile_mean(profile), profile_stddev(profile)};
-    enum feature_curve curve = CURVE_LINEAR;
-    if (scaling == SCALING_NONE) {
-        scale = (struct standardization){0, 1};
-    } else if (scaling == SCALING_MINMAX && profile->present) {
-        scale = (struct standardization){profile->min, profile->max - profile->min};
-    } else if (scaling == SCALING_AUTO && shared_stddev) {
-        scale.stddev = scale.stddev ? shared_stddev : 0;
-    } else if (scaling == SCALING_AUTO) {
-        scale = robust_scale(profile);
-        curve = CURVE_SOFT_CLIP;
-    }
-    return (struct feature){curve, scale.center, inverse(scale.stddev), 1};
-}
-
-static void add_feature(struct bytes *features, struct feature feature)
-{
-    BYTES_PUT(features, feature);
-}
-
-static size_t run_length_at(const double *sorted, size_t count, size_t first)
-{
-    size_t end = first + 1;
-    while (end < count && sorted[end] == sorted[first])
-        end++;
-    return end - first;
-}
-
-/* The rows for each bin when no single value counts for more than one bin's worth. A column that is
- * mostly zeros thereby spends its bins on the rest. */
-static double rows_per_bin(const double *sorted, size_t count, size_t bins)
-{
-    double rows = (double)count / (double)bins;
-    for (int round = 0; round < 32; round++) {
-        double total = 0;
-        for (size_t i = 0, run = 0; i < count; i += run) {
-            run = run_length_at(sorted, count, i);
-            total += fmin((double)run, rows);
-        }
-        rows = total / (double)bins;
-    }
-    return rows;
-}
-
-/* The piecewise-linear encoding of Gorishniy et al. (2022): a feature rises across each quantile
- * bin. */
-static void add_bins(struct bytes *features, const struct profile *profile, size_t bins)
-{
-    const double *sorted = profile->sample;
-    size_t count = profile->sample_count, edge_count = 0;
-    double edges[MAX_BINS + 1], step = rows_per_bin(sorted, count, bins), passed = 0;
-    for (size_t i = 0, run = 0; i < count; i += run) {
-        run = run_length_at(sorted, count, i);
-        passed += fmin((double)run, step);
-        bool due = edge_count < bins && passed > (double)edge_count * step;
-        if (due || i + run == count)
-            edges[edge_count++] = sorted[i];
-    }
-    for (size_t i = 1; edge_count > 2 && i < edge_count; i++) {
-        double half = edges[i] / 2 - edges[i - 1] / 2;
-        add_feature(features,
-                    (struct feature){CURVE_BIN, edges[i - 1] + half, inverse(half), BIN_GAIN});
-    }
-}
-
-/* The time of day, of the week and of the year, where the data sees each come round again. */
-static void add_cycles(struct bytes *features, const struct profile *profile)
-{
-    static const double periods[] = {DAY_SECONDS, 7 * DAY_SECONDS, 365.2425 * DAY_SECONDS};
-    for (size_t i = 0; i < COUNT_OF(periods); i++) {
-        bool varies = false;
-        for (size_t j = 1; j < profile->sample_count && !varies; j++)
-            varies = fmod(profile->sample[j] - profile->sample[0], periods[i]) != 0;
-        if (!varies || profile->max - profile->min < 1.5 * periods[i])
-            continue;
-        double speed = 2 * M_PI / periods[i];
-        add_feature(features, (struct feature){CURVE_SINE, 0, speed, M_SQRT2});
-        add_feature(features, (struct feature){CURVE_SINE, -periods[i] / 4, speed, M_SQRT2});
-    }
-}
-
-/* Sets the column's fill and feature_count, and appends that many struct feature to `features`. */
-static void features_fit(struct input_column *column, struct profile *profile,
-                         const struct encoding *encoding, double shared_stddev,
-                         struct bytes *features)
-{
-    size_t size_before = features->size;
-    enum scaling scaling = encoding->scaling;
-    if (column->type == COLUMN_DATE) {
-        /* No network can learn from raw seconds since 1970. */
-        scaling = scaling == SCALING_NONE ? SCALING_STANDARD : scaling;
-        shared_stddev = 0;
-    }
-    bool robust = scaling == SCALING_AUTO && !shared_stddev;
-    if (robust || encoding->bins)
-        qsort(profile->sample, profile->sample_count, sizeof *profile->sample, compare_numbers);
-    struct feature value = scaled_value(profile, scaling, shared_stddev);
-    column->fill = robust ? value.center : profile_mean(profile);
-    add_feature(features, value);
-    if (encoding->bins)
-        add_bins(features, profile, (size_t)encoding->bins);
-    if (column->type == COLUMN_DATE)
-        add_cycles(features, profile);
-    if (profile->missing && profile->present)
-        add_feature(features, (struct feature){CURVE_MISSING, 0, 1, 1});
-    column->feature_count = (features->size - size_before) / sizeof value;
-}
-
-/* In fewer rows, a real quantity is too likely to look like an id. */
-enum { ID_MIN_ROWS = 30 };
-
-/* "id", "user_id" and "CustomerId", but not "paid". */
-static bool is_named_id(const char *name)
-{
-    size_t length = strlen(name);
-    if (length < 2 || strcasecmp(name + length - 2, "id") != 0)
-        return false;
-    unsigned char before = length > 2 ? name[length - 3] : ' ';
-    return !isalpha(before) || (islower(before) && name[length - 2] == 'I');
-}
-
-/* Whole numbers that never repeat, and either count the rows, with gaps where some were taken out,
- * or say so by their name. */
-static bool is_numeric_id(const struct table *table, struct profile *profile)
-{
-    const struct column *column = &table->columns[profile->column];
-    double span = column->max - column->min + 1, rows = (double)table->rows;
-    if (column->type != COLUMN_NUMBER || !column->whole || column->missing ||
-        table->rows < ID_MIN_ROWS || span < rows || (span > 2 * rows && !is_named_id(column->name)))
-        return false;
-    qsort(profile->sample, profile->sample_count, sizeof *profile->sample, compare_numbers);
-    for (size_t i = 1; i < profile->sample_count; i++)
-        if (profile->sample[i] == profile->sample[i - 1])
-            return false;
-    return true;
+    const double rows = (double)(profile->present + profile->missing);
+    struct column_extent extent = {.present_share = (double)profile->present / rows};
+    const double range = profile->max - profile->min;
+    if (profile->as_levels || !profile->present || !isnormal(range))
+        return extent;
+    const double margin = range * fmin(fmax(range / (6 * profile_stddev(profile)), 1), 3);
+    extent.min = profile->min;
+    extent.max = profile->max;
+    extent.far_below = profile->min - margin;
+    extent.far_above = profile->max + margin;
+    /* For amounts that keep well clear of zero, so is a tenth of the least: a slip of units. */
+    if (profile->present >= TELLING_ROWS && profile->min > range / 10)
+        extent.far_below = fmax(extent.far_below, profile->min / 10);
+    return extent;
 }
 
 /* Finds a column that a network can only memorize or ignore. */
-static enum drop_reason reason_to_drop(const struct table *table, struct profile *profile,
+static enum drop_reason reason_to_drop(const struct profile *profile, bool is_id,
                                        size_t min_level_rows)
 {
     size_t distinct = profile->min < profile->max ? 2 : 1;
@@ -221,7 +37,7 @@ static enum drop_reason reason_to_drop(const struct table *table, struct profile
     if (!profile->present || (distinct == 1 && !profile->missing))
         return DROP_CONSTANT;
     if (!profile->as_levels)
-        return is_numeric_id(table, profile) ? DROP_ID : DROP_NONE;
+        return is_id ? DROP_ID : DROP_NONE;
     bool all_rare = profile_rare_rows(profile, max_size(min_level_rows, 2)) == profile->present;
     return all_rare && !profile->missing ? DROP_ID : DROP_NONE;
 }
@@ -247,24 +63,14 @@ static bool warn_of_dropped(const struct profile *profiles, size_t count, const 
     return ok;
 }
 
-enum { MAX_GUESSED_CLASSES = 20 };
-
 struct fitting {
     const struct table *table;
     const struct fit_request *request;
     struct encoder *encoder;
-    struct profile *profiles; /* the inputs, then the targets of a regression */
+    struct column_guess *guesses; /* by place in the table */
+    struct profile *profiles;     /* the inputs, then the targets of a regression */
     size_t input_count, profile_count;
 };
-
-enum task task_of_target(const struct column *target, bool *guessed)
-{
-    size_t values = target->levels.count;
-    *guessed = target->type == COLUMN_NUMBER && target->whole && values > 2 &&
-               values <= MAX_GUESSED_CLASSES;
-    bool classes = !column_holds_numbers(target) || values == 2 || *guessed;
-    return classes ? TASK_CLASSIFICATION : TASK_REGRESSION;
-}
 
 static bool check_target(const struct column *column, enum task task, size_t rows,
                          struct error *error)
@@ -307,7 +113,8 @@ static bool name_targets(struct fitting *fitting, struct error *error)
     for (size_t i = 0; i < request->targets.count; i++) {
         const struct column *column = &fitting->table->columns[request->targets.items[i]];
         struct target_column *target = &encoder->targets[encoder->target_count++];
-        *target = (struct target_column){strdup(column->name), strdup(column->key), 0, 1};
+        *target = (struct target_column){
+            .name = strdup(column->name), .key = strdup(column->key), .stddev = 1};
         if (!target->name || !target->key)
             return error_no_memory(error);
         if (!check_target(column, request->task, fitting->table->rows, error))
@@ -316,13 +123,18 @@ static bool name_targets(struct fitting *fitting, struct error *error)
     return request->task == TASK_REGRESSION || fit_classes(fitting, error);
 }
 
+static bool is_named_or_guessed_category(const struct fitting *fitting, size_t place)
+{
+    return fitting->request->categorical[place] || fitting->guesses[place].is_code;
+}
+
 static bool list_profiles(struct fitting *fitting, struct error *error)
 {
     const struct fit_request *request = fitting->request;
     for (size_t i = 0; i < request->inputs.count; i++) {
         size_t place = request->inputs.items[i];
         const struct column *column = &fitting->table->columns[place];
-        bool named = request->categorical[place];
+        bool named = is_named_or_guessed_category(fitting, place);
         bool text = column->type == COLUMN_TEXT && request->prune && !named;
         if (!text && !column_is_readable(column))
             return error_at(error, named ? "/categorical" : "/features",
@@ -331,13 +143,19 @@ static bool list_profiles(struct fitting *fitting, struct error *error)
                             column->name);
         fitting->profiles[fitting->profile_count++] = (struct profile){
             .column = place,
+            .sentinels = named ? (struct sentinels){0} : fitting->guesses[place].sentinels,
             .as_levels = named || !column_holds_numbers(column),
             .dropped = text ? DROP_TEXT : DROP_NONE,
         };
     }
     fitting->input_count = fitting->profile_count;
-    for (size_t i = 0; request->task == TASK_REGRESSION && i < request->targets.count; i++)
-        fitting->profiles[fitting->profile_count++].column = request->targets.items[i];
+    for (size_t i = 0; request->task == TASK_REGRESSION && i < request->targets.count; i++) {
+        const size_t place = request->targets.items[i];
+        const struct sentinels sentinels = fitting->guesses[place].sentinels;
+        fitting->encoder->targets[i].sentinels = sentinels;
+        fitting->profiles[fitting->profile_count++] =
+            (struct profile){.column = place, .sentinels = sentinels};
+    }
     return true;
 }
 
@@ -354,9 +172,9 @@ static void drop_useless(struct fitting *fitting)
     size_t useful = 0;
     for (size_t i = 0; i < fitting->input_count; i++) {
         struct profile *profile = &fitting->profiles[i];
-        if (!profile->dropped && !request->categorical[profile->column])
-            profile->dropped =
-                reason_to_drop(fitting->table, profile, (size_t)request->encoding.min_level_rows);
+        if (!profile->dropped && !is_named_or_guessed_category(fitting, profile->column))
+            profile->dropped = reason_to_drop(profile, fitting->guesses[profile->column].is_id,
+                                              (size_t)request->encoding.min_level_rows);
         useful += !profile->dropped;
     }
     /* When x = 1, 2, 3... is all that there is, it was meant as a feature. */
@@ -391,6 +209,8 @@ static bool fit_inputs(struct fitting *fitting, double shared_stddev)
         input->name = strdup(column->name);
         input->key = strdup(column->key);
         input->type = profile->as_levels ? COLUMN_CATEGORY : column->type;
+        input->sentinels = profile->sentinels;
+        input->extent = extent_of(profile);
         if (profile->as_levels)
             ok = fit_levels(input, profile, fitting->table,
                             (size_t)encoder->encoding.min_level_rows);
@@ -403,14 +223,63 @@ static bool fit_inputs(struct fitting *fitting, double shared_stddev)
     return ok;
 }
 
-static void scale_targets(struct fitting *fitting)
+static void fit_targets(struct fitting *fitting)
 {
     for (size_t i = fitting->input_count; i < fitting->profile_count; i++) {
+        const struct profile *profile = &fitting->profiles[i];
         struct target_column *target = &fitting->encoder->targets[i - fitting->input_count];
-        double deviation = profile_stddev(&fitting->profiles[i]);
-        target->center = profile_mean(&fitting->profiles[i]);
+        target->never_negative = fitting->request->cleans && profile->min >= 0 &&
+                                 profile->present >= TELLING_ROWS &&
+                                 fitting->table->columns[profile->column].type == COLUMN_NUMBER;
+        if (!fitting->encoder->encoding.scale_targets)
+            continue;
+        double deviation = profile_stddev(profile);
+        target->center = profile_mean(profile);
         target->stddev = isnormal(deviation) ? deviation : 1;
     }
+}
+
+/* One warning for all the columns that have the same sentinels as the profile at `first`, which it
+ * takes from their guesses. */
+static bool warn_of_sentinels(struct fitting *fitting, size_t first, struct texts *warnings)
+{
+    const struct sentinels found = fitting->guesses[fitting->profiles[first].column].sentinels;
+    struct mention columns = {0};
+    for (size_t i = first; found.first && i < fitting->profile_count; i++) {
+        const struct profile *profile = &fitting->profiles[i];
+        if (profile->dropped || profile->sentinels.first != found.first ||
+            profile->sentinels.second != found.second)
+            continue;
+        mention_add(&columns, fitting->table->columns[profile->column].name);
+        fitting->guesses[profile->column].sentinels = (struct sentinels){0};
+    }
+    char values[64];
+    snprintf(values, sizeof values, found.second ? "%.12g or %.12g" : "%.12g", found.first,
+             found.second);
+    return !columns.count ||
+           texts_add(warnings,
+                     "%s counts as missing in %s, where it stands apart from the other numbers; "
+                     "if it is real, upload the file with `missing` naming the missing cells, as "
+                     "in missing=NA",
+                     values, mention_text(&columns));
+}
+
+static bool warn_of_guesses(struct fitting *fitting, struct texts *warnings)
+{
+    struct mention codes = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < fitting->profile_count; i++) {
+        const size_t place = fitting->profiles[i].column;
+        if (fitting->guesses[place].is_code)
+            mention_add(&codes, fitting->table->columns[place].name);
+        else
+            ok = warn_of_sentinels(fitting, i, warnings);
+    }
+    return ok && (!codes.count ||
+                  texts_add(warnings,
+                            "taken as categories, being whole numbers that repeat as codes do: %s; "
+                            "name `categorical` or `features` to choose",
+                            mention_text(&codes)));
 }
 
 static bool fit_to_profiles(struct fitting *fitting, struct texts *warnings, struct error *error)
@@ -423,9 +292,8 @@ static bool fit_to_profiles(struct fitting *fitting, struct texts *warnings, str
     /* Pixels keep their grid, blank corners included. */
     if (shared_stddev)
         keep_despite(fitting, DROP_CONSTANT);
-    if (encoder->encoding.scale_targets)
-        scale_targets(fitting);
-    if (!fit_inputs(fitting, shared_stddev) ||
+    fit_targets(fitting);
+    if (!fit_inputs(fitting, shared_stddev) || !warn_of_guesses(fitting, warnings) ||
         !warn_of_dropped(fitting->profiles, fitting->input_count, fitting->table, warnings))
         return error_no_memory(error);
     if (!encoder->inputs)
@@ -454,12 +322,15 @@ struct encoder *encoder_fit(const struct table *table, const struct fit_request 
         .table = table,
         .request = request,
         .encoder = encoder,
+        .guesses = calloc(table->column_count, sizeof *fitting.guesses),
         .profiles = calloc(inputs + targets, sizeof *fitting.profiles),
     };
     struct split all = {0};
     const struct split *split = request->split ? request->split : &all;
-    bool allocated = encoder && encoder->columns && encoder->targets && fitting.profiles;
+    bool allocated =
+        encoder && encoder->columns && encoder->targets && fitting.guesses && fitting.profiles;
     bool ok = (allocated || error_no_memory(error)) && name_targets(&fitting, error) &&
+              guess_columns(table, request, fitting.guesses, error) &&
               list_profiles(&fitting, error) &&
               (request->split || split_table(&all, encoder, table, (struct holdout){0}, error)) &&
               split_require_training(split, error) &&
@@ -468,6 +339,7 @@ struct encoder *encoder_fit(const struct table *table, const struct fit_request 
     for (size_t i = 0; i < fitting.profile_count; i++)
         profile_clear(&fitting.profiles[i]);
     free(fitting.profiles);
+    free(fitting.guesses);
     split_clear(&all);
     if (ok)
         return encoder;

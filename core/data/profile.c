@@ -129,6 +129,7 @@ static bool add_group(struct profile *profile, const struct table *table, struct
         return false;
     if (profile->as_levels)
         return add_levels(profile, &table->columns[profile->column], pass, error);
+    sentinels_blank(profile->sentinels, pass->cells, group.count);
     add_numbers(profile, pass);
     return true;
 }

@@ -8,7 +8,8 @@ enum { MAX_NUMERIC_LEVELS = 10000 };
 enum drop_reason { DROP_NONE, DROP_CONSTANT, DROP_ID, DROP_TEXT, DROP_COUNT };
 
 struct profile {
-    size_t column; /* the caller sets these three, and zeroes the rest */
+    size_t column; /* the caller sets these four, and zeroes the rest */
+    struct sentinels sentinels;
     bool as_levels;
     enum drop_reason dropped; /* why it is left out; a column with one is not read */
 

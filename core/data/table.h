@@ -12,6 +12,16 @@ enum column_type { COLUMN_NUMBER, COLUMN_CATEGORY, COLUMN_DATE, COLUMN_TEXT };
 
 enum { MAX_NUMBER_LEVELS = 1024, MAX_TEXT_LEVELS = 32768 };
 
+/* What a time says of its zone. The values are stored, and a column has its cells' greatest. */
+enum zone { ZONE_NONE, ZONE_UTC, ZONE_OFFSET };
+
+/* How a column's numbers or dates were written, which their values no longer show. */
+struct notation {
+    const char *unit;  /* borrowed; NULL for none */
+    uint32_t currency; /* the sign's character; 0 if there is none, or none is known */
+    enum zone zone;
+};
+
 struct column {
     char *name;
     char *key; /* the name without case or surrounding spaces; names match when keys do */
@@ -24,6 +34,7 @@ struct column {
     double *level_values; /* of a number column's levels */
     bool whole;           /* every number is an integer */
     double min, max;      /* of numbers and dates */
+    struct notation notation;
 };
 
 static inline bool column_holds_numbers(const struct column *column)
@@ -47,6 +58,7 @@ struct table {
     size_t rows, column_count;
     struct column *columns;
     const struct text_rules *text_rules; /* NULL if its levels match only as they are spelled */
+    bool missing_is_declared;            /* by the user, so that no number is guessed to be */
     /* Reads are cheap when they go through the table in steps of this many rows, taking all the
      * columns that they want from one step before the next. */
     size_t group_rows;

@@ -1,5 +1,7 @@
 #include "core/data/vocabulary.h"
 
+#include "core/base/numbers.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +29,32 @@ double number_spelled(const char *text)
     char *end = NULL;
     double value = strtod(text, &end);
     return end != text && !*end && isfinite(value) ? value : NAN;
+}
+
+double boolean_spelled(const char *text)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "f", "t", "n", "y"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return (double)(i % 2);
+    const double value = number_spelled(text);
+    return value == 0 || value == 1 ? value : NAN;
+}
+
+bool are_booleans(const struct texts *texts)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        if (isnan(boolean_spelled(texts->items[i])))
+            return false;
+    return texts->count;
+}
+
+static uint32_t find_boolean(const struct texts *names, double value)
+{
+    for (uint32_t i = 0; i < names->count; i++)
+        if (boolean_spelled(names->items[i]) == value)
+            return i;
+    return NOT_LISTED;
 }
 
 static uint32_t find_name(const struct vocabulary *vocabulary, const char *name)
@@ -128,8 +156,16 @@ static bool match_levels(struct matcher *matcher, const struct vocabulary *vocab
         matcher->entries[i] = vocabulary_find(vocabulary, levels->items[i]);
         all_listed &= matcher->entries[i] != NOT_LISTED;
     }
-    return all_listed || !rules ||
-           match_loosely(matcher->entries, &vocabulary->names, levels, rules);
+    if (all_listed)
+        return true;
+    if (rules && !match_loosely(matcher->entries, &vocabulary->names, levels, rules))
+        return false;
+    const bool booleans = are_booleans(&vocabulary->names);
+    for (size_t i = 0; booleans && i < levels->count; i++)
+        if (matcher->entries[i] == NOT_LISTED)
+            matcher->entries[i] =
+                find_boolean(&vocabulary->names, boolean_spelled(levels->items[i]));
+    return true;
 }
 
 static bool match_numbers(struct matcher *matcher, const struct vocabulary *vocabulary)
@@ -139,8 +175,10 @@ static bool match_numbers(struct matcher *matcher, const struct vocabulary *voca
     matcher->entries = calloc(names->count + 1, sizeof *matcher->entries);
     matcher->values = calloc(names->count + 1, sizeof *matcher->values);
     bool ok = numbered && matcher->entries && matcher->values;
+    double (*spelled)(const char *) =
+        !vocabulary->values && are_booleans(names) ? boolean_spelled : number_spelled;
     for (uint32_t i = 0; ok && i < names->count; i++) {
-        double value = vocabulary->values ? vocabulary->values[i] : number_spelled(names->items[i]);
+        double value = vocabulary->values ? vocabulary->values[i] : spelled(names->items[i]);
         if (!isnan(value))
             numbered[matcher->count++] = (struct numbered_entry){value, i};
     }

@@ -20,6 +20,10 @@ void vocabulary_clear(struct vocabulary *vocabulary);
 
 /* The finite number that the whole text spells in C's way, or NaN. */
 double number_spelled(const char *text);
+/* 1 for true, yes or 1, 0 for false, no or 0, in any case and by their initials too; else NaN. */
+double boolean_spelled(const char *text);
+/* Whether there are any texts, and each spells a boolean. */
+bool are_booleans(const struct texts *texts);
 /* For qsort: orders doubles, or structs that start with one. */
 int compare_numbers(const void *left, const void *right);
 

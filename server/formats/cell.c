@@ -335,24 +335,26 @@ static void skip_any(const char **next, const char *characters)
         ++*next;
 }
 
-static bool take_zone(const char **next, double *seconds)
+static bool take_zone(const char **next, struct cell *cell)
 {
     skip_any(next, " ");
-    (void)(take_word(next, "z") || take_word(next, "utc") || take_word(next, "gmt"));
+    if (take_word(next, "z") || take_word(next, "utc") || take_word(next, "gmt"))
+        cell->zone = ZONE_UTC;
     if (**next != '+' && **next != '-')
         return true;
     int sign = *(*next)++ == '+' ? 1 : -1;
     struct date_field hours = take_integer(next, 2);
     take_word(next, ":");
     struct date_field minutes = take_integer(next, 2);
-    *seconds -= sign * (hours.value * 3600 + minutes.value * 60);
+    cell->value -= sign * (hours.value * 3600 + minutes.value * 60);
+    cell->zone = hours.value || minutes.value ? ZONE_OFFSET : ZONE_UTC;
     return hours.digits && hours.value < 24 && minutes.value < 60;
 }
 
 /* Reads all that is left as a time of day, which may be absent. */
-static bool read_time(const char *next, double *seconds)
+static bool read_time(const char *next, struct cell *cell)
 {
-    *seconds = 0;
+    cell->value = 0;
     if (!*next)
         return true;
     skip_any(&next, "Tt ,");
@@ -366,7 +368,7 @@ static bool read_time(const char *next, double *seconds)
         struct date_field fraction = take_integer(&next, 6);
         for (; fraction.digits < 6; fraction.digits++)
             fraction.value *= 10;
-        *seconds = fraction.value / 1e6;
+        cell->value = fraction.value / 1e6;
         skip_any(&next, "0123456789");
     }
     skip_any(&next, " \u202f\u00a0");
@@ -374,9 +376,9 @@ static bool read_time(const char *next, double *seconds)
         hour.value %= 12;
     else if (take_word(&next, "pm"))
         hour.value = hour.value % 12 + 12;
-    *seconds += hour.value * 3600 + minute.value * 60 + second.value;
+    cell->value += hour.value * 3600 + minute.value * 60 + second.value;
     return minute.digits == 2 && hour.value <= 24 && minute.value < 60 && second.value <= 60 &&
-           take_zone(&next, seconds) && !*next;
+           take_zone(&next, cell) && !*next;
 }
 
 static bool set_day(struct date_field year, struct date_field month, struct date_field day,
@@ -443,7 +445,7 @@ static bool date_read(struct span text, char declared_order, char usual_order, s
         separators[i] = *next;
         skip_any(&next, "-/., ");
     }
-    if (!take_field(&next, &fields[2]) || !read_time(next, &cell->value))
+    if (!take_field(&next, &fields[2]) || !read_time(next, cell))
         return false;
     bool named = !fields[0].digits || !fields[1].digits;
     if (!named && (separators[0] != separators[1] || !strchr("-/.", separators[0])))
@@ -465,6 +467,7 @@ static bool date_read_as(struct span text, const char *format, struct cell *cell
     if (!end || *end)
         return false;
     cell->value = (double)(time.tm_hour * 3600 + time.tm_min * 60 + time.tm_sec - time.tm_gmtoff);
+    cell->zone = time.tm_gmtoff ? ZONE_OFFSET : ZONE_NONE;
     return set_day((struct date_field){time.tm_year + 1900, 4},
                    (struct date_field){time.tm_mon + 1, 2}, (struct date_field){time.tm_mday, 2},
                    CELL_DATE, cell);

@@ -2,7 +2,7 @@
  * them, a missing value, or a word. */
 #pragma once
 
-#include "core/base/texts.h"
+#include "core/data/table.h"
 #include "server/formats/text.h"
 
 #include <stdint.h>
@@ -46,6 +46,7 @@ struct cell {
     uint32_t word;        /* the bit of a missing word */
     uint32_t currency;    /* the character of a number's currency sign, or 0 */
     char unit[UNIT_SIZE]; /* what follows a number, if anything */
+    uint8_t zone;         /* of a time */
 };
 
 /* How one column is written. */

@@ -37,6 +37,7 @@ static void archive_numbers(struct archive *archive, struct dataset_description 
     ARCHIVE_MEMBERS(archive, "columns.date_order", columns, count, date_order);
     ARCHIVE_MEMBERS(archive, "columns.type", columns, count, type);
     ARCHIVE_MEMBERS(archive, "columns.whole", columns, count, whole);
+    ARCHIVE_MEMBERS(archive, "columns.zone", columns, count, zone);
     ARCHIVE_MEMBERS(archive, "columns.all_listed", columns, count, all_listed);
     ARCHIVE_MEMBERS(archive, "columns.chunk", columns, count, chunk);
     ARCHIVE_MEMBERS(archive, "columns.missing", columns, count, missing);
@@ -148,6 +149,14 @@ static bool read_cells(const struct table *table, size_t column, size_t first_ro
            dataset_damaged(error);
 }
 
+static struct notation notation_of(const struct column_description *column, const char *unit)
+{
+    struct cell first = {.currency = column->currency};
+    if (column->type == COLUMN_NUMBER && column->level_count)
+        number_read(span_of(column->levels[0]), column->decimal, &first);
+    return (struct notation){*unit ? unit : NULL, first.currency, column->zone};
+}
+
 static void set_columns(struct dataset *dataset, const struct dataset_description *description)
 {
     char **levels = dataset->state->levels;
@@ -177,6 +186,7 @@ static void set_columns(struct dataset *dataset, const struct dataset_descriptio
         struct column_format *format = &dataset->column_formats[i];
         *format = (struct column_format){.decimal = from->decimal, .date_order = from->date_order};
         memcpy(format->unit, from->unit, strlen(from->unit));
+        column->notation = notation_of(from, format->unit);
     }
 }
 
@@ -268,6 +278,7 @@ struct dataset *dataset_new(struct bytes *description, struct part_source source
         ok ? dataset_in_memory(&loaded, &(struct memory_parts){0}, error) : NULL;
     if (dataset) {
         dataset->table.text_rules = &text_rules;
+        dataset->table.missing_is_declared = loaded.file_format.missing.count;
         dataset->file_format = loaded.file_format;
         dataset->state->source = source;
     } else {

@@ -25,7 +25,8 @@ void dataset_free(struct dataset *dataset);
 struct column_description {
     char *name, *key, *unit; /* borrowed */
     char decimal, date_order;
-    uint8_t type, whole;
+    uint8_t type, whole, zone;
+    uint32_t currency;  /* not stored: a stored column shows it in its levels, if it has any */
     uint8_t all_listed; /* a text column that outgrew its levels keeps those of its first rows */
     uint64_t chunk;     /* its place in each group, which also has the columns that are left out */
     uint64_t missing, level_count;

@@ -21,6 +21,7 @@ struct input_form {
     struct needed_column {
         size_t index; /* in the training table */
         enum column_type type;
+        bool takes_booleans;
         struct known_levels known;
     } * columns;
     /* From each training column's name and key to its place above, or to INPUT_IGNORED. */
@@ -35,6 +36,7 @@ static bool plan_needed(struct input_form *form, size_t index, const struct inpu
     if (input->levels.values)
         needed->type =
             form->training->table.columns[index].type == COLUMN_DATE ? COLUMN_DATE : COLUMN_NUMBER;
+    needed->takes_booleans = needed->type == COLUMN_NUMBER && input_may_be_boolean(input);
     return needed->type != COLUMN_CATEGORY ||
            known_levels_index(&needed->known, &input->levels.names,
                               form->training->column_formats[index].decimal);
@@ -132,6 +134,7 @@ static bool input_start(struct table_reader *reader, const struct input_form *fo
             .most_texts = UINT32_MAX,
             .trained = &training->column_formats[index],
             .known = &form->columns[i].known,
+            .takes_booleans = form->columns[i].takes_booleans,
         };
     }
     return true;

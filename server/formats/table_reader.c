@@ -1,6 +1,7 @@
 #include "server/formats/table_reader.h"
 
 #include "core/base/numbers.h"
+#include "core/data/vocabulary.h"
 #include "server/formats/cell.h"
 #include "server/json/digits.h"
 
@@ -89,12 +90,26 @@ static void count_kind(struct column_evidence *evidence, enum cell_kind kind, do
         evidence->largest_integer = value;
 }
 
+static void read_boolean(struct span text, struct cell *cell)
+{
+    char word[sizeof "false"] = "";
+    if (text.size < sizeof word)
+        memcpy(word, text.text, text.size);
+    const double value = boolean_spelled(word);
+    if (!isnan(value))
+        *cell = (struct cell){.kind = CELL_INTEGER, .value = value};
+}
+
 /* Reads a cell in any form, and adds it to the evidence. */
 static bool examine(struct table_reader *reader, struct column_reader *column, struct span text,
                     struct cell *cell, struct error *error)
 {
     struct column_evidence *evidence = &column->evidence;
     cell_read(text, &reader->file_format, &column->plan.format, cell);
+    if (cell->kind == CELL_WORD && column->plan.takes_booleans)
+        read_boolean(text, cell);
+    if (cell_is_date(cell->kind) && cell->zone > evidence->zone)
+        evidence->zone = cell->zone;
     if (cell_is_number(cell->kind) && *cell->unit) {
         if (!evidence->unit_count) {
             memcpy(evidence->unit, cell->unit, UNIT_SIZE);
@@ -331,11 +346,14 @@ static struct column_description describe_column(const struct table_reader *read
     const struct column_plan *plan = &reader->columns[index].plan;
     const struct level_list *levels = &reader->columns[index].levels;
     const struct cell_summary *summary = &reader->builder.summaries[index];
+    const struct column_evidence *evidence = &reader->columns[index].evidence;
     bool empty = summary->min > summary->max;
     return (struct column_description){
         .name = (char *)plan->name,
         .key = (char *)plan->key,
-        .unit = (char *)plan->format.unit,
+        .unit = (char *)(plan->trained && !evidence->unit_count ? "" : plan->format.unit),
+        .zone = plan->type == COLUMN_DATE ? evidence->zone : ZONE_NONE,
+        .currency = evidence->currency,
         .decimal = plan->format.decimal,
         .date_order = plan->format.date_order,
         .type = (uint8_t)plan->type,

@@ -33,6 +33,7 @@ struct column_plan {
     /* For rows to predict on, else NULL. */
     const struct column_format *trained;
     const struct known_levels *known;
+    bool takes_booleans; /* as the numbers 1 and 0 */
 };
 
 struct cell_example {
@@ -46,6 +47,7 @@ struct column_evidence {
     struct cell_example first[CELL_KINDS];
     uint32_t missing_words;
     double largest_integer;
+    uint8_t zone;
     /* The first unit that was met. A number with any other counts as a word. */
     char unit[UNIT_SIZE];
     size_t unit_count;

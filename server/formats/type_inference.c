@@ -1,5 +1,6 @@
 #include "server/formats/type_inference.h"
 
+#include <glib.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,12 +62,16 @@ static bool infer_unit(struct column_reader *column)
 {
     const struct column_evidence *evidence = &column->evidence;
     const struct column_format *trained = column->plan.trained;
-    if ((trained && *trained->unit) || !evidence->unit_count)
+    if (!evidence->unit_count)
         return false;
     bool usual = 2 * evidence->unit_count >= sum_counts(evidence, CELL_INTEGER, CELL_DATE);
     char unit[UNIT_SIZE] = "";
-    if (usual && (!trained || evidence->unit_count > 1))
+    bool lone_letter =
+        evidence->unit_count == 1 && g_ascii_isalpha(*evidence->unit) && !evidence->unit[1];
+    if (usual && !(trained && lone_letter))
         memcpy(unit, evidence->unit, sizeof unit);
+    else if (trained)
+        memcpy(unit, trained->unit, sizeof unit);
     bool changed = strcmp(unit, column->plan.format.unit) != 0;
     memcpy(column->plan.format.unit, unit, sizeof unit);
     return changed;
@@ -284,8 +289,7 @@ static bool check_numbers(const struct column_check *check)
 {
     const struct column_plan *plan = check->plan;
     struct type_counts types = check->types;
-    if (*plan->format.unit && check->evidence->unit_count && types.numbers &&
-        !(plan->trained && *plan->trained->unit))
+    if (*plan->format.unit && check->evidence->unit_count && types.numbers && !plan->trained)
         note(check->notes, AT ", which is read as a number without its \"%s\"",
              AT_CELL(check, &check->evidence->first_unit), plan->format.unit);
     if (check->evidence->other_currency.line)

@@ -25,11 +25,11 @@ struct prediction_answer {
 
 static bool warn_ahead(struct prediction_answer *answer, struct error *error)
 {
-    if (!answer->model->trained.encoder->hot_count)
-        return true;
+    if (!binding_warns_of_cells(answer->scan.binding))
+        return binding_warn(answer->scan.binding, &answer->warnings) || error_no_memory(error);
     struct table_scan scan;
     bool ok = scan_open(&scan, answer->model, &answer->rows->table, false, error);
-    scan.room.dense = NULL; /* only categories give warnings */
+    scan.room.dense = NULL; /* no warning needs the features */
     while (ok && !scan_has_ended(&scan))
         ok = scan_encode(&scan, error);
     ok = ok && (binding_warn(scan.binding, &answer->warnings) || error_no_memory(error));
@@ -57,8 +57,8 @@ struct prediction_answer *answer_new(struct served_model *model, struct dataset 
                                          .format = format,
                                          .labels_due = labels};
     *warnings = (struct texts){0};
-    if ((format == ANSWER_JSON || warn_ahead(answer, error)) &&
-        scan_open(&answer->scan, model, &rows->table, false, error))
+    if (scan_open(&answer->scan, model, &rows->table, false, error) &&
+        (format == ANSWER_JSON || warn_ahead(answer, error)))
         return answer;
     answer_free(answer);
     return NULL;

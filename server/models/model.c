@@ -43,6 +43,7 @@ static bool load(const struct model_cache *cache, struct served_model *model, co
     const struct examples like = encoder_examples(encoder, 0);
     if (!(model->predictor = predictor_new(network, &like, cache->kernel, error)) ||
         !(model->training = store_open_description(cache->store, dataset, error)) ||
+        !encoder_borrow_notations(model->trained.encoder, &model->training->table, error) ||
         !(model->form = input_form_new(model->training, encoder, error)))
         return false;
     const struct table *table = &model->training->table;

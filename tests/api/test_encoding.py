@@ -64,8 +64,9 @@ def test_labels_keep_their_spelling(daemon):
     (["a", "b", "c"], "classification", False),
     ([0.5, 1.5], "classification", False),
     (range(20), "classification", True),
-    (range(21), "regression", False),
-    ([0.5, 1, 2], "regression", False),
+    (range(21), "classification", True),
+    (range(30, 70), "regression", False),
+    ([0.5, 1, 2], "regression", True),
 ])
 def test_the_task_follows_from_the_target(daemon, values, task, guessed):
     data = upload(daemon, x=noise(100), y=list(values) * 50)

@@ -189,7 +189,8 @@ def test_an_overflow_is_no_prediction(daemon):
                        epochs=1, model={"hidden": [], "weights": weights})
     answer = predict(daemon, job, [{"x": 1e38}, {"x": -1}])
     assert answer["predictions"] == [None, "b"]
-    assert "1 of the rows" in answer["warnings"][0]
+    far, overflow = answer["warnings"]
+    assert '"x" is far outside' in far and "1 of the rows" in overflow
 
 
 @pytest.mark.parametrize("scaling", ["auto", "standard", "minmax"])

@@ -24,7 +24,8 @@ def test_evaluation(daemon, job):
     alike, respelled = (ask(daemon, job, "evaluate", {"dataset": daemon.upload(file)["id"]})
                         for file in (ALIKE, RESPELLED))
     assert respelled == alike
-    assert (alike["rows"], alike["warnings"]) == (3, [])
+    [blank] = alike["warnings"]
+    assert alike["rows"] == 3 and "blank" in blank and '"day"' in blank
 
 
 def test_validation(daemon):

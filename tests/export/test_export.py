@@ -86,3 +86,13 @@ def test_columns_may_have_the_names_of_the_graphs_own_values(daemon, tmp_path):
     names = {"predictions": "size", "predictions_": "depth", "constant/1": "colour", "kind": "kind"}
     rows = [{new: row[old] for new, old in names.items()} for row in USUAL]
     check(daemon, tmp_path, rows, rows, target="kind")
+
+
+def test_sentinels_and_a_target_that_is_never_negative(daemon, tmp_path):
+    def row(n):
+        return {"t": {0: -9999, 1: 9999}.get(n % 20, n % 37 - 9.5), "u": n % 11,
+                "y": 50.5 * (n % 11 == 10), "z": -1.5 - n % 11}
+
+    rows = [row(n) for n in range(40)] + [{**row(5), "u": -9999}]
+    check(daemon, tmp_path, [row(n) for n in range(300)], rows, target=["y", "z"],
+          model={"hidden": []})

@@ -1,6 +1,7 @@
 #include "server/jobs/resolve/encoding.h"
 
 #include "core/data/fit.h"
+#include "core/data/task.h"
 #include "core/train/recipe.h"
 #include "server/formats/text.h"
 #include "server/jobs/resolve/validation.h"
@@ -150,18 +151,20 @@ static bool count_rows(struct encoding_state *state, struct error *error)
                     "the target and `task`, or set `validation` to false");
 }
 
-/* Whether the task is only a guess. */
-static bool resolve_task(struct encoding_state *state)
+static bool resolve_task(struct encoding_state *state, struct task_guess *guess,
+                         struct error *error)
 {
     const struct column_list *targets = &state->targets;
-    bool guessed = false;
     if (targets->count > 1)
         integer_default(&state->spec->task, TASK_REGRESSION);
     if (state->categorical[targets->items[0]])
         integer_default(&state->spec->task, TASK_CLASSIFICATION);
-    if (state->spec->task == UNSET)
-        state->spec->task = task_of_target(&state->table->columns[targets->items[0]], &guessed);
-    return guessed;
+    if (state->spec->task != UNSET)
+        return true;
+    if (!guess_task(state->table, targets->items[0], state->inputs, guess, error))
+        return false;
+    state->spec->task = guess->task;
+    return true;
 }
 
 static void resolve_settings(struct encoding_state *state)
@@ -380,6 +383,7 @@ static bool fit_or_recall(struct fit_cache *cache, struct encoding_state *state,
         .targets = state->targets,
         .categorical = state->categorical,
         .prune = spec->preset == PRESET_AUTO && !spec->features.count,
+        .cleans = spec->preset == PRESET_AUTO,
         .encoding = spec->encoding,
     };
     char key[FINGERPRINT_SIZE];
@@ -394,10 +398,26 @@ static bool fit_or_recall(struct fit_cache *cache, struct encoding_state *state,
     return ok;
 }
 
+/* Adds the columns that were found to be codes to the spec's `categorical`. */
+static bool show_codes(struct encoding_state *state)
+{
+    const struct encoder *encoder = state->data->encoder;
+    bool ok = true;
+    for (size_t i = 0; ok && i < encoder->column_count; i++) {
+        const struct input_column *input = &encoder->columns[i];
+        if (input->levels.values &&
+            !state->categorical[column_index_find(&state->index, input->key)])
+            ok = texts_add(&state->spec->categorical, "%s", input->name);
+    }
+    return ok;
+}
+
 static bool resolve_afresh(struct fit_cache *cache, struct encoding_state *state,
                            struct error *error)
 {
-    bool guessed = resolve_task(state);
+    struct task_guess guess = {0};
+    if (!resolve_task(state, &guess, error))
+        return false;
     resolve_settings(state);
     if (!fit_or_recall(cache, state, error))
         return false;
@@ -406,10 +426,7 @@ static bool resolve_afresh(struct fit_cache *cache, struct encoding_state *state
         !texts_add(state->warnings,
                    "the target holds dates, so predictions are seconds since 1970 in UTC"))
         return error_no_memory(error);
-    return !guessed ||
-           texts_add(state->warnings,
-                     "the target has only a few whole numbers, so the guess is that they are "
-                     "classes; set `task` to \"regression\" if they are amounts") ||
+    return (warn_of_task(&guess, target, state->warnings) && show_codes(state)) ||
            error_no_memory(error);
 }
 

@@ -44,15 +44,25 @@ static const char *is_missing(struct graph *graph, const char *value)
     return GRAPH_NODE(graph, "Not", present);
 }
 
+static const char *apply_vector(struct graph *graph, const char *operation, const char *value,
+                                const double *items, size_t count)
+{
+    return GRAPH_NODE(graph, operation, value,
+                      graph_constant(graph, ELEMENT_DOUBLE, items, SHAPE(count)));
+}
+
 static bool read_numbers(struct graph *graph, const struct encoder *encoder,
                          struct number_inputs *numbers)
 {
     const char **names = graph_room(graph, encoder->column_count, sizeof *names);
     double *fills = graph_room(graph, encoder->column_count, sizeof *fills);
     numbers->sources = graph_room(graph, encoder->dense_width, sizeof *numbers->sources);
-    if (!names || !fills || !numbers->sources)
+    double *firsts = graph_room(graph, encoder->column_count, sizeof *firsts);
+    double *seconds = graph_room(graph, encoder->column_count, sizeof *seconds);
+    if (!names || !fills || !firsts || !seconds || !numbers->sources)
         return false;
     size_t count = 0;
+    bool has_sentinels = false;
     for (size_t i = 0; i < encoder->column_count; i++) {
         const struct input_column *column = &encoder->columns[i];
         if (column->type == COLUMN_CATEGORY)
@@ -60,10 +70,17 @@ static bool read_numbers(struct graph *graph, const struct encoder *encoder,
         for (size_t j = 0; j < column->feature_count; j++)
             numbers->sources[column->first_feature + j] = count;
         names[count] = column->name;
+        has_sentinels |= column->sentinels.first != 0;
+        firsts[count] = column->sentinels.first ? column->sentinels.first : NAN;
+        seconds[count] = column->sentinels.second ? column->sentinels.second : NAN;
         fills[count++] = column->fill;
     }
     const char *cells = concat(graph, names, count);
     numbers->missing = is_missing(graph, cells);
+    for (size_t i = 0; has_sentinels && i < 2; i++)
+        numbers->missing =
+            GRAPH_NODE(graph, "Or", numbers->missing,
+                       apply_vector(graph, "Equal", cells, i ? seconds : firsts, count));
     numbers->filled = GRAPH_NODE(graph, "Where", numbers->missing,
                                  graph_constant(graph, ELEMENT_DOUBLE, fills, SHAPE(count)), cells);
     return true;
@@ -82,13 +99,6 @@ static const char *apply_curve(struct graph *graph, enum feature_curve curve, co
     value = GRAPH_NODE(graph, "Add", value, graph_number(graph, 1));
     value = GRAPH_NODE(graph, "Sqrt", value);
     return GRAPH_NODE(graph, "Div", z, value);
-}
-
-static const char *apply_vector(struct graph *graph, const char *operation, const char *value,
-                                const double *items, size_t count)
-{
-    return GRAPH_NODE(graph, operation, value,
-                      graph_constant(graph, ELEMENT_DOUBLE, items, SHAPE(count)));
 }
 
 static const char *apply_group(struct graph *graph, const struct number_inputs *numbers,
@@ -286,13 +296,19 @@ static void output_targets(struct graph *graph, const struct encoder *encoder, c
     size_t count = encoder->target_count;
     double *stddevs = graph_room(graph, count, sizeof *stddevs);
     double *centers = graph_room(graph, count, sizeof *centers);
-    for (size_t i = 0; stddevs && centers && i < count; i++) {
+    double *floors = graph_room(graph, count, sizeof *floors);
+    bool has_floor = false;
+    for (size_t i = 0; stddevs && centers && floors && i < count; i++) {
+        has_floor |= encoder->targets[i].never_negative;
+        floors[i] = encoder->targets[i].never_negative ? 0 : -INFINITY;
         stddevs[i] = encoder->targets[i].stddev;
         centers[i] = encoder->targets[i].center;
     }
     const char *value = graph_cast(graph, outputs, ELEMENT_DOUBLE);
     value = apply_vector(graph, "Mul", value, stddevs, count);
     value = apply_vector(graph, "Add", value, centers, count);
+    if (has_floor)
+        value = apply_vector(graph, "Max", value, floors, count);
     graph_output(graph, "predictions", value, ELEMENT_DOUBLE, count);
 }
 

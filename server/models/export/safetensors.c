@@ -33,6 +33,13 @@ static void describe_number(struct bytes *out, const struct encoder *encoder,
 {
     emit_text(out, "type", column->type == COLUMN_DATE ? "date" : "number");
     emit_number(out, "fill", column->fill);
+    if (column->sentinels.first) {
+        emit_array(out, "sentinels");
+        emit_number(out, NULL, column->sentinels.first);
+        if (column->sentinels.second)
+            emit_number(out, NULL, column->sentinels.second);
+        emit_array_end(out);
+    }
     describe_input(out, "first_input", column->first_feature);
     emit_array(out, "features");
     for (size_t i = 0; i < column->feature_count; i++) {
@@ -86,6 +93,8 @@ static void describe_encoder(struct bytes *out, const struct model *model)
         if (encoder->task == TASK_REGRESSION) {
             emit_number(out, "center", encoder->targets[i].center);
             emit_number(out, "spread", encoder->targets[i].stddev);
+            if (encoder->targets[i].never_negative)
+                emit_number(out, "min", 0);
         } else {
             describe_classes(out, &encoder->classes.names, &model->decision);
         }

@@ -1,0 +1,492 @@
+#include "core/data/guess.h"
+
+#include "core/base/random.h"
+#include "core/data/profile.h"
+
+#include <string.h>
+
+/* Sentinels */
+
+static bool is_usual_sentinel(double value)
+{
+    static const double negative[] = {-1, -9, -99.9, -99.99, -999.25, -8888, -32767, -32768};
+    for (size_t i = 0; i < COUNT_OF(negative); i++)
+        if (value == negative[i])
+            return true;
+    const double size = fabs(value), nines = floor(size), fraction = size - nines;
+    /* Scientific files fill their gaps with nearly the largest float. */
+    if (size > 9e36 && size < 4e38)
+        return true;
+    return nines >= 99 && nines < 1e12 && nines + 1 == pow(10, round(log10(nines))) &&
+           (fraction == 0 || (nines >= 999 && fraction > 0.89));
+}
+
+static bool may_have_sentinel(const struct table *table, const struct column *column)
+{
+    return !table->missing_is_declared && column->type == COLUMN_NUMBER &&
+           (is_usual_sentinel(column->min) || is_usual_sentinel(column->max));
+}
+
+/* `rest` are the other values, two or more and all on one side of it. */
+static bool stands_apart(double value, size_t rows, const struct run_of_value *rest, size_t count)
+{
+    const double low = rest[0].value, high = rest[count - 1].value, range = high - low;
+    const double gap = value < low ? low - value : value - high;
+    if (value == -1 || value == -9)
+        return rows >= 3 && low >= 0 && count > 4 && gap > rest[4].value - low;
+    if (value < 0)
+        return value < low && (gap >= 3 * range || (rows >= 2 && low >= 0) ||
+                               (rows >= 3 && count >= 10 && gap >= range / 4));
+    if (value < high)
+        return false;
+    /* 99 is a common amount too, but not beside a survey's 1 to 5. */
+    if (value == 99)
+        return rows >= 3 && count >= 3 && high <= 20 && range == (double)count - 1;
+    /* A long tail may well end in a cap, which says "this much or more". */
+    const double middle = rest[count / 2].value;
+    const size_t all_rows = rest[count - 1].first + rest[count - 1].rows - rest[0].first;
+    const bool tailed = high - middle > 4 * (middle - low) || 2 * rest[0].rows > all_rows;
+    return gap >= (rows < 2 || tailed ? 20 : 3) * range && gap >= high / 2;
+}
+
+/* Takes a sentinel off one end of the runs, or gives 0. `extreme` is that end of the whole column,
+ * which the sample may have missed. */
+static double peel_sentinel(const struct run_of_value **runs, size_t *count, bool top,
+                            double extreme)
+{
+    if (*count < 3 || !is_usual_sentinel(extreme))
+        return 0;
+    const struct run_of_value *end = *runs + (top ? *count - 1 : 0);
+    const bool sampled = end->value == extreme;
+    const struct run_of_value *rest = *runs + (sampled && !top);
+    size_t others = *count - sampled;
+    /* The other end may have one too, which is no part of the range. */
+    const bool far_end = others > 2 && fabs(rest[top ? 0 : others - 1].value) >= 999 &&
+                         is_usual_sentinel(rest[top ? 0 : others - 1].value);
+    if (!stands_apart(extreme, sampled ? end->rows : 1, rest + (far_end && top), others - far_end))
+        return 0;
+    *runs = rest;
+    *count = others;
+    return extreme;
+}
+
+bool take_sentinels(const struct table *table, size_t place, const struct sample *sample,
+                    struct sentinels *sentinels)
+{
+    const struct column *column = &table->columns[place];
+    if (!may_have_sentinel(table, column))
+        return true;
+    struct runs runs;
+    bool ok = runs_find(&runs, sample->columns[place], sample->rows);
+    const struct run_of_value *rest = runs.items;
+    size_t count = runs.count;
+    const double low = peel_sentinel(&rest, &count, false, column->min);
+    double other = peel_sentinel(&rest, &count, true, column->max);
+    if (low && !other)
+        other = peel_sentinel(&rest, &count, false, rest->value);
+    *sentinels = low ? (struct sentinels){low, other} : (struct sentinels){other, 0};
+    sentinels_blank(*sentinels, sample->columns[place], sample->rows);
+    runs_clear(&runs);
+    return ok;
+}
+
+/* Ids */
+
+/* In fewer rows, a real quantity is too likely to look like an id. */
+enum { ID_MIN_ROWS = 30 };
+
+static const char id_words[] = " id uid key rowid rownames rowname idx ";
+
+/* What pandas, R and Spark call the row labels that were written without a name. */
+static bool is_row_label(const struct table *table, size_t place)
+{
+    const char *key = table->columns[place].key;
+    if (strncmp(key, "unnamed: 0", strlen("unnamed: 0")) == 0)
+        return true;
+    if (place || table->column_count < 2)
+        return false;
+    const char *second = table->columns[1].key;
+    return (strcmp(key, "c1") == 0 && strcmp(second, "c2") != 0) ||
+           (strcmp(key, "_c0") == 0 && strcmp(second, "_c1") != 0) || strcmp(key, "...1") == 0;
+}
+
+static bool is_named_id(const struct column *column)
+{
+    static const char *const names[] = {"index", "level_0", "row", "no", "no.", "nr", "#"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(column->key, names[i]) == 0)
+            return true;
+    return name_has_word(column->name, id_words);
+}
+
+static double span_of_values(const struct column *column)
+{
+    return column->max - column->min + 1;
+}
+
+static bool may_be_id(const struct table *table, size_t place)
+{
+    const struct column *column = &table->columns[place];
+    if (column->type != COLUMN_NUMBER || !column->whole || column->missing)
+        return false;
+    return is_row_label(table, place) ||
+           (table->rows >= ID_MIN_ROWS && span_of_values(column) >= (double)table->rows &&
+            (!column->levels.count || column->levels.count == table->rows));
+}
+
+/* Seconds or milliseconds since 1970, or 20240131. */
+static bool looks_like_times(const struct column *column)
+{
+    return (column->min > 9e8 && column->max < 2.2e9) ||
+           (column->min > 9e11 && column->max < 2.2e12) ||
+           (column->min > 19e6 && column->max < 21e6);
+}
+
+/* The greatest step that all the values are apart by a multiple of. */
+static double common_step(const struct runs *runs)
+{
+    double step = 0;
+    for (size_t i = 1; i < runs->count && step != 1; i++) {
+        double other = runs->items[i].value - runs->items[i - 1].value;
+        while (other >= 1 && isfinite(other)) {
+            const double remainder = fmod(step, other);
+            step = other;
+            other = remainder;
+        }
+    }
+    return fmax(step, 1);
+}
+
+static bool is_id(const struct table *table, size_t place, const struct runs *runs,
+                  bool sorted_by_class)
+{
+    const struct column *column = &table->columns[place];
+    /* Frames that were joined end to end repeat their labels, a few times each. */
+    if (is_row_label(table, place))
+        return 10 * runs->count >= runs->rows;
+    if (runs->count < runs->rows)
+        return false;
+    const double span = span_of_values(column), rows = (double)runs->rows;
+    if (span <= 2 * (double)table->rows || is_named_id(column))
+        return true;
+    if (looks_like_times(column) || common_step(runs) > 1)
+        return false;
+    bool rises = true;
+    for (size_t i = 0; i < runs->rows; i++)
+        rises &= runs->cells[i].row == i;
+    /* As with birthdays, amounts in so small a range would have met this often by chance. */
+    const double ties = rows * rows / 2 / span;
+    return ties >= (rises || !place ? 7 : 20) || (rises && !place && sorted_by_class);
+}
+
+/* Codes */
+
+/* Below these counts of values, chance can make any order look rough or smooth. */
+enum { FEWEST_CODES = 12, FEWEST_HINTED_CODES = 5 };
+/* In a wider table, only a column's name can raise the question. */
+enum { MOST_SEARCHED_COLUMNS = 256 };
+enum { MOST_OUTCOMES = 8 };
+
+struct guessing {
+    const struct table *table;
+    const struct fit_request *request;
+    struct column_guess *guesses;
+    struct sample sample;
+    bool sorted_by_class;
+    double *outcomes; /* the target's ranks, or a mark for each of some classes: each by row */
+    size_t outcome_count;
+};
+
+static bool is_named_code(const struct column *column)
+{
+    return name_has_word(column->name, id_words) ||
+           name_has_word(column->name, " code zip zipcode postcode postal plz sku fips ");
+}
+
+static bool may_be_code(const struct column *column)
+{
+    return column->type == COLUMN_NUMBER && column->whole &&
+           span_of_values(column) >= FEWEST_HINTED_CODES &&
+           (!column->levels.count || column->levels.count >= FEWEST_HINTED_CODES);
+}
+
+/* Amounts that repeat either fill their range or are round, as 250 and 1,299 are. */
+static bool is_scattered(const struct runs *runs)
+{
+    size_t round = 0;
+    for (size_t i = 0; i < runs->count; i++) {
+        const double value = fabs(runs->items[i].value);
+        round += fmod(value, 5) == 0 || fmod(value, 10) == 9;
+    }
+    const double span = runs->items[runs->count - 1].value - runs->items[0].value;
+    return runs->items[0].value >= 100 && span / common_step(runs) >= 5 * (double)runs->count &&
+           3 * round < 2 * runs->count;
+}
+
+/* A time keeps its order, even if each year or weekday has a level of its own. */
+static bool is_time(const struct column *column)
+{
+    return (column->min >= 1800 && column->max <= 2100) ||
+           name_has_word(column->name, " age year yr month week day hour hr minute time date ");
+}
+
+static bool repeats_as_codes_do(const struct runs *runs)
+{
+    size_t repeated = 0, most = 0;
+    for (size_t i = 0; i < runs->count; i++) {
+        repeated += runs->items[i].rows > 1 ? runs->items[i].rows : 0;
+        most = max_size(most, runs->items[i].rows);
+    }
+    /* A column that is mostly one value is an amount that is mostly absent. */
+    return runs->count >= FEWEST_HINTED_CODES && runs->rows >= ID_MIN_ROWS &&
+           2 * repeated >= runs->rows && 2 * most <= runs->rows;
+}
+
+/* Measurements thin out towards the ends of their range, while a code's frequency says nothing of
+ * its neighbour's. Many codes may be numbered from the commonest down, though. */
+static bool has_smooth_frequencies(const struct runs *runs)
+{
+    const double count = (double)runs->count;
+    double sum = 0, steps = 0;
+    bool first_is_commonest = true;
+    for (size_t i = 0; i < runs->count; i++) {
+        const double root = sqrt((double)runs->items[i].rows);
+        sum += root;
+        steps += i ? pow(root - sqrt((double)runs->items[i - 1].rows), 2) : 0;
+        first_is_commonest &= runs->items[i].rows <= runs->items[0].rows;
+    }
+    /* The root of a count has a variance of a quarter by chance. */
+    const double spread = (double)runs->rows - sum * sum / count;
+    return spread > count && steps < spread && !(first_is_commonest && count > 2 * FEWEST_CODES);
+}
+
+static bool behaves_as_code(const struct guessing *guessing, const struct column *column,
+                            const struct runs *runs)
+{
+    if (!repeats_as_codes_do(runs))
+        return false;
+    const bool named = is_named_code(column), scattered = is_scattered(runs);
+    if (!named && !scattered &&
+        (runs->count < FEWEST_CODES || is_time(column) || has_smooth_frequencies(runs)))
+        return false;
+    if (!named && looks_like_times(column))
+        return false;
+    struct relation relation = {0};
+    for (size_t i = 0; i < guessing->outcome_count; i++)
+        relation_add(&relation, runs, guessing->outcomes + i * guessing->sample.rows);
+    /* A name decides only where the target shows no sign of an order. */
+    if (named && relation.between_z < 4 &&
+        relation.linear * (double)runs->rows < 12 * relation.total)
+        return true;
+    /* Neighbouring postcodes are somewhat alike, so a hint lowers the bar. */
+    const bool hinted = named || (scattered && runs->count >= FEWEST_CODES);
+    return relation.rough_z >= (named ? 3 : 5) && relation.rough >= 0.005 * relation.total &&
+           relation.rough >= (hinted ? 0.15 : 0.5) * relation.between;
+}
+
+/* Whether nearly all rows that share a value of the `owner` share their `cells` too. */
+static bool determines(const struct runs *owner, const double *cells)
+{
+    size_t pairs = 0, equal = 0;
+    for (size_t i = 1; i < owner->rows; i++) {
+        const struct numbered_cell *one = &owner->cells[i - 1], *next = &owner->cells[i];
+        if (one->value != next->value || isnan(cells[one->row] + cells[next->row]))
+            continue;
+        pairs++;
+        equal += cells[one->row] == cells[next->row];
+    }
+    return 4 * pairs >= owner->rows && 100 * equal >= 99 * pairs;
+}
+
+/* A patient's weight looks like a code only because each patient has a level of their own. */
+static bool find_owner(const struct guessing *guessing, size_t place, size_t values, bool *owned)
+{
+    const struct sample *sample = &guessing->sample;
+    bool ok = true;
+    for (size_t i = 0; ok && !*owned && i < guessing->table->column_count; i++) {
+        const struct column *other = &guessing->table->columns[i];
+        if (i == place || !sample->columns[i] || i == guessing->request->targets.items[0] ||
+            (other->levels.count && other->levels.count < values))
+            continue;
+        struct runs owner;
+        ok = runs_find(&owner, sample->columns[i], sample->rows);
+        const bool names_them =
+            other->type != COLUMN_NUMBER || is_named_code(other) || guessing->guesses[i].is_code;
+        *owned =
+            ok && owner.count >= values + !names_them && determines(&owner, sample->columns[place]);
+        runs_clear(&owner);
+    }
+    return ok;
+}
+
+/* The sample can't tell whether there are more codes than a column may have. */
+static bool count_codes(const struct table *table, size_t place, bool *fits, struct error *error)
+{
+    const struct column *column = &table->columns[place];
+    *fits = column->levels.count || table->rows <= MAX_NUMERIC_LEVELS ||
+            span_of_values(column) <= MAX_NUMERIC_LEVELS;
+    if (*fits)
+        return true;
+    struct profile profile = {.column = place, .as_levels = true};
+    struct error cause = {0};
+    *fits = profiles_take(&profile, 1, table, NULL, &cause);
+    profile_clear(&profile);
+    if (*fits || profile.level_count == MAX_NUMERIC_LEVELS)
+        return true;
+    *error = cause;
+    return false;
+}
+
+/* Copies of a row would pass for values that agree on their target. Rows of a few small columns
+ * are equal by chance, and are no copies. */
+static bool pass_over_copies(struct guessing *guessing)
+{
+    const struct sample *sample = &guessing->sample;
+    uint64_t *hashes = calloc(sample->rows + 1, sizeof *hashes);
+    double log_combinations = 0;
+    for (size_t i = 0; hashes && i < guessing->table->column_count; i++) {
+        if (!sample->columns[i])
+            continue;
+        const size_t levels = guessing->table->columns[i].levels.count;
+        log_combinations += log((double)(levels ? levels : sample->rows));
+        for (size_t row = 0; row < sample->rows; row++) {
+            uint64_t bits;
+            memcpy(&bits, &sample->columns[i][row], sizeof bits);
+            hashes[row] = random_bits(hashes[row], bits ^ bits >> 32);
+        }
+    }
+    uint32_t *firsts = hashes ? first_equals(hashes, sample->rows) : NULL;
+    const bool roomy = log_combinations > log(100 * (double)sample->rows);
+    for (size_t row = 0; firsts && roomy && row < sample->rows; row++)
+        for (size_t i = 0; firsts[row] != row && i < guessing->outcome_count; i++)
+            guessing->outcomes[i * sample->rows + row] = NAN;
+    const bool ok = firsts;
+    free(hashes);
+    free(firsts);
+    return ok;
+}
+
+static bool mark_classes(struct guessing *guessing, const double *target)
+{
+    const size_t rows = guessing->sample.rows;
+    struct runs classes;
+    const bool ok = runs_find(&classes, target, rows);
+    guessing->outcome_count = classes.count == 2 ? 1 : min_size(classes.count, MOST_OUTCOMES);
+    for (size_t i = 0; i < guessing->outcome_count * rows; i++)
+        guessing->outcomes[i] = isnan(target[i % rows]) ? NAN : 0;
+    for (size_t i = 0; i < classes.count; i++)
+        for (size_t j = 0; j < classes.items[i].rows; j++)
+            guessing->outcomes[i % MOST_OUTCOMES * rows +
+                               classes.cells[classes.items[i].first + j].row] = 1;
+    size_t changes = 0;
+    for (size_t row = 1; row < rows; row++)
+        changes += islessgreater(target[row], target[row - 1]);
+    guessing->sorted_by_class = changes < classes.count;
+    runs_clear(&classes);
+    return ok;
+}
+
+static bool read_outcomes(struct guessing *guessing)
+{
+    const size_t rows = guessing->sample.rows;
+    const double *target = guessing->sample.columns[guessing->request->targets.items[0]];
+    if (!(guessing->outcomes = calloc(MOST_OUTCOMES * rows + 1, sizeof *guessing->outcomes)))
+        return false;
+    if (guessing->request->task == TASK_CLASSIFICATION)
+        return mark_classes(guessing, target) && pass_over_copies(guessing);
+    guessing->outcome_count = 1;
+    memcpy(guessing->outcomes, target, rows * sizeof *target);
+    return rank_cells(guessing->outcomes, rows) && pass_over_copies(guessing);
+}
+
+/* All of the guesses */
+
+static bool is_searched(const struct guessing *guessing, size_t place)
+{
+    const struct table *table = guessing->table;
+    const struct column *column = &table->columns[place];
+    if (!guessing->request->prune || guessing->request->categorical[place] ||
+        !(may_be_id(table, place) || may_be_code(column)))
+        return false;
+    return table->column_count <= MOST_SEARCHED_COLUMNS || !place || is_named_code(column) ||
+           is_named_id(column) ||
+           (may_be_id(table, place) && span_of_values(column) <= 2 * (double)table->rows);
+}
+
+static bool guess_role(struct guessing *guessing, size_t place, bool finds_codes,
+                       struct error *error)
+{
+    const struct table *table = guessing->table;
+    const struct column *column = &table->columns[place];
+    struct column_guess *guess = &guessing->guesses[place];
+    struct runs runs;
+    bool ok = runs_find(&runs, guessing->sample.columns[place], guessing->sample.rows);
+    guess->is_id =
+        ok && may_be_id(table, place) && is_id(table, place, &runs, guessing->sorted_by_class);
+    bool code = ok && finds_codes && !guess->is_id && behaves_as_code(guessing, column, &runs);
+    bool owned = false;
+    if (code && !is_named_code(column))
+        ok = find_owner(guessing, place, runs.count, &owned);
+    runs_clear(&runs);
+    if (!ok)
+        return error_no_memory(error);
+    return !code || owned || count_codes(table, place, &guess->is_code, error);
+}
+
+/* Marks the columns to sample, and returns whether any may be an id or a code. */
+static bool choose_columns(const struct guessing *guessing, bool *wanted)
+{
+    const struct table *table = guessing->table;
+    const struct fit_request *request = guessing->request;
+    bool searches = false;
+    for (size_t i = 0; i < request->inputs.count; i++) {
+        const size_t place = request->inputs.items[i];
+        searches |= wanted[place] = is_searched(guessing, place);
+        wanted[place] |= request->cleans && may_have_sentinel(table, &table->columns[place]);
+    }
+    for (size_t i = 0; i < request->targets.count; i++) {
+        const size_t place = request->targets.items[i];
+        wanted[place] = (searches && !i) ||
+                        (request->cleans && may_have_sentinel(table, &table->columns[place]));
+    }
+    for (size_t i = 0; searches && i < min_size(table->column_count, MOST_SEARCHED_COLUMNS); i++)
+        wanted[i] |= column_is_readable(&table->columns[i]);
+    return searches;
+}
+
+static bool find_sentinels(struct guessing *guessing, struct column_list columns)
+{
+    bool ok = true;
+    for (const size_t *place = columns.items; ok && place < columns.items + columns.count; place++)
+        ok = guessing->request->categorical[*place] ||
+             take_sentinels(guessing->table, *place, &guessing->sample,
+                            &guessing->guesses[*place].sentinels);
+    return ok;
+}
+
+bool guess_columns(const struct table *table, const struct fit_request *request,
+                   struct column_guess *guesses, struct error *error)
+{
+    struct guessing guessing = {.table = table, .request = request, .guesses = guesses};
+    bool *wanted = calloc(table->column_count, sizeof *wanted);
+    if (!wanted)
+        return error_no_memory(error);
+    const bool searches = choose_columns(&guessing, wanted);
+    bool ok = sample_take(&guessing.sample, table, wanted, error);
+    if (ok && request->cleans)
+        ok = (find_sentinels(&guessing, request->inputs) &&
+              (request->task != TASK_REGRESSION || find_sentinels(&guessing, request->targets))) ||
+             error_no_memory(error);
+    ok = ok && (!searches || read_outcomes(&guessing) || error_no_memory(error));
+    /* Whoever names some categories has named them all. */
+    bool finds_codes = true;
+    for (size_t i = 0; i < request->inputs.count; i++)
+        finds_codes &= !request->categorical[request->inputs.items[i]];
+    for (size_t i = 0; ok && i < request->inputs.count; i++)
+        if (is_searched(&guessing, request->inputs.items[i]))
+            ok = guess_role(&guessing, request->inputs.items[i], finds_codes, error);
+    sample_clear(&guessing.sample);
+    free(guessing.outcomes);
+    free(wanted);
+    return ok;
+}

@@ -1,0 +1,21 @@
+/* What a column of numbers stands for, where that is not an amount: missing cells, ids or codes. */
+#pragma once
+
+#include "core/data/fit_request.h"
+#include "core/data/sample.h"
+
+struct column_guess {
+    struct sentinels sentinels;
+    bool is_id;   /* it tells rows apart, and nothing more */
+    bool is_code; /* its values repeat, and their order means nothing */
+};
+
+/* Fills in `guesses`, which are by place in the table and start as zeros, for the request's inputs
+ * and targets. They come from all rows, so that every split of a table reads it the same way. */
+bool guess_columns(const struct table *table, const struct fit_request *request,
+                   struct column_guess *guesses, struct error *error);
+
+/* Finds a column's sentinels from its sampled cells, and makes those cells missing. False if memory
+ * ran out. */
+bool take_sentinels(const struct table *table, size_t place, const struct sample *sample,
+                    struct sentinels *sentinels);
