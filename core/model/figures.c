@@ -31,8 +31,10 @@ enum figure figure_named(const char *name)
     return figure;
 }
 
-/* The errors of folds are correlated, so cross-validation varies more than its rows suggest. */
-static const double FOLDS_WIDENING = 1.15;
+/* Buckets are not quite independent: folds share training rows, and in time a level that wanders
+ * links even long blocks. */
+static const double WIDENING[] = {
+    [SAMPLING_INDEPENDENT] = 1, [SAMPLING_FOLDS] = 1.15, [SAMPLING_TIME] = 1.25};
 /* Neighbouring stretches of time are alike, so only a few long ones count as independent. */
 enum { TIME_BLOCKS = 4 };
 
@@ -92,12 +94,15 @@ void score_set_interval(struct score *score, enum figure figure, enum sampling s
     const size_t blocks = sampling == SAMPLING_TIME ? min_size(count, TIME_BLOCKS) : count;
     const double variance =
         block_variance(values, count, blocks) * ((sampling == SAMPLING_TIME) + 1 / (double)blocks);
-    const double critical = student_critical(SIGNIFICANCE, (int64_t)blocks - 1) *
-                            (sampling == SAMPLING_FOLDS ? FOLDS_WIDENING : 1);
+    const double critical =
+        student_critical(SIGNIFICANCE, (int64_t)blocks - 1) * WIDENING[sampling];
     if (range == RANGE_SHARE) {
         const double flip_variance = value * (1 - value);
-        set_share_interval(score, critical,
-                           flip_variance > 0 ? fmin(trials, flip_variance / variance) : trials);
+        if (flip_variance > 0)
+            trials = fmin(trials, flip_variance / variance);
+        else if (count < SPLIT_BUCKETS) /* then each bucket is one group, and so one trial */
+            trials = fmin(trials, (double)count);
+        set_share_interval(score, critical, trials);
         return;
     }
     const double factor = exp(critical * sqrt(variance));

@@ -48,7 +48,10 @@ def test_a_remote_job_is_a_local_one_with_a_node(remote, slurm, local):
         specs.append({**JOB, "name": "$(reboot)", "validation": {"dataset": held_out["id"]}})
     job = remote.submit(**specs[0])
     slurm.work(1, node="n 7")
-    assert outcome(remote, job) == outcome(local, local.submit(**specs[1]))
+    twin = local.submit(**specs[1])
+    assert outcome(remote, job) == outcome(local, twin)
+    assert (remote.get(f"/v1/jobs/{job['id']}/validation").expect(200)
+            == local.get(f"/v1/jobs/{twin['id']}/validation").expect(200))
     assert remote.job(job)["node"] == "n 7"
     assert len(list(slurm.folder.glob("cache/descentd/datasets/*"))) == 2
 
@@ -130,7 +133,12 @@ def test_a_reported_model_must_fit_the_job(remote, slurm, local):
         assert send(checkpoint=b"x", model=model).expect(422)["code"] == "wrong_model"
     send(checkpoint=b"x").expect(400)
     send(diverged=True).expect(400)  # it would store steps with no model, and go on
-    send(state=archive.SUCCEEDED, model=fitting).expect(200)
+    send(more=archive.scores()).expect(400)
+    success = {"state": archive.SUCCEEDED, "model": fitting}
+    for metrics in "[]", "{", "{},{}":
+        send(**success, more=archive.scores(metrics)).expect(400)
+    assert send(**success, more=archive.scores(label=2)).expect(422)["code"] == "wrong_scores"
+    send(**success, more=archive.scores()).expect(200)
     remote.post(f"/v1/jobs/{job['id']}/predict", {"rows": [{"a": 1, "b": 1}]}).expect(200)
 
 

@@ -12,7 +12,7 @@ FULL, READ = "full-secret", "read-secret"
 OPEN = {"/healthz", "/readyz", "/", "/assets/{name}"}
 PRIVATE_READS = {"/v1/work/datasets/{id}",
                  "/v1/datasets", "/v1/datasets/{id}", "/v1/datasets/{id}/rows",
-                 "/v1/jobs/{id}/model", "/v1/backup"}
+                 "/v1/jobs/{id}/model", "/v1/jobs/{id}/validation", "/v1/backup"}
 PARTNER = "https://grafana.example"
 
 

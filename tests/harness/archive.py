@@ -27,6 +27,14 @@ def pack(tensors):
     return body + struct.pack("<Q", XXH3(body, len(body)))
 
 
+def scores(metrics="{}", label=0):
+    """A report's tensors for the scores of two classes, with one validation row."""
+    rows = pack([tensor("total", "q", [1]), tensor("rows", "I", [0]), tensor("folds", "B", b"\0"),
+                 tensor("truth", "I", [label]), tensor("outputs", "f", [0, 1])])
+    return [tensor("scores.metrics", "s", [metrics]), tensor("scores.figures", "d", [0] * 12 * 24),
+            tensor("scores.warnings", "s", []), tensor("scores.rows", "B", rows)]
+
+
 def texts_of(archive):
     """The tensors that hold one text, by name."""
     at, texts = 8, {}
@@ -40,7 +48,7 @@ def texts_of(archive):
     return texts
 
 
-def report(epochs, epoch_steps, state=RUNNING, checkpoint=b"", model=b"", diverged=False):
+def report(epochs, epoch_steps, state=RUNNING, checkpoint=b"", model=b"", diverged=False, more=()):
     """A report of a range of epochs, as server/executors/remote/wire.c reads it."""
     before, last = epochs[0] - 1, epochs[-1]
     counts = {"rows": 64 * epoch_steps, "batch_rows": 64, "after_step": before * epoch_steps,
@@ -59,4 +67,4 @@ def report(epochs, epoch_steps, state=RUNNING, checkpoint=b"", model=b"", diverg
         tensor("epochs.step", "q", [epoch * epoch_steps for epoch in epochs]),
         *(tensor(f"epochs.{name}", "d", [0.5] * len(epochs)) for name in EPOCH_FIGURES),
         tensor("checkpoint", "B", checkpoint), tensor("model", "B", model),
-        tensor("warnings", "s", [])])
+        tensor("warnings", "s", []), *more])

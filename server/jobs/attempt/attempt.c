@@ -25,6 +25,7 @@ struct attempt {
     struct bytes checkpoint, model; /* that `sent` borrows */
     size_t slice_steps;
     double report_due, checkpoint_due, checkpoint_interval;
+    int64_t checkpoint_samples; /* that had been trained on by the last */
     struct error error;
 };
 
@@ -113,6 +114,7 @@ static bool set_up(struct attempt *attempt)
     g_strlcpy(progress->precision, precision_names[run_precision(attempt->run)],
               sizeof progress->precision);
     attempt->slice_steps = 1;
+    attempt->checkpoint_samples = progress->run.samples;
     attempt->checkpoint_interval = assignment->after_crash ? 0 : assignment->checkpoint_seconds;
     attempt->checkpoint_due = assignment->seconds + attempt->checkpoint_interval;
     begin_report(attempt);
@@ -183,25 +185,45 @@ static char *diagnosis_json(const struct attempt *attempt)
     return emit_finish(&out);
 }
 
-/* Every model is scored before it is stored, as any may turn out to be the job's last. */
-static bool add_model(struct attempt *attempt)
+/* A running job's model is served only if the job is stopped right after a crash, which is worth a
+ * percent or two of its time. */
+static bool is_scoring_due(const struct attempt *attempt)
+{
+    enum { SLIGHT_WORK = 1 << 27, TRAINED_PER_SCORED = 30 };
+    const struct job_plan *plan = &attempt->plan;
+    const size_t rows = plan->data->validation.examples.rows + plan->data->known.examples.rows;
+    return attempt->sent.next != JOB_RUNNING ||
+           rows * plan->run.architecture.parameter_count <= SLIGHT_WORK ||
+           attempt->progress.run.samples - attempt->checkpoint_samples >=
+               (int64_t)rows * TRAINED_PER_SCORED;
+}
+
+static bool add_scores(struct attempt *attempt, struct model *model)
 {
     struct report *report = &attempt->sent;
-    struct error *error = &attempt->error;
-    struct model model = {attempt->plan.encoder, run_network(attempt->run, error),
-                          attempt->plan.decision};
     const size_t row_bytes =
         attempt->assignment->is_trial ? TRIAL_VALIDATION_BYTES : JOB_VALIDATION_BYTES;
-    bool ok = model.network &&
-              score_run(attempt->run, &attempt->plan, &model, row_bytes, &report->scores, error);
+    if (!score_run(attempt->run, &attempt->plan, model, row_bytes, &report->scores,
+                   &attempt->error))
+        return false;
+    attempt->plan.decision = model->decision; /* its threshold stands until the next is chosen */
+    const enum figure metric =
+        model->encoder->task == TASK_REGRESSION ? FIGURE_R2 : FIGURE_ACCURACY;
+    if (report->scores.metrics)
+        report->progress.run.served.validation_metric = report->scores.figures[metric].value;
+    return true;
+}
+
+static bool add_model(struct attempt *attempt)
+{
+    struct model model = {attempt->plan.encoder, run_network(attempt->run, &attempt->error),
+                          attempt->plan.decision};
+    bool ok = model.network && (!is_scoring_due(attempt) || add_scores(attempt, &model));
     if (ok)
         model_save(&model, &attempt->model);
     network_free(model.network);
-    report->model = cursor_of(&attempt->model);
-    const enum figure metric = model.encoder->task == TASK_REGRESSION ? FIGURE_R2 : FIGURE_ACCURACY;
-    if (report->scores.metrics)
-        report->progress.run.served.validation_metric = report->scores.figures[metric].value;
-    return ok && (!attempt->model.failed || error_no_memory(error));
+    attempt->sent.model = cursor_of(&attempt->model);
+    return ok && (!attempt->model.failed || error_no_memory(&attempt->error));
 }
 
 /* The model goes with it, so a job that stops at this checkpoint can serve. */
@@ -219,6 +241,7 @@ static bool add_checkpoint(struct attempt *attempt)
     double spaced = fmax(usual, fmin(10 * usual, CHECKPOINT_SPACING * (clock_seconds() - start)));
     attempt->checkpoint_interval = fmin(spaced, 2 * attempt->checkpoint_interval + SLICE_SECONDS);
     attempt->checkpoint_due = attempt->progress.seconds + attempt->checkpoint_interval;
+    attempt->checkpoint_samples = attempt->progress.run.samples;
     return !attempt->checkpoint.failed || error_no_memory(&attempt->error);
 }
 
