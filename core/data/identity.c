@@ -121,6 +121,17 @@ static int compare_hashes(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+struct row_set row_set_of(uint64_t *hashes, size_t count)
+{
+    if (count)
+        qsort(hashes, count, sizeof *hashes, compare_hashes);
+    size_t distinct = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!distinct || hashes[i] != hashes[distinct - 1])
+            hashes[distinct++] = hashes[i];
+    return (struct row_set){hashes, distinct};
+}
+
 bool row_set_has(struct row_set set, uint64_t hash)
 {
     return set.count && bsearch(&hash, set.hashes, set.count, sizeof hash, compare_hashes);

@@ -18,4 +18,6 @@ struct row_set {
     size_t count;
 };
 
+/* Sorts the hashes in place, drops repeats, and borrows them. */
+struct row_set row_set_of(uint64_t *hashes, size_t count);
 bool row_set_has(struct row_set set, uint64_t hash);

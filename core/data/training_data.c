@@ -43,7 +43,8 @@ static bool split_tables(struct splits *splits, struct row_counts *counts,
     *counts = (struct row_counts){
         splits->own.training_rows, splits->own.validation_rows + splits->other.validation_rows,
         splits->own.known_rows,
-        encoder->classes.names.count == 2 && splits->own.class_rows[0] < splits->own.class_rows[1]};
+        encoder->classes.names.count == 2 && splits->own.class_rows[0] < splits->own.class_rows[1],
+        (source->validation ? &splits->other : &splits->own)->learnt_rows};
     return true;
 }
 

@@ -27,6 +27,7 @@ struct held_out {
 struct row_counts {
     size_t training, validation, known;
     bool first_class_is_rarer; /* of two */
+    size_t learnt;             /* that an ancestor learnt from, in the table that validates */
 };
 
 struct training_data {

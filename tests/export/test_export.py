@@ -76,10 +76,18 @@ def test_every_activation(daemon, tmp_path, target, activation):
     {"features": ["colour", "depth"], "target": ["price", "size"]},
     {"model": {"hidden": []}},
     {"scaling": "minmax"},
+    {"class_weights": {"low": 0, "top": 5}},
     {"preset": "plain", "scaling": "standard"},
 ], ids=json.dumps)
 def test_other_shapes_and_encodings(daemon, tmp_path, spec):
     check(daemon, tmp_path, TRAINING, ROWS, **{"target": "kind", "features": FEATURES, **spec})
+
+
+@pytest.mark.parametrize("threshold", [0.05, {"recall": 0.99}], ids=json.dumps)
+def test_labels_follow_the_threshold(daemon, tmp_path, threshold):
+    rows = [{"x": n % 50 / 10, "y": "rare" if n % 50 > 30 and n % 3 == 0 else "usual"}
+            for n in range(600)]
+    check(daemon, tmp_path, rows, rows[:50], target="y", threshold=threshold)
 
 
 def test_columns_may_have_the_names_of_the_graphs_own_values(daemon, tmp_path):

@@ -3,7 +3,6 @@
 #include "core/model/model.h"
 #include "server/formats/dataset.h"
 #include "server/jobs/resolve/spec.h"
-#include "server/json/read.h"
 #include "server/models/validation_rows.h"
 
 #include <glib.h>
@@ -109,19 +108,6 @@ static const struct table *watch(struct watched_table *watched, const struct dat
     return &watched->table;
 }
 
-/* Returns the document that the spec borrows from. Clear the spec whatever the outcome. */
-static json_t *read_spec(const struct assignment *assignment, struct job_spec *spec,
-                         struct error *error)
-{
-    *spec = (struct job_spec){0};
-    json_t *document = document_parse((const char *)assignment->spec.data, assignment->spec.size,
-                                      DOCUMENT_MAX_DEPTH, error);
-    if (document && job_spec_read(spec, document, error))
-        return document;
-    json_decref(document);
-    return NULL;
-}
-
 bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
                    const struct assignment *assignment, const atomic_bool *stop,
                    struct error *error)
@@ -132,7 +118,7 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
                             .source.validation = watch(&tables[1], assignment->datasets[1], stop)};
     struct cursor start = cursor_of(&assignment->start_network);
     struct job_spec spec;
-    json_t *document = read_spec(assignment, &spec, error);
+    json_t *document = job_spec_parse(&spec, &assignment->spec, error);
     data.weighs_classes_in_loss = spec.training.loss.kind == UNSET;
     bool ok = document && job_data_open(&data, &spec, &assignment->encoder, error) &&
               (!start.left || (plan->start = network_load(start, error))) &&
@@ -188,7 +174,7 @@ void job_plan_close(struct job_plan *plan, struct feature_cache *cache)
     *plan = (struct job_plan){0};
 }
 
-/* An encoder saves to the same bytes that it was loaded from, so equal ones compare equal. */
+/* Equal encoders save to equal bytes. */
 bool job_check_model(const struct assignment *definition, const struct report *report,
                      struct error *error)
 {
@@ -199,14 +185,16 @@ bool job_check_model(const struct assignment *definition, const struct report *r
                error_set(error, ERROR_INVALID, "wrong_model", "the model can't be read");
     }
     struct job_spec spec;
-    struct bytes encoder = {0};
+    struct bytes encoder = {0}, stored = {0};
+    struct encoder *own = encoder_load(cursor_of(&definition->encoder), error);
     encoder_save(model.encoder, &encoder);
-    json_t *document = read_spec(definition, &spec, error);
-    bool ok = document && (!encoder.failed || error_no_memory(error));
+    if (own)
+        encoder_save(own, &stored);
+    json_t *document = job_spec_parse(&spec, &definition->spec, error);
+    bool ok = own && document && (!(encoder.failed || stored.failed) || error_no_memory(error));
     if (ok) {
         const struct architecture expected = job_architecture(&spec, model.encoder);
-        ok = (encoder.size == definition->encoder.size &&
-              memcmp(encoder.data, definition->encoder.data, encoder.size) == 0 &&
+        ok = (encoder.size == stored.size && memcmp(encoder.data, stored.data, encoder.size) == 0 &&
               architecture_equal(&model.network->architecture, &expected)) ||
              error_set(error, ERROR_INVALID, "wrong_model",
                        "the model does not fit the job's columns and layers");
@@ -214,6 +202,8 @@ bool job_check_model(const struct assignment *definition, const struct report *r
     ok = ok && (!report->scores.metrics ||
                 validation_rows_check(model.encoder, cursor_of(&report->scores.rows), error));
     bytes_clear(&encoder);
+    bytes_clear(&stored);
+    encoder_free(own);
     job_spec_clear(&spec);
     json_decref(document);
     model_clear(&model);

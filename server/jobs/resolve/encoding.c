@@ -4,6 +4,7 @@
 #include "core/data/task.h"
 #include "core/train/recipe.h"
 #include "server/formats/text.h"
+#include "server/jobs/resolve/lineage.h"
 #include "server/jobs/resolve/validation.h"
 
 #include <glib.h>
@@ -27,6 +28,7 @@ struct encoding_state {
     enum column_role *roles; /* this and the next are by place in the table */
     bool *categorical;
     const struct encoder *inherited; /* or NULL */
+    struct store *store;             /* of the ancestors */
 };
 
 /* All that resolving learns by reading the rows. */
@@ -136,11 +138,34 @@ static bool show_columns(struct job_spec *spec, const struct encoder *encoder, s
     return ok || error_no_memory(error);
 }
 
+/* Training on from a model that learnt every row is fine; scoring it on them is not. */
+static bool give_up_validation(struct encoding_state *state, struct error *error)
+{
+    struct job_spec *spec = state->spec;
+    if (spec->validation.dataset)
+        return error_at(error, "/validation/dataset",
+                        "the model of `from_job` has learnt from every row of this data set, so "
+                        "it can't validate; name one with newer rows");
+    fields_clear(validation_fields, &spec->validation);
+    fields_unset(validation_fields, &spec->validation);
+    spec->validation.enabled = false;
+    const struct data_source source = {.table = state->table};
+    job_data_close(state->data);
+    *state->data = (struct job_data){.source = source};
+    return job_data_open(state->data, spec, &state->job->encoder, error) &&
+           (texts_add(state->warnings,
+                      "the model of `from_job` has learnt from every row that could validate, so "
+                      "this job has no validation and no score; evaluate it on newer rows") ||
+            error_no_memory(error));
+}
+
 static bool count_rows(struct encoding_state *state, struct error *error)
 {
     struct row_counts *counts = &state->job->rows;
     if (!training_data_count(counts, &state->data->source, state->warnings, error))
         return false;
+    if (state->spec->validation.enabled && !counts->validation && counts->learnt)
+        return give_up_validation(state, error);
     if (state->data->source.validation && !counts->validation)
         return error_at(error, "/validation/dataset",
                         "no row of the validation data set has a target that the model knows");
@@ -357,10 +382,10 @@ static struct encoder *fit_without_held_out(struct encoding_state *state,
 static bool fit_and_split(struct encoding_state *state, const struct fit_request *request,
                           struct error *error)
 {
-    if (state->inherited) {
-        encoder_save(state->inherited, &state->job->encoder);
-        return choose_split(state, state->inherited, state->warnings, error);
-    }
+    if (state->inherited)
+        return lineage_save(state->store, state->spec, state->table, &state->job->encoder,
+                            state->warnings, error) &&
+               choose_split(state, state->inherited, state->warnings, error);
     struct texts notes = {0};
     struct encoder *encoder = encoder_fit(state->table, request, state->warnings, error);
     bool ok = encoder && choose_split(state, encoder, &notes, error) &&
@@ -497,9 +522,9 @@ static bool resolve_inherited(struct fit_cache *cache, struct encoding_state *st
     return ok && fit_or_recall(cache, state, error);
 }
 
-bool job_resolve_encoding(struct fit_cache *cache, struct job_spec *spec, struct job_data *data,
-                          const struct encoder *inherited, struct new_job *job,
-                          struct texts *warnings, struct error *error)
+bool job_resolve_encoding(struct fit_cache *cache, struct store *store, struct job_spec *spec,
+                          struct job_data *data, const struct encoder *inherited,
+                          struct new_job *job, struct texts *warnings, struct error *error)
 {
     const struct table *table = data->source.table;
     g_autofree size_t *inputs = calloc(table->column_count, sizeof *inputs);
@@ -515,7 +540,8 @@ bool job_resolve_encoding(struct fit_cache *cache, struct job_spec *spec, struct
                                    .targets.items = targets,
                                    .roles = roles,
                                    .categorical = categorical,
-                                   .inherited = inherited};
+                                   .inherited = inherited,
+                                   .store = store};
     bool ok = ((inputs && targets && roles && categorical) || error_no_memory(error)) &&
               column_index_open(&state.index, table, error) && choose_columns(&state, error) &&
               validation_check(spec, table->rows, error) &&

@@ -1,5 +1,6 @@
 #include "server/jobs/resolve/resolve.h"
 
+#include "core/model/fine_tune.h"
 #include "core/model/metrics.h"
 #include "core/train/recipe.h"
 #include "server/json/emit.h"
@@ -204,8 +205,12 @@ static bool resolve_network(const struct config *config, const struct job_spec *
     if (!check_limits(job, data->encoder->inputs, config, error) ||
         (spec->weights && !save_weights(spec->weights, &architecture, &job->start_network, error)))
         return false;
-    if (parent)
-        network_save(parent->network, &job->start_network);
+    struct network *start = parent ? network_for_added_levels(parent, data->encoder, error) : NULL;
+    if (start)
+        network_save(start, &job->start_network);
+    network_free(start);
+    if (parent && !start)
+        return false;
     estimate_memory(job, spec, data, config->cores);
     return !job->start_network.failed || error_no_memory(error);
 }
@@ -242,8 +247,8 @@ bool job_resolve_spec(const struct resolver *resolver, struct job_spec *spec,
     struct texts warnings = {0};
     integer_default(&spec->preset, PRESET_AUTO);
     bool ok = job_spec_check_tags(spec, error) && resolve_layers(spec, parent, error) &&
-              job_resolve_encoding(resolver->fits, spec, &data, parent ? parent->encoder : NULL,
-                                   job, &warnings, error) &&
+              job_resolve_encoding(resolver->fits, resolver->store, spec, &data,
+                                   parent ? parent->encoder : NULL, job, &warnings, error) &&
               resolve_classes(spec, &data, &job->rows, &warnings, error) &&
               resolve_training(spec, data.encoder, job, &warnings, error) &&
               resolve_network(resolver->config, spec, &data, parent, job, error) &&

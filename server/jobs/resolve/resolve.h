@@ -23,8 +23,8 @@ void resolver_clear(struct resolver *resolver);
 /* Fills an empty job. Clear it afterwards, whatever the outcome. */
 bool job_resolve(struct resolver *resolver, const json_t *document, struct new_job *job,
                  struct error *error);
-/* The part of that which needs no store. It resolves `spec` in place. `validation` and `parent` are
- * what spec.validation.dataset and spec.from_job name, or NULL. */
+/* The part of that which needs no store, but for a parent's rows. It resolves `spec` in place.
+ * `validation` and `parent` are what spec.validation.dataset and spec.from_job name, or NULL. */
 bool job_resolve_spec(const struct resolver *resolver, struct job_spec *spec,
                       const struct table *training, const struct table *validation,
                       const struct model *parent, struct new_job *job, struct error *error);

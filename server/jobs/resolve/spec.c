@@ -107,6 +107,17 @@ bool job_spec_read(struct job_spec *spec, const json_t *document, struct error *
     return fields_read(job_fields, spec, document, "", error);
 }
 
+json_t *job_spec_parse(struct job_spec *spec, const struct bytes *text, struct error *error)
+{
+    *spec = (struct job_spec){0};
+    json_t *document =
+        document_parse((const char *)text->data, text->size, DOCUMENT_MAX_DEPTH, error);
+    if (document && job_spec_read(spec, document, error))
+        return document;
+    json_decref(document);
+    return NULL;
+}
+
 void job_spec_clear(struct job_spec *spec)
 {
     fields_clear(job_fields, spec);
@@ -209,6 +220,22 @@ static bool name_features(struct job_data *data, const struct job_spec *spec,
     return job_data_key(&values, spec, data->features_key, error);
 }
 
+/* As lineage_save wrote them. */
+static bool read_learnt_rows(struct job_data *data, const struct bytes *encoder,
+                             struct error *error)
+{
+    struct archive archive = archive_open(cursor_of(encoder));
+    archive_prefix(&archive, "lineage.");
+    if (!archive_has(&archive, "learnt_rows"))
+        return true;
+    const size_t count = archive_get(&archive, "learnt_rows", DTYPE_I64).count;
+    if (!(data->learnt_rows = calloc(count + 1, sizeof *data->learnt_rows)))
+        return error_no_memory(error);
+    archive_vector(&archive, "learnt_rows", DTYPE_I64, data->learnt_rows, count, sizeof(uint64_t));
+    data->source.holdout.learnt = (struct row_set){data->learnt_rows, count};
+    return archive_check(&archive, "damaged_model", "encoder", error);
+}
+
 bool job_data_open(struct job_data *data, const struct job_spec *spec, const struct bytes *encoder,
                    struct error *error)
 {
@@ -224,7 +251,8 @@ bool job_data_open(struct job_data *data, const struct job_spec *spec, const str
         data->source.class_weights = data->classes.weights;
         data->source.balance_classes = data->classes.balanced;
     }
-    return (!spec->row_weights || read_row_weights(data, spec->row_weights, error)) &&
+    return (!spec->from_job || read_learnt_rows(data, encoder, error)) &&
+           (!spec->row_weights || read_row_weights(data, spec->row_weights, error)) &&
            name_features(data, spec, encoder, error);
 }
 
@@ -233,5 +261,6 @@ void job_data_close(struct job_data *data)
     encoder_free(data->encoder);
     free(data->weight_key);
     free(data->split_key);
+    free(data->learnt_rows);
     free(data->classes.weights);
 }

@@ -49,6 +49,8 @@ extern const struct field encoding_fields[], validation_fields[];
 
 /* Leaves unset what the document does not name. Clear the spec whatever the outcome. */
 bool job_spec_read(struct job_spec *spec, const json_t *document, struct error *error);
+/* The same from a stored spec. Returns the document that it borrows from, or NULL. */
+json_t *job_spec_parse(struct job_spec *spec, const struct bytes *text, struct error *error);
 void job_spec_clear(struct job_spec *spec);
 
 /* The field table leaves the form of the tags open. */
@@ -63,6 +65,7 @@ struct job_data {
     /* What the source borrows. */
     struct encoder *encoder;
     char *weight_key, *split_key;
+    uint64_t *learnt_rows;
     struct class_settings classes;
 };
 
