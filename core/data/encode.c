@@ -45,60 +45,75 @@ static bool is_far(const struct column_extent *extent, double cell)
 }
 
 /* `levels` is NULL for a column that must hold numbers or dates. */
-static bool bind_column(struct bound_column *bound, const struct column_index *index,
-                        const char *name, const char *key, const struct vocabulary *levels,
-                        struct error *error)
+static bool bind_column(struct bound_column *bound, const struct table *table, const char *name,
+                        const struct vocabulary *levels, bool takes_booleans, struct error *error)
 {
-    bound->source = column_index_find(index, key);
-    if (bound->source == NO_COLUMN)
-        return error_set(error, ERROR_INVALID, "missing_column",
-                         "the model needs the column \"%s\", which the data does not have", name);
-    const struct column *column = &index->table->columns[bound->source];
-    if (column->missing == index->table->rows)
+    const struct column *column = &table->columns[bound->source];
+    if (column->missing == table->rows)
         return true;
-    if (!levels && !column_holds_numbers(column) &&
-        !(bound->spells_numbers = holds_booleans(column)))
+    bound->spells_numbers = !levels && takes_booleans && holds_booleans(column);
+    if (!levels && !column_holds_numbers(column) && !bound->spells_numbers)
         return error_set(error, ERROR_INVALID, "wrong_column_type",
                          "the column \"%s\" holds text here, but did not in training", name);
     if (!column_is_readable(column))
         return error_set(error, ERROR_INVALID, "wrong_column_type",
                          "the column \"%s\" has too many distinct values to be a category", name);
-    return !levels || matcher_open(&bound->matcher, levels, index->table, column) ||
+    return !levels || matcher_open(&bound->matcher, levels, table, column) ||
            error_no_memory(error);
 }
 
-static bool bind_input(struct bound_column *bound, const struct column_index *index,
+static bool bind_input(struct bound_column *bound, const struct table *table,
                        const struct input_column *input, struct error *error)
 {
     bool category = input->type == COLUMN_CATEGORY;
-    if (!bind_column(bound, index, input->name, input->key, category ? &input->levels : NULL,
-                     error))
+    if (!bind_column(bound, table, input->name, category ? &input->levels : NULL,
+                     !category && input_may_be_boolean(input), error))
         return false;
-    const struct column *column = &index->table->columns[bound->source];
-    if (category || column->missing == index->table->rows)
+    const struct column *column = &table->columns[bound->source];
+    if (category || column->missing == table->rows)
         return true;
     bound->strays = is_far(&input->extent, column->min) || is_far(&input->extent, column->max);
-    if (column->type == input->type || (bound->spells_numbers && input_may_be_boolean(input)))
+    if (column->type == input->type || bound->spells_numbers)
         return true;
     return error_set(error, ERROR_INVALID, "wrong_column_type",
                      "the column \"%s\" holds %s here, but held %s in training", input->name,
                      kind_name(column->type), kind_name(input->type));
 }
 
+/* Rows to predict on come in the encoder's order, and so need no index. */
+static bool find_source(struct bound_column *bound, struct column_index *index, size_t likely,
+                        const char *name, const char *key, struct error *error)
+{
+    const struct table *table = index->table;
+    bound->source = likely;
+    if (likely < table->column_count && strcmp(table->columns[likely].key, key) == 0)
+        return true;
+    if (!index->sorted && !column_index_open(index, table, error))
+        return false;
+    bound->source = column_index_find(index, key);
+    return bound->source != NO_COLUMN ||
+           error_set(error, ERROR_INVALID, "missing_column",
+                     "the model needs the column \"%s\", which the data does not have", name);
+}
+
 static bool bind_all(struct binding *binding, struct error *error)
 {
     const struct encoder *encoder = binding->encoder;
+    const struct table *table = binding->table;
     const struct vocabulary *classes =
         encoder->task == TASK_CLASSIFICATION ? &encoder->classes : NULL;
-    struct column_index index;
-    bool ok = column_index_open(&index, binding->table, error);
+    struct column_index index = {.table = table};
+    bool ok = true;
     for (size_t i = 0; ok && i < encoder->column_count; i++) {
-        ok = bind_input(&binding->bound[i], &index, &encoder->columns[i], error);
+        const struct input_column *input = &encoder->columns[i];
+        ok = find_source(&binding->bound[i], &index, i, input->name, input->key, error) &&
+             bind_input(&binding->bound[i], table, input, error);
         binding->strays |= binding->bound[i].strays;
     }
     for (size_t i = encoder->column_count; ok && i < binding->bound_count; i++) {
         const struct target_column *target = &encoder->targets[i - encoder->column_count];
-        ok = bind_column(&binding->bound[i], &index, target->name, target->key, classes, error);
+        ok = find_source(&binding->bound[i], &index, i, target->name, target->key, error) &&
+             bind_column(&binding->bound[i], table, target->name, classes, false, error);
     }
     column_index_close(&index);
     return ok;

@@ -69,8 +69,9 @@ struct input_column {
 /* Whether true and false may stand for its 1 and 0. */
 static inline bool input_may_be_boolean(const struct input_column *input)
 {
-    return input->type == COLUMN_NUMBER ? input->extent.min >= 0 && input->extent.max <= 1
-                                        : are_booleans(&input->levels.names);
+    return input->type == COLUMN_NUMBER
+               ? input->notation.is_binary || (input->extent.min == 0 && input->extent.max == 1)
+               : are_booleans(&input->levels.names);
 }
 
 struct target_column {

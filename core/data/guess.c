@@ -95,7 +95,7 @@ bool take_sentinels(const struct table *table, size_t place, const struct sample
 /* In fewer rows, a real quantity is too likely to look like an id. */
 enum { ID_MIN_ROWS = 30 };
 
-static const char id_words[] = " id uid key rowid rownames rowname idx ";
+static const char id_words[] = " id uid rowid rownames rowname idx ";
 
 /* What pandas, R and Spark call the row labels that were written without a name. */
 static bool is_row_label(const struct table *table, size_t place)
@@ -182,7 +182,7 @@ static bool is_id(const struct table *table, size_t place, const struct runs *ru
 /* Codes */
 
 /* Below these counts of values, chance can make any order look rough or smooth. */
-enum { FEWEST_CODES = 12, FEWEST_HINTED_CODES = 5 };
+enum { FEWEST_CODES = 12, FEWEST_HINTED_CODES = 5, UNNAMED_CODE_ROWS = 100 };
 /* In a wider table, only a column's name can raise the question. */
 enum { MOST_SEARCHED_COLUMNS = 256 };
 enum { MOST_OUTCOMES = 8 };
@@ -269,7 +269,7 @@ static bool behaves_as_code(const struct guessing *guessing, const struct column
     if (!named && !scattered &&
         (runs->count < FEWEST_CODES || is_time(column) || has_smooth_frequencies(runs)))
         return false;
-    if (!named && looks_like_times(column))
+    if (!named && (looks_like_times(column) || runs->rows < UNNAMED_CODE_ROWS))
         return false;
     struct relation relation = {0};
     for (size_t i = 0; i < guessing->outcome_count; i++)
@@ -427,10 +427,16 @@ static bool guess_role(struct guessing *guessing, size_t place, bool finds_codes
     bool owned = false;
     if (code && !is_named_code(column))
         ok = find_owner(guessing, place, runs.count, &owned);
+    const bool hardly_repeats = runs.rows >= ID_MIN_ROWS && 2 * runs.count > runs.rows;
     runs_clear(&runs);
     if (!ok)
         return error_no_memory(error);
-    return !code || owned || count_codes(table, place, &guess->is_code, error);
+    if (code && !owned && !count_codes(table, place, &guess->is_code, error))
+        return false;
+    /* An id with too many values to be a category is still no amount. */
+    guess->is_id |=
+        !guess->is_code && (code || hardly_repeats) && name_has_word(column->name, id_words);
+    return true;
 }
 
 /* Marks the columns to sample, and returns whether any may be an id or a code. */

@@ -20,6 +20,7 @@ struct notation {
     const char *unit;  /* borrowed; NULL for none */
     uint32_t currency; /* the sign's character; 0 if there is none, or none is known */
     enum zone zone;
+    bool is_binary; /* it has 0 and 1 alone */
 };
 
 struct column {

@@ -154,7 +154,8 @@ static struct notation notation_of(const struct column_description *column, cons
     struct cell first = {.currency = column->currency};
     if (column->type == COLUMN_NUMBER && column->level_count)
         number_read(span_of(column->levels[0]), column->decimal, &first);
-    return (struct notation){*unit ? unit : NULL, first.currency, column->zone};
+    return (struct notation){*unit ? unit : NULL, first.currency, column->zone,
+                             column->whole && column->min == 0 && column->max == 1};
 }
 
 static void set_columns(struct dataset *dataset, const struct dataset_description *description)

@@ -42,6 +42,7 @@ def rising(draw, gap):
     ("...1", lambda draw: rising(draw, 9)),
     ("V1", lambda draw: draw.permutation(rising(draw, 9))),
     ("ref", lambda draw: rising(draw, 90000)),
+    ("host_id", lambda draw: draw.choice(draw.integers(1, 10 ** 8, 4 * ROWS), ROWS)),
     ("index", lambda draw: draw.permutation(rising(draw, 9000))),
 ])
 def test_row_labels_and_ids_with_gaps_are_left_out(daemon, draw, name, make):
