@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/data/fit_request.h"
-#include "core/data/sample.h"
 
 struct column_guess {
     struct sentinels sentinels;
@@ -14,8 +13,3 @@ struct column_guess {
  * and targets. They come from all rows, so that every split of a table reads it the same way. */
 bool guess_columns(const struct table *table, const struct fit_request *request,
                    struct column_guess *guesses, struct error *error);
-
-/* Finds a column's sentinels from its sampled cells, and makes those cells missing. False if memory
- * ran out. */
-bool take_sentinels(const struct table *table, size_t place, const struct sample *sample,
-                    struct sentinels *sentinels);

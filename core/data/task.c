@@ -1,6 +1,6 @@
 #include "core/data/task.h"
 
-#include "core/data/guess.h"
+#include "core/data/sentinels.h"
 
 #include <string.h>
 
