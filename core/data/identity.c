@@ -4,6 +4,8 @@
 
 #include <xxhash.h>
 
+enum { MAX_COPIES_IN_SMALL_TABLE = 50 };
+
 static uint64_t hash_number(double number)
 {
     uint64_t bits = 0;
@@ -12,8 +14,7 @@ static uint64_t hash_number(double number)
     return isnan(number) ? 1 : bits;
 }
 
-/* A level that spells a number is that number, as another table may have typed it so. */
-static uint64_t hash_text(const char *text)
+uint64_t hash_text(const char *text)
 {
     const double number = number_spelled(text);
     return isnan(number) ? XXH3_64bits(text, strlen(text)) : hash_number(number);
@@ -74,15 +75,16 @@ bool hash_column(const struct table *table, size_t column, uint64_t *hashes, str
     return hash_columns(table, &column, 1, hashes, error);
 }
 
-uint64_t *hash_rows(const struct table *table, const struct encoder *encoder, struct error *error)
+static uint64_t *hash_encoded(const struct table *table, const struct encoder *encoder,
+                              size_t targets, struct error *error)
 {
     const size_t inputs = encoder->column_count;
-    size_t *columns = calloc(inputs + encoder->target_count, sizeof *columns), count = 0;
+    size_t *columns = calloc(inputs + targets + 1, sizeof *columns), count = 0;
     uint64_t *hashes = calloc(table->rows + 1, sizeof *hashes);
     struct column_index index = {0};
     bool ok =
         ((columns && hashes) || error_no_memory(error)) && column_index_open(&index, table, error);
-    for (size_t i = 0; ok && i < inputs + encoder->target_count; i++) {
+    for (size_t i = 0; ok && i < inputs + targets; i++) {
         columns[count] = column_index_find(&index, i < inputs ? encoder->columns[i].key
                                                               : encoder->targets[i - inputs].key);
         count += columns[count] != NO_COLUMN;
@@ -94,6 +96,16 @@ uint64_t *hash_rows(const struct table *table, const struct encoder *encoder, st
         return hashes;
     free(hashes);
     return NULL;
+}
+
+uint64_t *hash_rows(const struct table *table, const struct encoder *encoder, struct error *error)
+{
+    return hash_encoded(table, encoder, encoder->target_count, error);
+}
+
+uint64_t *hash_inputs(const struct table *table, const struct encoder *encoder, struct error *error)
+{
+    return hash_encoded(table, encoder, 0, error);
 }
 
 uint32_t *first_equals(const uint64_t *hashes, size_t count)
@@ -112,6 +124,24 @@ uint32_t *first_equals(const uint64_t *hashes, size_t count)
         firsts[i] = slots[at] - 1;
     }
     free(slots);
+    return firsts;
+}
+
+uint32_t *first_copies(const uint64_t *hashes, size_t count)
+{
+    const double most = fmax(MAX_COPIES_IN_SMALL_TABLE, sqrt((double)count));
+    uint32_t *firsts = first_equals(hashes, count);
+    uint32_t *sizes = firsts ? calloc(count + 1, sizeof *sizes) : NULL;
+    if (!sizes) {
+        free(firsts);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++)
+        sizes[firsts[i]]++;
+    for (size_t i = 0; i < count; i++)
+        if (sizes[firsts[i]] > most)
+            firsts[i] = (uint32_t)i;
+    free(sizes);
     return firsts;
 }
 

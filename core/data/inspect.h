@@ -1,4 +1,4 @@
-/* What a table says about how to validate on it, and what looks wrong in it. */
+/* What a table says about how to validate on it. */
 #pragma once
 
 #include "core/data/split.h"
@@ -7,6 +7,7 @@ struct split_advice {
     enum split_kind kind; /* never SPLIT_AUTO in an answer */
     size_t column;        /* of the groups or times, or NO_COLUMN */
     size_t groups;
+    bool seeks_copies; /* set by the caller, unless the job says what to do with them */
     bool has_copies;
     /* Other inputs give a row's group away, so that training on can harm new groups. */
     bool groups_show_in_inputs;

@@ -7,7 +7,7 @@
 
 #define KNOWN_SHARE_OF_FOLDS 0.25
 
-struct splitter {
+struct row_splitter {
     struct split *split;
     const struct table *table;
     const struct holdout *holdout;
@@ -27,7 +27,7 @@ bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row)
     return taken;
 }
 
-static bool read_strata(struct splitter *splitter, const struct encoder *encoder,
+static bool read_strata(struct row_splitter *splitter, const struct encoder *encoder,
                         struct error *error)
 {
     const struct table *table = splitter->table;
@@ -47,7 +47,7 @@ static bool read_strata(struct splitter *splitter, const struct encoder *encoder
     return ok;
 }
 
-static bool is_used(const struct splitter *splitter, size_t row)
+static bool is_used(const struct row_splitter *splitter, size_t row)
 {
     return splitter->strata[row] != NOT_LISTED;
 }
@@ -61,13 +61,14 @@ static uint32_t leader_of(uint32_t *leaders, size_t row)
 
 /* Joins the clusters of rows with equal hashes, and returns each row's first equal, to free. The
  * hashes of unused rows are overwritten, so that none leads. */
-static uint32_t *join_equals(struct splitter *splitter, uint64_t *hashes)
+static uint32_t *join_equals(struct row_splitter *splitter, uint64_t *hashes,
+                             uint32_t *(*find_firsts)(const uint64_t *, size_t))
 {
     const size_t rows = splitter->table->rows;
     for (size_t row = 0; row < rows; row++)
         if (!is_used(splitter, row))
             hashes[row] = random_bits(0, row);
-    uint32_t *firsts = first_equals(hashes, rows);
+    uint32_t *firsts = find_firsts(hashes, rows);
     for (size_t row = 0; firsts && row < rows; row++) {
         const uint32_t a = leader_of(splitter->leaders, row),
                        b = leader_of(splitter->leaders, firsts[row]);
@@ -77,7 +78,7 @@ static uint32_t *join_equals(struct splitter *splitter, uint64_t *hashes)
 }
 
 /* The holdout's column, whose cells `cells` gets for every row. */
-static bool read_column(const struct splitter *splitter, size_t *column, double *cells,
+static bool read_column(const struct row_splitter *splitter, size_t *column, double *cells,
                         struct error *error)
 {
     const struct table *table = splitter->table;
@@ -93,7 +94,7 @@ static bool read_column(const struct splitter *splitter, size_t *column, double 
 }
 
 /* A row that lacks its group is one of its own. */
-static bool join_groups(struct splitter *splitter, struct error *error)
+static bool join_groups(struct row_splitter *splitter, struct error *error)
 {
     const size_t rows = splitter->table->rows;
     uint64_t *hashes = calloc(rows + 1, sizeof *hashes);
@@ -106,14 +107,25 @@ static bool join_groups(struct splitter *splitter, struct error *error)
     for (size_t row = 0; ok && row < rows; row++)
         if (isnan(cells[row]))
             hashes[row] = random_bits(1, row);
-    ok = ok && ((firsts = join_equals(splitter, hashes)) || error_no_memory(error));
+    ok = ok && ((firsts = join_equals(splitter, hashes, first_equals)) || error_no_memory(error));
     free(hashes);
     free(cells);
     free(firsts);
     return ok;
 }
 
-static bool find_clusters(struct splitter *splitter, const struct encoder *encoder,
+static bool join_copies(struct row_splitter *splitter, const struct encoder *encoder,
+                        struct error *error)
+{
+    uint64_t *hashes = hash_inputs(splitter->table, encoder, error);
+    const bool ok =
+        hashes && ((splitter->originals = join_equals(splitter, hashes, first_copies)) ||
+                   error_no_memory(error));
+    free(hashes);
+    return ok;
+}
+
+static bool find_clusters(struct row_splitter *splitter, const struct encoder *encoder,
                           struct error *error)
 {
     const struct holdout *holdout = splitter->holdout;
@@ -122,10 +134,8 @@ static bool find_clusters(struct splitter *splitter, const struct encoder *encod
         splitter->leaders[row] = (uint32_t)row;
     uint64_t *hashes = NULL;
     bool ok = (holdout->kind != SPLIT_GROUP || join_groups(splitter, error)) &&
-              (!(holdout->joins_copies || holdout->learnt.count) ||
-               (hashes = hash_rows(splitter->table, encoder, error))) &&
-              (!holdout->joins_copies || (splitter->originals = join_equals(splitter, hashes)) ||
-               error_no_memory(error));
+              (!holdout->joins_copies || join_copies(splitter, encoder, error)) &&
+              (!holdout->learnt.count || (hashes = hash_rows(splitter->table, encoder, error)));
     for (size_t row = 0; ok && row < rows; row++) {
         splitter->leaders[row] = leader_of(splitter->leaders, row);
         if (hashes && is_used(splitter, row) && row_set_has(holdout->learnt, hashes[row]))
@@ -135,12 +145,12 @@ static bool find_clusters(struct splitter *splitter, const struct encoder *encod
     return ok;
 }
 
-static bool leads(const struct splitter *splitter, size_t row)
+static bool leads(const struct row_splitter *splitter, size_t row)
 {
     return is_used(splitter, row) && splitter->leaders[row] == row;
 }
 
-static bool may_validate(const struct splitter *splitter, size_t row)
+static bool may_validate(const struct row_splitter *splitter, size_t row)
 {
     return leads(splitter, row) && !splitter->learnt[row];
 }
@@ -152,7 +162,7 @@ static size_t share_of(size_t count, double fraction)
 }
 
 /* For each stratum, its clusters as `wanted`, and those that may validate as `left`. */
-static struct sampler *count_clusters(const struct splitter *splitter)
+static struct sampler *count_clusters(const struct row_splitter *splitter)
 {
     struct sampler *counts = calloc(splitter->stratum_count, sizeof *counts);
     for (size_t row = 0; counts && row < splitter->table->rows; row++) {
@@ -165,7 +175,7 @@ static struct sampler *count_clusters(const struct splitter *splitter)
 }
 
 /* Rounding is carried from class to class, so that many small classes still add up to the share. */
-static bool hold_out_fraction(struct splitter *splitter)
+static bool hold_out_fraction(struct row_splitter *splitter)
 {
     const double fraction = splitter->holdout->fraction;
     struct sampler *samplers = count_clusters(splitter);
@@ -186,7 +196,7 @@ static bool hold_out_fraction(struct splitter *splitter)
 }
 
 /* Deals each class's clusters round the folds, in the `order`, from where the last class ended. */
-static bool deal_folds(struct splitter *splitter, const uint32_t *order)
+static bool deal_folds(struct row_splitter *splitter, const uint32_t *order)
 {
     struct sampler *counts = count_clusters(splitter);
     for (size_t i = 0, before = 0; counts && i < splitter->stratum_count; i++) {
@@ -203,7 +213,7 @@ static bool deal_folds(struct splitter *splitter, const uint32_t *order)
     return counts != NULL;
 }
 
-static bool hold_out_at_random(struct splitter *splitter)
+static bool hold_out_at_random(struct row_splitter *splitter)
 {
     struct split *split = splitter->split;
     const size_t rows = splitter->table->rows;
@@ -226,7 +236,7 @@ static bool hold_out_at_random(struct splitter *splitter)
 
 /* The latest share, or with k folds all but the first of k + 1 equal stretches. Rows of one time
  * stay together, so the earliest always train. */
-static void cut_by_time(struct splitter *splitter, const double *times, double *sorted)
+static void cut_by_time(struct row_splitter *splitter, const double *times, double *sorted)
 {
     const size_t folds = splitter->holdout->folds, rows = splitter->table->rows;
     size_t count = 0;
@@ -250,7 +260,7 @@ static void cut_by_time(struct splitter *splitter, const double *times, double *
     }
 }
 
-static bool hold_out_latest(struct splitter *splitter, struct error *error)
+static bool hold_out_latest(struct row_splitter *splitter, struct error *error)
 {
     const size_t rows = splitter->table->rows;
     double *times = calloc(2 * rows + 1, sizeof *times);
@@ -265,7 +275,7 @@ static bool hold_out_latest(struct splitter *splitter, struct error *error)
 }
 
 /* A group's leader always stays, so that the group is known. Copies go together. */
-static uint8_t known_fold_of(const struct splitter *splitter, size_t row)
+static uint8_t known_fold_of(const struct row_splitter *splitter, size_t row)
 {
     const struct holdout *holdout = splitter->holdout;
     const size_t original = splitter->originals ? splitter->originals[row] : row,
@@ -282,7 +292,7 @@ static uint8_t known_fold_of(const struct splitter *splitter, size_t row)
                      holdout->folds);
 }
 
-static void follow_leaders(struct splitter *splitter)
+static void follow_leaders(struct row_splitter *splitter)
 {
     struct split *split = splitter->split;
     for (size_t row = 0; row < splitter->table->rows; row++) {
@@ -307,7 +317,7 @@ bool split_table(struct split *split, const struct encoder *encoder, const struc
                  struct holdout holdout, struct error *error)
 {
     const size_t rows = table->rows + 1;
-    struct splitter splitter = {
+    struct row_splitter splitter = {
         split,
         table,
         &holdout,

@@ -17,7 +17,7 @@ struct holdout {
     size_t folds;         /* in place of a fraction */
     enum split_kind kind; /* SPLIT_AUTO counts as random */
     const char *key;   /* of the column of groups or times; without one, time is the rows' order */
-    bool joins_copies; /* equal rows stay on one side */
+    bool joins_copies; /* rows with equal inputs stay on one side */
     bool scores_known; /* also hold out some rows of the groups that train */
     struct row_set learnt; /* by the starting weights; such rows and their groups never validate */
 };

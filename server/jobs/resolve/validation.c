@@ -1,5 +1,6 @@
 #include "server/jobs/resolve/validation.h"
 
+#include "core/data/leaks.h"
 #include "core/train/recipe.h"
 
 #include <glib.h>
@@ -52,13 +53,11 @@ static bool check_advice(const struct validation *validation, const struct table
                     "`known_groups` goes only with a group split");
 }
 
-bool validation_choose(struct job_spec *spec, const struct table *table,
-                       const struct encoder *encoder, const bool *ignored,
-                       struct split_advice *advice, struct texts *notes, struct error *error)
+static bool resolve_split(struct job_spec *spec, const struct table *table,
+                          const struct encoder *encoder, const bool *ignored,
+                          struct split_advice *advice, struct texts *notes, struct error *error)
 {
     struct validation *validation = &spec->validation;
-    if (!validation->enabled || validation->dataset)
-        return true;
     if (validation_predates_splits(spec)) {
         validation->split = SPLIT_RANDOM;
         integer_default(&validation->copies_together, false);
@@ -66,6 +65,7 @@ bool validation_choose(struct job_spec *spec, const struct table *table,
     integer_default(&validation->split, SPLIT_AUTO);
     const bool guessed = validation->split == SPLIT_AUTO && !validation->column;
     advice->kind = (enum split_kind)validation->split;
+    advice->seeks_copies = validation->copies_together == UNSET;
     if (!advise_split(table, encoder, ignored, advice, notes, error) ||
         !check_advice(validation, table, advice, error))
         return false;
@@ -89,4 +89,14 @@ bool validation_choose(struct job_spec *spec, const struct table *table,
     else
         validation->fraction = holdout.fraction;
     return true;
+}
+
+bool validation_choose(struct job_spec *spec, const struct table *table,
+                       const struct encoder *encoder, const bool *ignored,
+                       struct split_advice *advice, struct texts *notes, struct error *error)
+{
+    const bool splits = spec->validation.enabled && !spec->validation.dataset;
+    return (!splits || resolve_split(spec, table, encoder, ignored, advice, notes, error)) &&
+           warn_of_leaks(table, encoder, advice->kind == SPLIT_GROUP ? advice->column : NO_COLUMN,
+                         notes, error);
 }

@@ -11,8 +11,9 @@ bool validation_check(struct job_spec *spec, size_t rows, struct error *error);
  * it must hold out the same ones. */
 bool validation_predates_splits(const struct job_spec *spec);
 
-/* Chooses the split, unless the job has none or validates on another data set. `advice` comes with
- * the place of validation.column, or NO_COLUMN. The rest is as for advise_split. */
+/* Chooses the split, unless the job has none or validates on another data set, and warns of leaks
+ * either way. `advice` comes with the place of validation.column, or NO_COLUMN. The rest is as for
+ * advise_split. */
 bool validation_choose(struct job_spec *spec, const struct table *table,
                        const struct encoder *encoder, const bool *ignored,
                        struct split_advice *advice, struct texts *notes, struct error *error);

@@ -1,0 +1,218 @@
+/* The target drifts if stretches of time differ once the other inputs, the seasons and any groups
+ * are accounted for. It also differs by date of birth, but new rows are not born later than all
+ * before them, so the column must look like the time of the row itself. */
+#include "core/data/drift.h"
+
+enum { MIN_TIMES = 4, MAX_STRETCHES = 32, MIN_STRETCH_ROWS = 15, DAY = 86400 };
+#define YEAR (365.2425 * DAY)
+/* Adults' dates of birth span more than this, and most records of events less. */
+#define MAX_EVENT_SPAN (20 * YEAR)
+
+static bool lies_within(const struct column *column, double low, double high)
+{
+    return column->min >= low && column->max <= high;
+}
+
+bool has_range_of_times(const struct column *column, bool stamps)
+{
+    if (column->type != COLUMN_NUMBER)
+        return column->type == COLUMN_DATE;
+    return (column->whole &&
+            (lies_within(column, 1800, 2100) || lies_within(column, 190001, 210012) ||
+             lies_within(column, 19000101, 21001231))) ||
+           (stamps && (lies_within(column, 6e8, 2.5e9) || lies_within(column, 6e11, 2.5e12)));
+}
+
+static bool is_named_as_time(const struct column *column)
+{
+    return name_has_word(
+        column->name,
+        " t ts time timestamp date datetime day week month quarter year period step days ");
+}
+
+bool may_hold_times(const struct column *column)
+{
+    return column_holds_numbers(column) &&
+           (has_range_of_times(column, true) || is_named_as_time(column)) &&
+           !name_has_word(column->name, " birth birthday birthdate dob born built model vintage ");
+}
+
+/* Of the steps from one row to the next that change the time, the share that go the usual way. */
+static double orderliness(const struct ranked_sample *sample, const struct ranked_column *time)
+{
+    size_t rises = 0, falls = 0;
+    for (size_t row = 1; row < sample->rows; row++) {
+        rises += time->cells[row] > time->cells[row - 1];
+        falls += time->cells[row] < time->cells[row - 1];
+    }
+    return (double)max_size(rises, falls) / (double)max_size(rises + falls, 1);
+}
+
+static size_t stretch_count(const struct ranked_column *time)
+{
+    return min_size(MAX_STRETCHES, max_size(MIN_TIMES, time->present / MIN_STRETCH_ROWS));
+}
+
+static struct anova by_stretch(struct response *response, const struct ranked_column *time,
+                               const double *values, size_t series)
+{
+    response_bin(response, time, stretch_count(time));
+    return anova_of(response, values, series, response->bins, stretch_count(time));
+}
+
+/* What comes round again is no drift: the model has inputs for these cycles. */
+static void remove_cycles(struct response *response, const struct ranked_column *time)
+{
+    static const struct {
+        double period;
+        uint32_t phases;
+    } cycles[] = {{DAY, 24}, {7 * DAY, 7}, {YEAR, 24}};
+    const struct column *column = time->column;
+    for (size_t i = 0; column->type == COLUMN_DATE && i < COUNT_OF(cycles); i++) {
+        const uint32_t phases = cycles[i].phases;
+        if (column->max - column->min < 1.5 * cycles[i].period || phases > response->rows)
+            continue;
+        for (size_t row = 0; row < response->rows; row++) {
+            const double turns = (time->cells[row] + 1) / cycles[i].period;
+            response->bins[row] =
+                isnan(turns) ? phases : (uint32_t)((turns - floor(turns)) * phases);
+        }
+        response_remove(response, response->bins, phases);
+    }
+}
+
+/* An input that is nearly a function of time, such as a counter, would hide the drift. */
+static void remove_other_effects(const struct ranked_sample *sample, struct response *response,
+                                 const struct ranked_column *time,
+                                 const struct ranked_column *groups)
+{
+    bool chosen[MAX_INSPECTED_COLUMNS] = {0};
+    for (size_t i = sample->target_count; i < sample->column_count; i++) {
+        const struct ranked_column *input = &sample->columns[i];
+        chosen[i] = input->is_input && input != time &&
+                    anova_share(by_stretch(response, time, input->ranks, 1)) < 0.8;
+    }
+    response_fit(response, sample, chosen);
+    if (groups)
+        response_remove(response, groups->levels, groups->level_count);
+    remove_cycles(response, time);
+}
+
+/* The share of the target's variance that is in the stretches' means, if it is more than chance. */
+static double level_drift(struct response *response, const struct ranked_column *time)
+{
+    const double total = by_stretch(response, time, response->values, response->series).total;
+    const struct anova anova = by_stretch(response, time, response->residuals, response->series);
+    const double share = anova_share(anova) * anova.total / total;
+    return anova_z(anova) >= 4 && anova_share(anova) >= 0.02 && share >= 0.01 ? share : 0;
+}
+
+/* The same for an input's slope, which can drift while the target's mean stays. */
+static double slope_drift(const struct ranked_sample *sample, struct response *response,
+                          const struct ranked_column *time)
+{
+    const size_t rows = sample->rows;
+    const double unexplained = by_stretch(response, time, response->residuals, 1).total /
+                               by_stretch(response, time, response->values, 1).total;
+    double *products = response->spare, mean = 0, drift = 0;
+    for (size_t row = 0; row < rows; row++)
+        mean += response->residuals[row] / (double)rows;
+    for (size_t i = sample->target_count; i < sample->column_count; i++) {
+        const struct ranked_column *input = &sample->columns[i];
+        if (!input->is_input || anova_share(by_stretch(response, time, input->ranks, 1)) > 0.1)
+            continue;
+        for (size_t row = 0; row < rows; row++)
+            products[row] = (response->residuals[row] - mean) * (input->ranks[row] - 0.5);
+        const struct anova anova = by_stretch(response, time, products, 1);
+        if (anova_z(anova) >= 5 && anova_share(anova) * unexplained >= 0.02)
+            drift += anova_share(anova) * unexplained;
+    }
+    return fmin(drift, 1);
+}
+
+/* Whether the stretches' means keep turning, as a random walk does and an effect of age does not.
+ */
+static bool wanders(struct response *response, const struct ranked_column *time)
+{
+    const struct anova anova = by_stretch(response, time, response->residuals, 1);
+    double means[MAX_STRETCHES], errors[MAX_STRETCHES];
+    size_t count = 0, turns = 0;
+    for (size_t i = 0; i < stretch_count(time); i++)
+        if (response->counts[i] > 0) {
+            means[count] = response->sums[i] / response->counts[i];
+            errors[count++] = anova.within / (double)anova.rows / response->counts[i];
+        }
+    for (size_t i = 2; i < count; i++) {
+        const double before = means[i - 1] - means[i - 2], after = means[i] - means[i - 1];
+        turns += before * after < 0 &&
+                 pow(after - before, 2) > 6 * (errors[i] + 4 * errors[i - 1] + errors[i - 2]);
+    }
+    return turns >= max_size(3, count / 8);
+}
+
+/* Whether the column is plainly the time of its rows, whatever the target does. In a panel, each
+ * group goes through the times, so that a file need be in order only within groups. */
+static bool dates_the_rows(const struct ranked_sample *sample, const struct ranked_column *time,
+                           bool is_panel)
+{
+    const struct column *column = time->column;
+    const double order = orderliness(sample, time);
+    if (!has_range_of_times(column, true))
+        return order >= (is_panel ? 0.75 : 0.999);
+    if (order >= 0.75 || is_panel)
+        return true;
+    if (name_has_word(column->name,
+                      " hire hired join joined signup since founded opened registered registration "
+                      "expiry expires expiration release first last "))
+        return false;
+    if (column->type == COLUMN_DATE)
+        return column->max - column->min <= MAX_EVENT_SPAN ||
+               name_has_word(column->name, " time timestamp sale sold order transaction ");
+    return column->min > 2100 ? is_named_as_time(column)
+                              : name_has_word(column->name, " sale sold fiscal ");
+}
+
+/* To fit a curve to one column of numbers is not to forecast, whatever the column is called. */
+static bool is_the_only_input(const struct ranked_sample *sample, const struct ranked_column *time)
+{
+    for (size_t i = sample->target_count; i < sample->column_count; i++)
+        if (sample->columns[i].is_input != (&sample->columns[i] == time))
+            return false;
+    return true;
+}
+
+struct time_finding find_time(const struct ranked_sample *sample, struct response *response,
+                              const struct ranked_column *groups, bool insist)
+{
+    struct time_finding best = {0};
+    double best_score = 0;
+    for (size_t i = sample->target_count; i < sample->column_count; i++) {
+        const struct ranked_column *time = &sample->columns[i];
+        if (!may_hold_times(time->column) || time == groups || time->level_count < MIN_TIMES ||
+            10 * time->present < 9 * sample->rows)
+            continue;
+        const bool has_range = has_range_of_times(time->column, true);
+        const bool is_panel =
+            groups && anova_share(anova_of(response, time->ranks, 1, groups->levels,
+                                           groups->level_count)) < 0.2;
+        const bool plain = dates_the_rows(sample, time, is_panel);
+        if (!has_range && (!plain || (!insist && is_the_only_input(sample, time))))
+            continue;
+        remove_other_effects(sample, response, time, groups);
+        double share = level_drift(response, time);
+        if (plain)
+            share = fmax(share, slope_drift(sample, response, time));
+        else if (!wanders(response, time))
+            share = 0;
+        /* The finest of several columns that tell the same time cuts the rows best. */
+        const double score = (share > 0 ? 4 + share : 0) + plain + orderliness(sample, time) +
+                             (double)time->level_count / (double)sample->rows / 10 +
+                             (time->column->type == COLUMN_DATE);
+        if ((share > 0 || (insist && (plain || is_named_as_time(time->column)))) &&
+            score > best_score) {
+            best = (struct time_finding){time, share};
+            best_score = score;
+        }
+    }
+    return best;
+}
