@@ -157,8 +157,10 @@ static bool dates_the_rows(const struct ranked_sample *sample, const struct rank
 {
     const struct column *column = time->column;
     const double order = orderliness(sample, time);
+    /* A few steps that each group goes through, such as the days of a trial, start again with the
+     * next. */
     if (!has_range_of_times(column, true))
-        return order >= (is_panel ? 0.75 : 0.999);
+        return is_panel ? order >= 0.75 && time->level_count >= MAX_STRETCHES : order >= 0.999;
     if (order >= 0.75 || is_panel)
         return true;
     if (name_has_word(column->name,

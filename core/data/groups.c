@@ -11,6 +11,7 @@ enum {
     MIN_GROUPS = 10,
     MIN_FRACTIONAL_GROUPS = 20,
     MANY_GROUPS = 100,
+    VERY_MANY_GROUPS = 500,
     MAX_SMALL_GROUP_ROWS = 50,
     MANY_PROFILES = 30,
     PROBES = 64,
@@ -18,7 +19,7 @@ enum {
 };
 #define SIGNIFICANT_Z 4.0
 #define MIN_SHARE 0.05
-#define STRONG_SHARE 0.15
+#define STRONG_SHARE 0.1
 
 bool is_named_as_entity(const struct column *column)
 {
@@ -49,7 +50,8 @@ bool may_hold_groups(const struct column *column)
            column->levels.count >= MIN_FRACTIONAL_GROUPS;
 }
 
-/* How many other rows of the table share the average row's level. */
+/* How many other rows of the table share the average row's level. The commonest level, which may be
+ * a default such as 0, counts for nothing. */
 static double mean_companions(const struct ranked_sample *sample,
                               const struct ranked_column *column, size_t *lone_rows)
 {
@@ -58,7 +60,8 @@ static double mean_companions(const struct ranked_sample *sample,
         while (end < column->present &&
                column->levels[column->order[end]] == column->levels[column->order[first]])
             end++;
-        pairs += (double)(end - first) * (double)(end - first - 1);
+        if (column->levels[column->order[first]] != column->commonest)
+            pairs += (double)(end - first) * (double)(end - first - 1);
         *lone_rows += end - first == 1;
     }
     return pairs / (double)column->present / sample->share;
@@ -74,7 +77,7 @@ static bool repeats(const struct ranked_sample *sample, const struct ranked_colu
     /* Amounts repeat now and then too. A sample can't tell which rows are alone in the table. */
     const bool may_be_amount =
         column->is_number && column->is_input && !is_named_as_entity(column->column);
-    if (sample->share < 1)
+    if (sample->share < 0.75)
         return companions >= (may_be_amount ? 2 : 0.7);
     return companions >= 0.7 && (may_be_amount ? 6 : 2) * lone_rows <= column->present;
 }
@@ -249,6 +252,13 @@ struct group_finding measure_groups(const struct ranked_sample *sample, struct r
             recognition_rate(sample, response, column, relations.may_tell) >= 0.5};
 }
 
+/* Groups that the model does not see, of under two rows each, matter only if inputs give them away.
+ */
+static bool is_faint(const struct ranked_sample *sample, const struct ranked_column *column)
+{
+    return !column->is_input && sample->share == 1 && column->present < 2 * column->level_count;
+}
+
 /* Stronger evidence comes later. */
 enum evidence { NO_GROUPS, NAME_ALONE, STAND_IN, MANY_SMALL_LEVELS, GIVEN_AWAY, NAME_AND_TARGET };
 
@@ -267,8 +277,8 @@ static enum evidence weigh_unnamed(const struct ranked_sample *sample, struct re
     const double rate = recognition_rate(sample, response, column, relations.may_tell);
     if (rate >= 0.85)
         return GIVEN_AWAY;
-    const bool many = column->level_count >= MANY_GROUPS &&
-                      (column->level_count >= 10 * (size_t)MANY_GROUPS ||
+    const bool many = !is_faint(sample, column) && column->level_count >= MANY_GROUPS &&
+                      (column->level_count >= VERY_MANY_GROUPS ||
                        sample->table->rows <= MAX_SMALL_GROUP_ROWS * column->level_count);
     if ((rate < 0.4 && !many) || own_share(sample, response, column, &relations) < STRONG_SHARE)
         return NO_GROUPS;
@@ -283,7 +293,8 @@ static enum evidence weigh_column(const struct ranked_sample *sample, struct res
         return NO_GROUPS;
     const struct anova anova = target_by(response, response->values, column);
     const bool clusters = anova_share(anova) >= MIN_SHARE && anova_z(anova) >= SIGNIFICANT_Z;
-    if (is_named_as_entity(column->column) && (!column->is_number || column->column->whole)) {
+    if (is_named_as_entity(column->column) && (!column->is_number || column->column->whole) &&
+        (insist || !is_faint(sample, column))) {
         if (clusters)
             return NAME_AND_TARGET;
         /* Strong inputs can hide an effect that is a large part of the error. */

@@ -59,7 +59,8 @@ def test_row_labels_and_ids_with_gaps_are_left_out(daemon, draw, name, make):
 ])
 def test_a_sorted_amount_is_kept(daemon, draw, make):
     amount = make(draw)
-    job = plan(daemon, {"a": amount, "x": draw.normal(size=ROWS), "y": amount / 7})
+    x = draw.normal(size=ROWS)
+    job = plan(daemon, {"a": amount, "x": x, "y": amount / 7 + x * amount.std() / 20})
     assert (job["spec"]["features"], job["warnings"]) == (["a", "x"], [])
 
 
