@@ -348,14 +348,14 @@ static bool warn_of_unit(const struct input_column *input, const struct column *
 static bool warn_of_zone(const struct input_column *input, const struct column *column,
                          struct texts *warnings)
 {
+    if (input->notation.zone == ZONE_UNKNOWN)
+        return true;
     if (input->notation.zone && !column->notation.zone)
         return texts_add(warnings,
                          "the column \"%s\" has times without an offset, unlike in training; they "
                          "are read as UTC, so add one, such as +02:00 or Z",
                          input->name);
-    /* An encoder without extents is from before zones were kept. */
     return input->notation.zone || column->notation.zone != ZONE_OFFSET ||
-           !input->extent.present_share ||
            texts_add(warnings,
                      "the column \"%s\" has times with an offset, unlike in training; they are "
                      "moved to UTC, so leave it out if training's times were local",

@@ -13,7 +13,7 @@ enum column_type { COLUMN_NUMBER, COLUMN_CATEGORY, COLUMN_DATE, COLUMN_TEXT };
 enum { MAX_NUMBER_LEVELS = 1024, MAX_TEXT_LEVELS = 32768 };
 
 /* What a time says of its zone. The values are stored, and a column has its cells' greatest. */
-enum zone { ZONE_NONE, ZONE_UTC, ZONE_OFFSET };
+enum zone { ZONE_NONE, ZONE_UTC, ZONE_OFFSET, ZONE_UNKNOWN /* 0.1.0 did not record it */ };
 
 /* How a column's numbers or dates were written, which their values no longer show. */
 struct notation {

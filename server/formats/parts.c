@@ -197,6 +197,20 @@ void dataset_digest_add(struct dataset_digest *digest, enum part_kind kind, size
         digest->bytes[i] ^= hash.digest[i];
 }
 
+void dataset_digest_add_description(struct dataset_digest *digest, struct cursor description)
+{
+    struct archive archive = archive_open(description);
+    const struct cursor zones = archive_get(&archive, "columns.zone", DTYPE_U8).data;
+    if (archive.failed)
+        return;
+    const size_t before = (size_t)(zones.next - description.next),
+                 after = description.left - before - zones.left - sizeof(uint64_t); /* checksum */
+    dataset_digest_add(digest, PART_DESCRIPTION, 0,
+                       (struct cursor){description.next, before, false});
+    dataset_digest_add(digest, PART_DESCRIPTION, 1,
+                       (struct cursor){zones.next + zones.left, after, false});
+}
+
 void row_group_save(const struct row_group *group, struct bytes *out)
 {
     struct archive archive = archive_create(out);

@@ -22,6 +22,9 @@ struct dataset_digest {
 
 void dataset_digest_add(struct dataset_digest *digest, enum part_kind kind, size_t position,
                         struct cursor part);
+/* Takes the whole description, in place of its pieces. It leaves out the time zones, which 0.1.0
+ * did not keep, so that a file which it stored is known when it comes again. */
+void dataset_digest_add_description(struct dataset_digest *digest, struct cursor description);
 
 /* A description is stored in pieces of this size. */
 enum { DESCRIPTION_PIECE_BYTES = 1 << 20 };

@@ -296,7 +296,8 @@ static bool put_part(void *context, enum part_kind kind, size_t position, struct
     if (!part)
         return error_no_memory(error);
     *part = (struct staged_part){kind, position, *bytes};
-    dataset_digest_add(&staging->digest, kind, position, cursor_of(bytes));
+    if (kind != PART_DESCRIPTION)
+        dataset_digest_add(&staging->digest, kind, position, cursor_of(bytes));
     staging->size += bytes->size;
     staging->filling.size += bytes->size;
     *bytes = (struct bytes){0};
@@ -401,6 +402,7 @@ bool staging_publish(struct staging *staging, const struct bytes *description,
         if (!put)
             return false;
     }
+    dataset_digest_add_description(&staging->digest, cursor_of(description));
     struct publication publication = {staging, record, id, false};
     if (!await_batch(staging, error) || !store_write(staging->store, publish, &publication, error))
         return false;

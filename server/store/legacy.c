@@ -45,6 +45,7 @@ static void take_column(struct cursor *in, struct column_description *column,
     column->chunk = take_integer(in, 8);
     uint64_t type = take_integer(in, 8);
     column->type = (uint8_t)type;
+    column->zone = type == COLUMN_DATE ? ZONE_UNKNOWN : ZONE_NONE;
     column->missing = take_integer(in, 8);
     column->level_count = take_integer(in, 8);
     column->min = take_f64(in);
@@ -159,7 +160,8 @@ static bool convert_page(struct cursor in, size_t first, struct bytes *out)
 static void put_part(struct db *db, struct converted_dataset *dataset, enum part_kind kind,
                      size_t position, struct cursor part)
 {
-    dataset_digest_add(&dataset->digest, kind, position, part);
+    if (kind != PART_DESCRIPTION)
+        dataset_digest_add(&dataset->digest, kind, position, part);
     db_run(db,
            "INSERT INTO dataset_parts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET data = "
            "excluded.data",
@@ -197,6 +199,7 @@ static bool convert_parts(struct db *db, struct converted_dataset *dataset, enum
 static void put_description(struct db *db, struct converted_dataset *dataset)
 {
     const struct bytes *description = &dataset->description;
+    dataset_digest_add_description(&dataset->digest, cursor_of(description));
     db_run(db, "DELETE FROM dataset_parts WHERE dataset = ? AND kind = ?", db_integer(dataset->key),
            db_integer(PART_DESCRIPTION));
     for (size_t at = 0; at < description->size; at += DESCRIPTION_PIECE_BYTES)
@@ -205,7 +208,7 @@ static void put_description(struct db *db, struct converted_dataset *dataset)
                                  min_size(DESCRIPTION_PIECE_BYTES, description->size - at), false});
 }
 
-/* Gives the very parts and digest that uploading its file would. A damaged one keeps its old
+/* Gives the very rows and digest that uploading its file would. A damaged one keeps its old
  * digest, so that such an upload is not taken for it. False if it is damaged. */
 static bool convert_dataset(struct db *db, int64_t key)
 {

@@ -45,8 +45,10 @@ def contents(folder, scratch):
 
 
 def parts(daemon):
+    """The digest stands for the description, but for the time zones that 0.1.0 did not keep."""
     with read_only(daemon) as db:
-        return db.execute("SELECT name, digest, kind, position, data FROM datasets"
+        return db.execute("SELECT name, digest, kind, position, iif(kind = 2, NULL, data)"
+                          " FROM datasets"
                           " JOIN dataset_parts ON dataset = key WHERE name NOT NULL"
                           " ORDER BY name, kind, position").fetchall()
 
