@@ -328,7 +328,7 @@ struct group_finding find_groups(const struct ranked_sample *sample, struct resp
         const double score = 2 * evidence +
                              anova_share(target_by(response, response->values, column)) +
                              (column->is_number && column->is_input ? 0 : 0.01);
-        if (score > best_score) {
+        if (score > best_score + 1e-9) {
             best = column;
             best_score = score;
         }

@@ -37,13 +37,27 @@ bool validation_predates_splits(const struct job_spec *spec)
 }
 
 static bool check_advice(const struct validation *validation, const struct table *table,
-                         const struct split_advice *advice, struct error *error)
+                         const struct encoder *encoder, const struct split_advice *advice,
+                         struct error *error)
 {
     const struct column *column =
         advice->column == NO_COLUMN ? NULL : &table->columns[advice->column];
     if (advice->kind == SPLIT_GROUP && !column)
         return error_at(error, "/validation/column",
                         "no column looks like one of groups; name it in `column`");
+    for (size_t i = 0; column && i < encoder->target_count; i++)
+        if (g_str_equal(column->key, encoder->targets[i].key))
+            return error_at(error, "/validation/column",
+                            "\"%s\" is the target, so it can't decide which rows are held out",
+                            column->name);
+    if (advice->kind == SPLIT_GROUP && advice->groups < 2)
+        return error_at(error, "/validation/column",
+                        "a group split needs two groups or more, and the column \"%s\" has %zu",
+                        column->name, advice->groups);
+    if (advice->kind == SPLIT_GROUP && validation->folds > (int64_t)advice->groups)
+        return error_at(error, "/validation/folds",
+                        "the column \"%s\" has only %zu groups; use that many folds or fewer",
+                        column->name, advice->groups);
     if (advice->kind == SPLIT_TIME && column && !column_holds_numbers(column))
         return error_at(error, "/validation/column",
                         "a time split needs dates or numbers, and the column \"%s\" holds text",
@@ -67,7 +81,7 @@ static bool resolve_split(struct job_spec *spec, const struct table *table,
     advice->kind = (enum split_kind)validation->split;
     advice->seeks_copies = validation->copies_together == UNSET;
     if (!advise_split(table, encoder, ignored, advice, notes, error) ||
-        !check_advice(validation, table, advice, error))
+        !check_advice(validation, table, encoder, advice, error))
         return false;
 
     validation->split = advice->kind;
