@@ -7,12 +7,30 @@ const char *const fault_names[] = {"rate_too_high", "dead_units", "plateau", "ov
 
 enum { MIN_EPOCHS = 8 }; /* fewer show no trend */
 
-static const double DEAD_SHARE = 0.5, LARGE_RATE = 0.02;
+enum { NARROW_UNITS = 4 }; /* a layer this narrow needs luck with its first weights */
 
-bool trend_start(struct trend *trend, const struct run_plan *plan, struct error *error)
+/* Half of the units can be dead by chance, and leave enough. Most of them can't. */
+static const double DEAD_SHARE = 0.5, MOSTLY_DEAD_SHARE = 0.75, LARGE_RATE = 0.02;
+
+static bool is_symmetric(const struct network *network)
 {
-    *trend =
-        (struct trend){.early_stopping = plan->training.early_stopping.enabled, .span_epochs = 1};
+    struct parameter first = {0};
+    if (!architecture_next_parameter(&network->architecture, &first) || first.shape.dims[0] < 2)
+        return false;
+    const float *weights = network->parameters + first.offset;
+    const size_t size = shape_size(first.shape), inputs = size / first.shape.dims[0];
+    for (size_t i = inputs; i < size; i++)
+        if (weights[i] != weights[i - inputs])
+            return false;
+    return true;
+}
+
+bool trend_start(struct trend *trend, const struct run_plan *plan, const struct network *start,
+                 struct error *error)
+{
+    *trend = (struct trend){.training = &plan->training,
+                            .starts_symmetric = start && is_symmetric(start),
+                            .span_epochs = 1};
     return loss_baseline(&plan->architecture.loss, &plan->train,
                          architecture_outputs(&plan->architecture), &trend->baseline_loss, error);
 }
@@ -93,6 +111,20 @@ static struct second_half recent_epochs(const struct trend *trend)
                                 .later = mean_over(trend, quarter, end)};
 }
 
+static bool is_solved(const struct trend *trend)
+{
+    return trend->last.loss <= BASELINE_SOLVED_SHARE * trend->baseline_loss;
+}
+
+static bool is_narrow(const struct trend *trend)
+{
+    const struct integers *hidden = &trend->training->model.hidden;
+    for (int64_t i = 0; i < hidden->count; i++)
+        if (hidden->items[i] <= NARROW_UNITS)
+            return true;
+    return false;
+}
+
 #define WRITE(text, ...) snprintf(text, sizeof(text), __VA_ARGS__)
 
 static bool advise_lower_rate(const struct trend *trend, struct finding *finding)
@@ -122,6 +154,17 @@ static bool find_high_rate(const struct trend *trend, enum run_status status,
               trend->first.loss, trend->baseline_loss, 100 * trend->dead_units);
         return advise_lower_rate(trend, finding);
     }
+    /* A full batch's first loss comes before any update, so the harm shows as a rise, if at all. */
+    const double usual_rate = optimizer_default_rate(&trend->training->optimizer);
+    if (trend->dead_since && !is_solved(trend) && trend->peak_rate > LARGE_RATE &&
+        (trend->spans[0].rise > trend->baseline_loss || trend->peak_rate >= 100 * usual_rate)) {
+        finding->since_epoch = 1;
+        WRITE(finding->evidence,
+              "%.0f%% of the units have died at a rate of %.2g, where this optimizer's usual one "
+              "is %.2g.",
+              100 * trend->dead_units, trend->peak_rate, usual_rate);
+        return advise_lower_rate(trend, finding);
+    }
     if (trend->last.epoch < MIN_EPOCHS)
         return false;
     struct second_half recent = recent_epochs(trend);
@@ -148,16 +191,46 @@ static bool find_high_rate(const struct trend *trend, enum run_status status,
     return advise_lower_rate(trend, finding);
 }
 
-static bool find_dead_units(const struct trend *trend, enum run_status status,
-                            struct finding *finding)
+static bool is_unlearnt(const struct trend *trend, const struct second_half *recent)
 {
-    if (!trend->dead_since || status == RUN_DIVERGED)
+    return recent->later.loss > BASELINE_UNLEARNT_SHARE * trend->baseline_loss;
+}
+
+static bool is_starved(const struct trend *trend, const struct second_half *recent)
+{
+    return recent->whole.learning_rate < 0.01 * trend->peak_rate;
+}
+
+/* Names the setting that is likeliest to hold the run on its plateau. False if none stands out. */
+static bool advise_setting(const struct trend *trend, struct finding *finding)
+{
+    const struct optimizer *optimizer = &trend->training->optimizer;
+    const struct second_half recent = recent_epochs(trend);
+    const bool unlearnt = is_unlearnt(trend, &recent),
+               linear = !trend->training->model.hidden.count;
+    const double low_rate = fmax(1e-3, optimizer_default_rate(optimizer) / 10);
+    const double shrinking = optimizer->weight_decay * trend->peak_rate * (double)trend->last.step;
+    if (trend->starts_symmetric && !linear)
+        WRITE(finding->advice, "Start from random weights: the first layer's units all start "
+                               "alike, so they learn alike or not at all.");
+    else if (is_starved(trend, &recent))
+        WRITE(finding->advice, "Set schedule to cosine: this one left under 1%% of the rate.");
+    else if (unlearnt && recent.whole.learning_rate < low_rate)
+        WRITE(finding->advice, "Set optimizer.learning_rate to %.2g.",
+              fmax(10 * trend->peak_rate, low_rate));
+    else if (unlearnt && linear)
+        WRITE(finding->advice,
+              "Give model.hidden a layer: no weighted sum of the inputs tells the target.");
+    else if (is_narrow(trend))
+        WRITE(finding->advice, "Widen model.hidden to 16 units or more: so narrow a layer often "
+                               "sticks, depending on its first weights.");
+    else if (unlearnt && trend->dead_since && (shrinking > 10 || optimizer->l2 > 0.01))
+        WRITE(finding->advice,
+              "Lower optimizer.%s, which shrinks the weights faster than they learn. "
+              "If that changes nothing, the inputs may not tell the target.",
+              shrinking > 10 ? "weight_decay" : "l2");
+    else
         return false;
-    finding->since_epoch = trend->dead_since;
-    WRITE(finding->evidence,
-          "%.0f%% of the ReLU units give 0 for every row of a sample, so they no longer learn.",
-          100 * trend->dead_units);
-    WRITE(finding->advice, "Set model.activation to leaky_relu, whose units can recover.");
     return true;
 }
 
@@ -167,13 +240,13 @@ static bool find_plateau(const struct trend *trend, enum run_status status, stru
         return false;
     struct second_half recent = recent_epochs(trend);
     double change = fabs(recent.later.loss / recent.earlier.loss - 1);
-    bool unlearnt = recent.later.loss > BASELINE_UNLEARNT_SHARE * trend->baseline_loss;
-    bool starved = recent.whole.learning_rate < 0.01 * trend->peak_rate;
     bool still = change < 0.001 && recent.whole.rise < 0.001 * recent.whole.loss &&
                  recent.whole.epochs >= 2 * MIN_EPOCHS;
     bool warming = recent.later.learning_rate > 1.01 * recent.earlier.learning_rate;
     if (warming || recent.later.loss <= BASELINE_SOLVED_SHARE * trend->baseline_loss ||
-        change >= 0.01 || !(unlearnt || starved || still))
+        change >= 0.01 ||
+        !(is_unlearnt(trend, &recent) || is_starved(trend, &recent) || still ||
+          (trend->dead_since && is_narrow(trend))))
         return false;
     finding->since_epoch = recent.first_epoch;
     WRITE(finding->evidence,
@@ -181,15 +254,30 @@ static bool find_plateau(const struct trend *trend, enum run_status status, stru
           "gradient norm of %.2g and a rate of %.2g. Ignoring the inputs would score %.4g.",
           recent.first_epoch, recent.whole.loss, 100 * change, recent.whole.grad_norm,
           recent.whole.learning_rate, trend->baseline_loss);
-    if (starved)
-        WRITE(finding->advice, "Set schedule to cosine: this one left under 1%% of the rate.");
-    else if (unlearnt && recent.whole.learning_rate < 1e-3)
-        WRITE(finding->advice, "Set optimizer.learning_rate to %.2g.",
-              fmax(10 * trend->peak_rate, 1e-3));
-    else
+    if (!advise_setting(trend, finding))
         WRITE(finding->advice,
               "Ask for the job's curvature: at a saddle or on a flat stretch adam "
               "gets further, while a minimum needs a larger model or better columns.");
+    return true;
+}
+
+static bool find_dead_units(const struct trend *trend, enum run_status status,
+                            struct finding *finding)
+{
+    if (!trend->dead_since || status == RUN_DIVERGED || is_solved(trend))
+        return false;
+    /* On a plateau they are often a bystander, or the effect of its cause. */
+    struct finding other;
+    if (!find_high_rate(trend, status, &other) && find_plateau(trend, status, &other) &&
+        (trend->dead_units < MOSTLY_DEAD_SHARE || advise_setting(trend, &other)))
+        return false;
+    finding->since_epoch = trend->dead_since;
+    WRITE(finding->evidence,
+          "%.0f%% of the ReLU units give 0 for every row of a sample, so they no longer learn.",
+          100 * trend->dead_units);
+    WRITE(finding->advice, "%s",
+          is_narrow(trend) ? "Widen model.hidden to 16 units or more, so that it has some to spare."
+                           : "Set model.activation to leaky_relu, whose units can recover.");
     return true;
 }
 
@@ -197,8 +285,8 @@ static bool find_overfitting(const struct trend *trend, enum run_status status,
                              struct finding *finding)
 {
     /* Early stopping serves the best epoch's weights, whatever came after. */
-    if (trend->last.epoch < MIN_EPOCHS || status == RUN_DIVERGED || trend->early_stopping ||
-        isnan(trend->last.validation_loss))
+    if (trend->last.epoch < MIN_EPOCHS || status == RUN_DIVERGED ||
+        trend->training->early_stopping.enabled || isnan(trend->last.validation_loss))
         return false;
     int64_t best = 0;
     for (int64_t i = 1; i < trend->span_count; i++)

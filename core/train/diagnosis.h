@@ -27,7 +27,8 @@ struct epoch_span {
 /* A run so far, in spans that double in length as it grows. */
 struct trend {
     double baseline_loss; /* of the best answer that ignores the inputs */
-    bool early_stopping;
+    const struct training *training;
+    bool starts_symmetric; /* the first layer's units all start alike */
     int64_t span_epochs, span_count;
     struct epoch_span spans[TREND_SPANS];
     struct epoch_record first, last;
@@ -36,8 +37,10 @@ struct trend {
     double dead_units;  /* as last measured */
 };
 
-/* Reads each training target once. False if memory ran out. */
-bool trend_start(struct trend *trend, const struct run_plan *plan, struct error *error);
+/* Borrows the plan, and reads each training target once. `start` is the first weights, or NULL for
+ * fresh ones. False if memory ran out. */
+bool trend_start(struct trend *trend, const struct run_plan *plan, const struct network *start,
+                 struct error *error);
 /* Takes every epoch, in order. */
 void trend_add(struct trend *trend, const struct epoch_record *epoch);
 

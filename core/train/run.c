@@ -3,48 +3,9 @@
 #include "core/base/cpu.h"
 #include "core/base/random.h"
 #include "core/base/variance.h"
-#include "core/data/split.h"
-#include "core/optim/average.h"
-#include "core/train/trainer.h"
+#include "core/train/run_state.h"
 
 #include <stdlib.h>
-
-/* With the trainer's tensors and the trend, all that a run remembers. */
-struct run_state {
-    int64_t status;
-    int64_t step, epoch; /* done; an epoch is done when its record is out */
-    int64_t samples;
-    struct average recent_loss;
-    double first_loss; /* of the first weights, on a sample */
-
-    /* Over the epoch under way. */
-    double loss_sum, grad_norm_sum, last_rate;
-    int64_t blown_steps;
-
-    double lowest_loss; /* of the watched ones */
-    int64_t stale_epochs, plateau_epochs, cuts;
-    struct epoch_record served;
-
-    /* Of a step that was interrupted: which networks have taken it, and the served one's record. */
-    uint8_t ahead[1 + MAX_FOLDS];
-    struct step_record pending;
-};
-
-struct run {
-    struct run_plan plan;
-    struct run_length length;
-    size_t batch_rows;
-    struct trainer *trainers[1 + MAX_FOLDS]; /* of the served network, and then of each fold's */
-    struct thread_pool *pool;                /* on which those step side by side; may be NULL */
-    uint32_t *fold_batches;                  /* room for each fold's rows of a batch */
-    struct run_state at;
-    struct trend trend;
-
-    uint32_t *order; /* NULL for file order */
-    int64_t ordered_epoch;
-    double zeros_loss;         /* of a network whose outputs are all zero */
-    double validation_squares; /* the validation targets' squared distances from their means */
-};
 
 /* The tensor that is judged after each epoch. */
 static enum tensor current_tensor(const struct run *run)
@@ -141,7 +102,8 @@ static bool set_up(struct run *run, const struct run_plan *plan, struct error *e
     for (size_t i = 0; i <= plan->folds; i++)
         if (!(run->trainers[i] = trainer_new(&run->plan, error)))
             return false;
-    return trend_start(&run->trend, plan, error) && set_first_weights(run, plan->start, error);
+    return set_first_weights(run, plan->start, error) &&
+           trend_start(&run->trend, &run->plan, plan->start, error);
 }
 
 struct run *run_new(const struct run_plan *plan, struct error *error)
@@ -210,10 +172,11 @@ struct network *run_network(const struct run *run, struct error *error)
     return network;
 }
 
-/* A loss can blow up and stay finite. An epoch has diverged if over a tenth of its steps have a
- * loss this many times both that of the first weights and that of answering zeros; a few outlying
- * rows can't do that. */
-enum { BLOWN_RATIO = 1000 };
+/* A loss can blow up and stay finite: it is then this many times both that of the first weights and
+ * that of answering zeros. A run has diverged if that holds for over a tenth of the steps in a
+ * window of whole epochs. A few outlying rows can't do that, nor can a spike that it recovers from.
+ */
+enum { BLOWN_RATIO = 1000, MIN_WINDOW_STEPS = 100 };
 
 /* Dead units are counted once in this many trained rows. */
 enum { PROBE_PERIOD_ROWS = 1 << 15 };
@@ -245,6 +208,16 @@ static bool measure_first_loss(struct run *run)
     return done;
 }
 
+static bool is_blown(const struct run *run, double loss)
+{
+    return loss > BLOWN_RATIO * run->at.first_loss && loss > BLOWN_RATIO * run->zeros_loss;
+}
+
+static int64_t window_epochs(const struct run *run)
+{
+    return (int64_t)divide_up(MIN_WINDOW_STEPS, run->length.steps_per_epoch);
+}
+
 /* Every network takes the same batch, less the rows that are withheld from it. */
 struct joint_step {
     struct run *run;
@@ -252,7 +225,6 @@ struct joint_step {
     double rate;
 };
 
-/* Returns the network's loss, or 0 if it had nothing to do. */
 static double step_network(void *context, size_t network, size_t thread)
 {
     (void)thread;
@@ -260,7 +232,7 @@ static double step_network(void *context, size_t network, size_t thread)
     struct run *run = step->run;
     struct batch batch = step->batch;
     struct examples kept; /* the batch is all of them, so that nothing looks ahead past its end */
-    if (run->at.ahead[network])
+    if (run->at.taken[network] != STEP_NOT_TAKEN)
         return 0;
     if (network > 0) {
         uint32_t *rows = run->fold_batches + (network - 1) * run->batch_rows;
@@ -273,31 +245,35 @@ static double step_network(void *context, size_t network, size_t thread)
         batch = (struct batch){&kept, rows, 0, kept.rows};
     }
     struct step_record record = {0};
-    run->at.ahead[network] =
-        batch.count == 0 ||
-        trainer_step(run->trainers[network], batch, run->at.step + 1, step->rate, &record);
+    if (batch.count == 0 ||
+        trainer_step(run->trainers[network], batch, run->at.step + 1, step->rate, &record))
+        run->at.taken[network] =
+            isfinite(record.loss) && isfinite(record.grad_norm) ? STEP_TAKEN : STEP_OVERFLOWED;
     if (network == 0)
         run->at.pending = record;
-    return record.loss;
+    return 0;
 }
 
-/* False if it was interrupted. */
+/* The pool, if each network has enough to do in this many rows to repay waking it. */
+static struct thread_pool *pool_for(const struct run *run, size_t rows)
+{
+    return thread_pool_for(run->pool, rows * run->trainers[0]->packed_size);
+}
+
+/* False if it was interrupted. A fold that overflows ends the run too, since it leaves no score. */
 static bool step_networks(struct run *run, struct batch batch, double rate,
                           struct step_record *record)
 {
     const size_t networks = 1 + run->plan.folds;
-    if (networks == 1)
-        return trainer_step(run->trainers[0], batch, run->at.step + 1, rate, record);
-    struct thread_pool *pool =
-        thread_pool_for(run->pool, (batch.count + 16) * run->trainers[0]->packed_size);
-    const double losses =
-        parallel_for(pool, networks, step_network, &(struct joint_step){run, batch, rate});
-    if (memchr(run->at.ahead, false, networks))
+    /* Updating the weights costs about as much as 16 more rows. */
+    parallel_for(pool_for(run, batch.count + 16), networks, step_network,
+                 &(struct joint_step){run, batch, rate});
+    if (memchr(run->at.taken, STEP_NOT_TAKEN, networks))
         return false;
-    memset(run->at.ahead, false, networks);
-    *record = run->at.pending;
-    if (!isfinite(losses))
+    if (memchr(run->at.taken, STEP_OVERFLOWED, networks))
         run->at.status = RUN_DIVERGED;
+    memset(run->at.taken, STEP_NOT_TAKEN, networks);
+    *record = run->at.pending;
     return true;
 }
 
@@ -315,7 +291,7 @@ static bool take_step(struct run *run, struct step_record *record)
                           min_size(run->batch_rows, run->plan.train.rows - first)};
     double rate = training->optimizer.learning_rate *
                   schedule_factor(&training->schedule, run->length, at->step, at->cuts);
-    if ((at->step == 0 && !at->ahead[0] && !measure_first_loss(run)) ||
+    if ((at->step == 0 && at->taken[0] == STEP_NOT_TAKEN && !measure_first_loss(run)) ||
         !step_networks(run, batch, rate, record))
         return false;
 
@@ -325,10 +301,8 @@ static bool take_step(struct run *run, struct step_record *record)
     at->loss_sum += (double)record->loss * (double)batch.count;
     at->grad_norm_sum += record->grad_norm;
     at->last_rate = rate;
-    at->blown_steps +=
-        record->loss > BLOWN_RATIO * at->first_loss && record->loss > BLOWN_RATIO * run->zeros_loss;
-    if (!isfinite(record->loss) || !isfinite(record->grad_norm) ||
-        at->blown_steps * 10 > run->length.steps_per_epoch)
+    at->blown_steps += is_blown(run, record->loss);
+    if (at->blown_steps * 10 > window_epochs(run) * run->length.steps_per_epoch)
         at->status = RUN_DIVERGED;
     return true;
 }
@@ -357,19 +331,39 @@ void run_predict(struct run *run, const struct examples *held_out, struct range 
     flush_to_zero_end(mode);
 }
 
+/* One network's share of the validation rows. */
+struct fold_score {
+    struct trainer *trainer;
+    enum tensor tensor;
+    struct batch batch;
+    struct validation_score score;
+};
+
+/* Returns 1 if it was interrupted. */
+static double score_fold(void *context, size_t index, size_t thread)
+{
+    (void)thread;
+    struct fold_score *fold = (struct fold_score *)context + index;
+    return !trainer_score(fold->trainer, fold->tensor, fold->batch, &fold->score);
+}
+
 static bool validate(struct run *run, struct epoch_record *record)
 {
     const struct examples *validation = &run->plan.validation;
-    struct validation_score all = {0}, score;
     if (validation->rows == 0)
         return true;
-    for (struct range rows = {0, validation->rows}; rows.count > 0;) {
-        struct batch batch;
-        struct trainer *trainer = take_fold(run, validation, &rows, &batch);
-        if (!trainer_score(trainer, current_tensor(run), batch, &score))
-            return false;
-        all.loss += score.loss * ((double)batch.count / (double)validation->rows);
-        all.errors += score.errors;
+    struct fold_score folds[MAX_FOLDS];
+    size_t count = 0;
+    for (struct range rows = {0, validation->rows}; rows.count > 0; count++) {
+        folds[count].tensor = current_tensor(run);
+        folds[count].trainer = take_fold(run, validation, &rows, &folds[count].batch);
+    }
+    if (parallel_for(pool_for(run, folds[0].batch.count), count, score_fold, folds) > 0)
+        return false;
+    struct validation_score all = {0};
+    for (const struct fold_score *fold = folds; fold < folds + count; fold++) {
+        all.loss += fold->score.loss * ((double)fold->batch.count / (double)validation->rows);
+        all.errors += fold->score.errors;
     }
     bool classifies = architecture_task(&run->plan.architecture) == TASK_CLASSIFICATION;
     record->validation_loss = all.loss;
@@ -424,6 +418,27 @@ static void watch(struct run *run, const struct epoch_record *record)
         at->status = RUN_STOPPED_EARLY;
 }
 
+/* Whether the run ends on weights that overflowed, or has had no time to recover from a spike. No
+ * later step would show either. */
+static bool ends_blown(struct run *run)
+{
+    for (size_t i = 0; i <= run->plan.folds; i++) {
+        const struct trainer *each = run->trainers[i];
+        if (!isfinite(
+                each->kernels->sum_squares(each->tensors[current_tensor(run)], each->packed_size)))
+            return true;
+    }
+    if (run->at.blown_steps == 0)
+        return false;
+    struct probe_rows sample;
+    const struct batch batch = take_sample(&run->plan.train, &sample);
+    struct validation_score last, served;
+    run->trainers[0]->stop = NULL; /* the epoch is closed, so this can't be taken up again */
+    trainer_score(run->trainers[0], TENSOR_WEIGHTS, batch, &last);
+    trainer_score(run->trainers[0], served_tensor(run), batch, &served);
+    return is_blown(run, last.loss) || is_blown(run, served.loss);
+}
+
 static bool close_epoch(struct run *run, struct epoch_record *record)
 {
     struct run_state *at = &run->at;
@@ -441,14 +456,12 @@ static bool close_epoch(struct run *run, struct epoch_record *record)
     record->dead_units = count_dead_units(run, record->epoch);
     at->epoch++;
     at->loss_sum = at->grad_norm_sum = 0;
-    at->blown_steps = 0;
     watch(run, record);
     trend_add(&run->trend, record);
-    /* No later step would show it, if the last update overflowed. */
-    if (at->status != RUN_GOING &&
-        !isfinite(run->trainers[0]->kernels->sum_squares(
-            run->trainers[0]->tensors[current_tensor(run)], run->trainers[0]->packed_size)))
+    if (at->status != RUN_GOING && ends_blown(run))
         at->status = RUN_DIVERGED;
+    if (at->epoch % window_epochs(run) == 0)
+        at->blown_steps = 0;
     return true;
 }
 
@@ -483,134 +496,4 @@ enum run_status run_advance(struct run *run, struct run_slice *slice)
         continue;
     flush_to_zero_end(mode);
     return (enum run_status)run->at.status;
-}
-
-static bool is_within(int64_t value, int64_t low, int64_t high)
-{
-    return value >= low && value <= high;
-}
-
-static bool is_reachable(const struct run *run, const struct run_state *at)
-{
-    int64_t per_epoch = run->length.steps_per_epoch, rows = (int64_t)run->plan.train.rows;
-    int64_t last_epoch = run->length.epochs - (at->status == RUN_GOING);
-    return is_within(at->status, RUN_GOING, RUN_DIVERGED) && is_within(at->epoch, 0, last_epoch) &&
-           is_within(at->step, at->epoch * per_epoch, (at->epoch + 1) * per_epoch) &&
-           is_within(at->samples, 0, (at->epoch + 1) * rows) &&
-           is_within(at->blown_steps, 0, per_epoch) && is_within(at->stale_epochs, 0, at->epoch) &&
-           is_within(at->plateau_epochs, 0, at->epoch) && is_within(at->cuts, 0, at->epoch) &&
-           is_within(at->served.epoch, 0, at->epoch);
-}
-
-/* These write or read, as the archive does. */
-
-static void archive_epoch(struct archive *archive, const char *prefix, struct epoch_record *epoch)
-{
-    archive_prefix(archive, "%s", prefix);
-    ARCHIVE_VALUE(archive, "epoch", epoch->epoch);
-    ARCHIVE_VALUE(archive, "step", epoch->step);
-    ARCHIVE_VALUE(archive, "loss", epoch->loss);
-    ARCHIVE_VALUE(archive, "learning_rate", epoch->learning_rate);
-    ARCHIVE_VALUE(archive, "grad_norm", epoch->grad_norm);
-    ARCHIVE_VALUE(archive, "validation_loss", epoch->validation_loss);
-    ARCHIVE_VALUE(archive, "validation_metric", epoch->validation_metric);
-    ARCHIVE_VALUE(archive, "dead_units", epoch->dead_units);
-}
-
-static void archive_state(struct archive *archive, struct run_state *at)
-{
-    archive_prefix(archive, "run.");
-    ARCHIVE_VALUE(archive, "status", at->status);
-    ARCHIVE_VALUE(archive, "step", at->step);
-    ARCHIVE_VALUE(archive, "epoch", at->epoch);
-    ARCHIVE_VALUE(archive, "samples", at->samples);
-    ARCHIVE_VALUE(archive, "recent_loss", at->recent_loss.value);
-    ARCHIVE_VALUE(archive, "first_loss", at->first_loss);
-    ARCHIVE_VALUE(archive, "loss_sum", at->loss_sum);
-    ARCHIVE_VALUE(archive, "grad_norm_sum", at->grad_norm_sum);
-    ARCHIVE_VALUE(archive, "last_rate", at->last_rate);
-    ARCHIVE_VALUE(archive, "blown_steps", at->blown_steps);
-    ARCHIVE_VALUE(archive, "lowest_loss", at->lowest_loss);
-    ARCHIVE_VALUE(archive, "stale_epochs", at->stale_epochs);
-    ARCHIVE_VALUE(archive, "plateau_epochs", at->plateau_epochs);
-    ARCHIVE_VALUE(archive, "cuts", at->cuts);
-    archive_epoch(archive, "run.served.", &at->served);
-}
-
-static void archive_trend(struct archive *archive, struct trend *trend)
-{
-    archive_prefix(archive, "trend.");
-    ARCHIVE_VALUE(archive, "span_epochs", trend->span_epochs);
-    ARCHIVE_VALUE(archive, "span_count", trend->span_count);
-    ARCHIVE_MEMBERS(archive, "spans.epochs", trend->spans, TREND_SPANS, epochs);
-    ARCHIVE_MEMBERS(archive, "spans.loss", trend->spans, TREND_SPANS, loss);
-    ARCHIVE_MEMBERS(archive, "spans.validation_loss", trend->spans, TREND_SPANS, validation_loss);
-    ARCHIVE_MEMBERS(archive, "spans.learning_rate", trend->spans, TREND_SPANS, learning_rate);
-    ARCHIVE_MEMBERS(archive, "spans.grad_norm", trend->spans, TREND_SPANS, grad_norm);
-    ARCHIVE_MEMBERS(archive, "spans.rise", trend->spans, TREND_SPANS, rise);
-    ARCHIVE_VALUE(archive, "peak_rate", trend->peak_rate);
-    ARCHIVE_VALUE(archive, "dead_since", trend->dead_since);
-    ARCHIVE_VALUE(archive, "dead_units", trend->dead_units);
-    archive_epoch(archive, "trend.first.", &trend->first);
-    archive_epoch(archive, "trend.last.", &trend->last);
-}
-
-static void archive_tensors(struct archive *archive, struct trainer *trainer, size_t network_number,
-                            struct network *network)
-{
-    static const char *const names[] = {[TENSOR_WEIGHTS] = "weights",
-                                        [TENSOR_FIRST_MOMENT] = "first_moment",
-                                        [TENSOR_SECOND_MOMENT] = "second_moment",
-                                        [TENSOR_AVERAGE] = "average",
-                                        [TENSOR_BEST] = "best"};
-    for (enum tensor tensor = 0; tensor < TENSOR_COUNT; tensor++) {
-        if (!trainer->tensors[tensor])
-            continue;
-        if (network_number == 0)
-            archive_prefix(archive, "%s.", names[tensor]);
-        else
-            archive_prefix(archive, "folds.%zu.%s.", network_number - 1, names[tensor]);
-        if (archive->out)
-            pass_unpack(trainer->passes[0], trainer->tensors[tensor], network->parameters);
-        network_archive_parameters(network, archive);
-        if (!archive->out)
-            pass_pack(trainer->passes[0], network->parameters, trainer->tensors[tensor]);
-    }
-}
-
-static bool archive_run(struct archive *archive, struct run *run, struct error *error)
-{
-    struct network *network = network_new(&run->plan.architecture, error);
-    if (!network)
-        return false;
-    archive_state(archive, &run->at);
-    archive_trend(archive, &run->trend);
-    if (run->plan.folds) {
-        archive_prefix(archive, "run.interrupted.");
-        archive_vector(archive, "ahead", DTYPE_U8, run->at.ahead, 1 + run->plan.folds, 1);
-        ARCHIVE_VALUE(archive, "loss", run->at.pending.loss);
-        ARCHIVE_VALUE(archive, "learning_rate", run->at.pending.learning_rate);
-        ARCHIVE_VALUE(archive, "grad_norm", run->at.pending.grad_norm);
-    }
-    for (size_t i = 0; i <= run->plan.folds; i++)
-        archive_tensors(archive, run->trainers[i], i, network);
-    network_free(network);
-    return true;
-}
-
-void run_save(const struct run *run, struct archive *archive)
-{
-    if (!archive_run(archive, (struct run *)run, &(struct error){0}))
-        archive->out->failed = true;
-}
-
-bool run_restore(struct run *run, struct archive *archive, struct error *error)
-{
-    if (!archive_run(archive, run, error))
-        return false;
-    run->at.recent_loss.count = run->at.step;
-    archive_require(archive, is_reachable(run, &run->at) &&
-                                 is_within(run->trend.span_count, 0, TREND_SPANS) &&
-                                 is_within(run->trend.span_epochs, 1, run->length.epochs));
-    return archive_check(archive, "damaged_checkpoint", "checkpoint", error);
 }

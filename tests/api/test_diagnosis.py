@@ -87,3 +87,48 @@ def test_units_that_never_fire_are_dead(daemon):
     job = daemon.train(dataset=dataset, target="y",
                        **{**PLAIN, "model": {"hidden": [8], "weights": weights}})
     assert "75%" in findings(job)["dead_units"]["evidence"]
+
+
+def xor(daemon, model, optimizer, seed):
+    dataset = daemon.upload("a,b,y\n0,0,0\n0,1,1\n1,0,1\n1,1,0\n")
+    return daemon.train(dataset=dataset, target="y", preset="plain", epochs=500, model=model,
+                        optimizer=optimizer, seed=seed)
+
+
+ZEROS = [{"weight": [[0, 0]] * 8, "bias": [0] * 8}, {"weight": [[0] * 8] * 2, "bias": [0, 0]}]
+
+
+@pytest.mark.parametrize("model, optimizer, seed, cause", [
+    ({"hidden": [2]}, rate("adam", 0.01), 0, "Widen model.hidden"),
+    ({"hidden": [2], "activation": "sigmoid"}, rate("sgd", 0.03), 0, "Widen model.hidden"),
+    ({"hidden": []}, rate("adam", 0.01), 0, "Give model.hidden a layer"),
+    ({"hidden": [8, 8]}, rate("sgd", 1e-3), 1, "Set optimizer.learning_rate"),
+    ({"weights": ZEROS}, rate("adam", 0.01), 0, "Start from random weights"),
+])
+def test_xor_on_a_plateau_is_told_its_cause(daemon, model, optimizer, seed, cause):
+    [finding] = xor(daemon, model, optimizer, seed)["diagnosis"]
+    assert finding["kind"] == "plateau" and finding["advice"].startswith(cause)
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_xor_whose_units_a_rate_has_killed_is_told_so(daemon, seed):
+    assert list(findings(xor(daemon, {"hidden": [8]}, rate("adam", 1), seed)))[0] == "rate_too_high"
+
+
+def spike(daemon, epochs):
+    """The first rate of a line's four steps an epoch overshoots, and the later ones are sound."""
+    return daemon.wait(daemon.submit(
+        dataset=daemon.upload("x,y\n" + "1,1\n-1,-1\n" * 4), target="y", task="regression",
+        preset="plain", model={"weights": [{"weight": [[0]], "bias": [0]}]}, batch_size=2,
+        shuffle=False, epochs=epochs, optimizer=rate("sgd", 2.5),
+        schedule={"name": "inverse_time", "decay_rate": 9}))
+
+
+def test_a_spike_that_the_run_recovers_from_is_not_divergence(daemon):
+    job = spike(daemon, 30)
+    losses = [point["loss"] for point in daemon.history(job)]
+    assert job["state"] == "succeeded" and max(losses) > 1000 * losses[0] > 1e5 * losses[-1]
+
+
+def test_a_run_that_ends_on_a_spike_has_diverged(daemon):
+    assert spike(daemon, 1)["error"]["code"] == "diverged"

@@ -4,8 +4,11 @@
 #include "core/optim/average.h"
 #include "tests/unit/core/trial.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct trial_size SMALL = {.rows = 50,
                                         .validation_rows = 20,
@@ -278,6 +281,131 @@ static void test_validation_credits_nothing_that_is_undefined(void **state)
     }
 }
 
+static struct trial *trial_with_folds(int64_t batch_size)
+{
+    struct trial *trial = trial_new((struct trial_size){.rows = 600,
+                                                        .dense = 20,
+                                                        .hidden = {2, {100, 64}},
+                                                        .outputs = 1,
+                                                        .task = TASK_REGRESSION,
+                                                        .weighted = true});
+    trial_use_folds(trial, 3);
+    struct training *training = &trial->plan.training;
+    trial->plan.max_threads = 8;
+    training->model.dropout = 0.1;
+    training->averaging = 0.9;
+    training->batch_size = batch_size;
+    training->epochs = 3;
+    return trial;
+}
+
+static void test_folds_repeat_however_they_are_sliced_threaded_and_restored(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < 4; i++) {
+        struct trial *trial = trial_with_folds(i % 2 ? 100 : BATCH_FULL);
+        trial->plan.training.early_stopping = (struct early_stopping){true, 3};
+        trial->plan.training.shuffle = i < 2; /* in file order, a fold sits whole steps out */
+        assert_repeats(trial, 2, i < 2 ? 3 : 8, true);
+        trial_free(trial);
+    }
+}
+
+static void *stop_soon(void *stop)
+{
+    usleep(300);
+    *(atomic_bool *)stop = true;
+    return NULL;
+}
+
+/* A stop may come when only some of the networks have taken a step. */
+static void test_folds_repeat_when_stopped_in_mid_step(void **state)
+{
+    (void)state;
+    struct trial *trial = trial_with_folds(BATCH_FULL);
+    trial->plan.training.epochs = 30;
+    struct outcome whole = trial_finish(trial);
+    struct step_record steps[30];
+    struct epoch_record epochs[30];
+    struct run *run = trial_start(trial);
+    for (size_t round = 0; run_progress(run).status == RUN_GOING; round++) {
+        const struct run_progress done = run_progress(run);
+        atomic_bool stop = false;
+        pthread_t stopper;
+        assert_int_equal(pthread_create(&stopper, NULL, stop_soon, &stop), 0);
+        run_advance(run, &(struct run_slice){30, 1, round < 40 ? &stop : NULL, steps + done.step,
+                                             epochs + done.epoch, .max_epochs = 30});
+        pthread_join(stopper, NULL);
+        run = trial_reload(trial, run);
+    }
+    assert_memory_equal(steps, whole.steps, sizeof steps);
+    assert_memory_equal(epochs, whole.epochs, sizeof epochs);
+    run_free(run);
+    outcome_clear(&whole);
+    trial_free(trial);
+}
+
+static struct run *finished_run(struct trial *trial)
+{
+    struct run *run = trial_start(trial);
+    struct step_record steps[32];
+    struct epoch_record epochs[8];
+    run_advance(run, &(struct run_slice){COUNT_OF(steps), 1, NULL, steps, epochs,
+                                         .max_epochs = COUNT_OF(epochs)});
+    return run;
+}
+
+static void test_a_fold_never_sees_the_targets_that_it_predicts(void **state)
+{
+    (void)state;
+    struct trial *trial = trial_with_folds(100);
+    float outputs[2][600];
+    for (size_t i = 0; i < 2; i++) {
+        struct run *run = finished_run(trial);
+        assert_int_equal(run_progress(run).status, RUN_FINISHED);
+        run_predict(run, &trial->plan.validation, (struct range){0, 600}, outputs[i]);
+        run_free(run);
+        for (size_t row = 200; row < 400; row++)
+            trial->targets[row] += 1;
+    }
+    for (size_t row = 0; row < 600; row++)
+        assert_int_equal(outputs[0][row] == outputs[1][row], trial->folds[row] == 1);
+    trial_free(trial);
+}
+
+static void test_folds_leave_the_served_network_as_it_would_be_alone(void **state)
+{
+    (void)state;
+    struct trial *trial = trial_with_folds(100);
+    struct network *beside_folds = weights_after(trial, 2);
+    trial->plan.folds = trial->plan.validation.rows = 0;
+    struct network *alone = weights_after(trial, 2);
+    assert_same_weights(beside_folds, alone);
+    network_free(beside_folds);
+    network_free(alone);
+    trial_free(trial);
+}
+
+static size_t allocated_bytes(void)
+{
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+static void test_run_bytes_covers_what_folds_allocate(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < 2; i++) {
+        struct trial *trial = trial_with_folds(i ? 100 : BATCH_FULL);
+        const size_t before = allocated_bytes();
+        struct run *run = trial_start(trial);
+        /* It leaves out the few small structs that describe each network. */
+        assert_in_range(allocated_bytes() - before, 0, run_bytes(&trial->plan) + (64 << 10));
+        run_free(run);
+        trial_free(trial);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -294,6 +422,11 @@ int main(void)
         cmocka_unit_test(test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_square),
         cmocka_unit_test(test_dropout_next_to_one_drops_everything),
         cmocka_unit_test(test_validation_credits_nothing_that_is_undefined),
+        cmocka_unit_test(test_folds_repeat_however_they_are_sliced_threaded_and_restored),
+        cmocka_unit_test(test_folds_repeat_when_stopped_in_mid_step),
+        cmocka_unit_test(test_a_fold_never_sees_the_targets_that_it_predicts),
+        cmocka_unit_test(test_folds_leave_the_served_network_as_it_would_be_alone),
+        cmocka_unit_test(test_run_bytes_covers_what_folds_allocate),
     };
     return cmocka_run_group_tests_name("train", tests, NULL, NULL);
 }

@@ -94,8 +94,26 @@ struct trial *trial_new(struct trial_size size)
     return trial;
 }
 
+void trial_use_folds(struct trial *trial, size_t folds)
+{
+    struct run_plan *plan = &trial->plan;
+    const size_t rows = plan->train.rows;
+    trial->withheld = calloc(rows, sizeof *trial->withheld);
+    trial->folds = calloc(rows, sizeof *trial->folds);
+    for (size_t row = 0; row < rows; row++) {
+        trial->folds[row] = (uint8_t)(row * folds / rows);
+        trial->withheld[row] = 1U << trial->folds[row];
+    }
+    plan->folds = folds;
+    plan->validation = plan->train;
+    plan->validation.folds = trial->folds;
+    plan->train.withheld = trial->withheld;
+}
+
 void trial_free(struct trial *trial)
 {
+    free(trial->withheld);
+    free(trial->folds);
     free(trial->dense);
     free(trial->hot);
     free(trial->labels);
@@ -134,7 +152,7 @@ bool trial_restore(struct run *run, struct cursor checkpoint)
     return run_restore(run, &archive, &(struct error){0});
 }
 
-static struct run *reload(struct trial *trial, struct run *run)
+struct run *trial_reload(struct trial *trial, struct run *run)
 {
     struct bytes checkpoint = {0};
     trial_save(run, &checkpoint);
@@ -165,7 +183,7 @@ struct outcome trial_run(struct trial *trial, size_t slice_steps, size_t threads
         outcome.step_count += slice.step_count;
         outcome.epoch_count += slice.epoch_count;
         if (reloads)
-            run = reload(trial, run);
+            run = trial_reload(trial, run);
     }
     outcome.network = run_network(run, &(struct error){0});
     run_free(run);

@@ -12,7 +12,8 @@
 struct trial {
     struct run_plan plan;
     float *dense, *targets, *weights;
-    uint32_t *hot, *labels;
+    uint32_t *hot, *labels, *withheld;
+    uint8_t *folds;
     struct network *start;
     size_t depth, widths[FIELD_MAX_INTEGERS + 2]; /* dense layer l takes widths[l] inputs */
 };
@@ -29,6 +30,8 @@ struct trial_size {
 
 /* Learnable rows and random starting weights. The training settings are unset but for the model. */
 struct trial *trial_new(struct trial_size size);
+/* Validates on the training rows, cut into this many stretches. */
+void trial_use_folds(struct trial *trial, size_t folds);
 void trial_free(struct trial *trial);
 
 /* Of the dense layer that has this many before it. */
@@ -40,6 +43,8 @@ struct run *trial_start(struct trial *trial);
 
 void trial_save(const struct run *run, struct bytes *checkpoint);
 bool trial_restore(struct run *run, struct cursor checkpoint);
+/* Frees the run, and returns a new one that has restored its checkpoint. */
+struct run *trial_reload(struct trial *trial, struct run *run);
 
 struct outcome {
     enum run_status status;
