@@ -14,10 +14,17 @@ enum {
     MAX_RECIPE_BINS = 48,
     MAX_ROW_BINS = 400,
     MAX_TABLE_BINS = 1 << 26, /* 256 MB */
+    FULL_BATCH_EPOCHS = 200,
+    ENOUGH_STEPS = 300,
+    MIN_BATCH_ROWS = 4,
 };
 
 /* The multiplications in all of a run's forward passes: a few seconds of training on one core. */
 #define WORK_BUDGET 1.7e11
+
+/* Shares of a target's variance. Below the first it needs less regularization, and below the second
+ * it is as good as a formula. */
+static const double LOW_NOISE = 0.05, NO_NOISE = 0.002;
 
 static double clamp(double value, double low, double high)
 {
@@ -78,12 +85,54 @@ static double regularization(const struct training *training)
            clamp((double)(training->epochs - 10) / 20, 0, 1);
 }
 
+/* The share of the usual regularization that the target's noise calls for. */
+static double noisiness(const struct workload *workload)
+{
+    return workload->noise < NO_NOISE ? 0 : fmin(1, workload->noise / LOW_NOISE);
+}
+
+/* Whether to draw a formula closely: with smooth units, and more epochs of a smaller network. */
+static bool is_formula(const struct workload *workload)
+{
+    return workload->encoder->task == TASK_REGRESSION && workload->noise < NO_NOISE;
+}
+
+static void choose_model(struct model_settings *model, const struct workload *workload)
+{
+    if (model->hidden.count != UNSET)
+        return;
+    if (is_formula(workload)) {
+        model->hidden = (struct integers){2, {64, 64}};
+        integer_default(&model->activation, LAYER_SILU);
+    } else {
+        model->hidden =
+            (struct integers){2, {workload->training_rows <= SMALL_ROWS ? 256 : 512, 128}};
+    }
+}
+
+/* A few epochs of large batches are too few steps to learn in. */
+static void choose_batch_size(struct training *training, size_t rows)
+{
+    const struct run_length usual = training_length(training, rows);
+    if (training->batch_size != UNSET ||
+        usual.epochs >= (int64_t)divide_up(FULL_BATCH_EPOCHS, usual.steps_per_epoch))
+        return;
+    size_t size = MIN_BATCH_ROWS;
+    while (2 * size < rows && training->epochs * divide_up(rows, 2 * size) >= ENOUGH_STEPS)
+        size *= 2;
+    if (size < rows)
+        training->batch_size = (int64_t)size;
+}
+
 static int64_t epochs_for(const struct training *training, const struct workload *workload)
 {
     const struct encoder *encoder = workload->encoder;
     size_t rows = workload->training_rows, batch_rows = training_batch_rows(training, rows);
+    const double spare = spare_capacity(&training->model.hidden);
+    if (batch_rows == rows && is_formula(workload) && spare < 1)
+        return 1000;
     if (batch_rows == rows)
-        return spare_capacity(&training->model.hidden) ? 200 : 500;
+        return spare ? FULL_BATCH_EPOCHS : 500;
     const struct architecture architecture =
         training_architecture(training, encoder->task, encoder->dense_width + encoder->hot_count,
                               encoder_outputs(encoder));
@@ -138,10 +187,13 @@ static void choose_rate(struct training *training, const struct workload *worklo
 
 /* What counts is how far decay shrinks the weights over the whole run. Fewer rows need more, down
  * to a handful, which people bring in order to see them fitted. */
-static double decay_for(const struct training *training, size_t rows, double steps, bool full_batch)
+static double decay_for(const struct training *training, const struct workload *workload,
+                        double steps, bool full_batch)
 {
+    const size_t rows = workload->training_rows;
     double shrinking = fmax(1.3, (full_batch ? 320 : 80) / sqrt((double)rows));
     shrinking = fmin(shrinking, pow((double)rows, 2) / 200);
+    shrinking *= fmax(0.08, sqrt(noisiness(workload)));
     double rate = training->optimizer.learning_rate;
     return rounded(regularization(training) * shrinking / fmax(2, rate * fmax(steps, 200)));
 }
@@ -149,15 +201,16 @@ static double decay_for(const struct training *training, size_t rows, double ste
 void recipe_training(struct training *training, const struct workload *workload)
 {
     size_t rows = workload->training_rows;
-    if (training->model.hidden.count == UNSET)
-        training->model.hidden = (struct integers){2, {rows <= SMALL_ROWS ? 256 : 512, 128}};
+    choose_model(&training->model, workload);
     integer_default(&training->optimizer.kind, OPTIMIZER_ADAMW);
     bool epochs_named = training->epochs != UNSET;
+    if (epochs_named)
+        choose_batch_size(training, rows);
     integer_default(&training->epochs, epochs_for(training, workload));
     choose_stopping(training, epochs_named,
                     workload->stopping_misleads ? 0 : workload->validation_rows);
     double dropout = 0.2 * regularization(training) * fmin(1, (double)rows / 100);
-    number_default(&training->model.dropout, rounded(dropout));
+    number_default(&training->model.dropout, rounded(dropout * noisiness(workload)));
 
     struct run_length length = training_length(training, rows);
     double steps = (double)length.epochs * (double)length.steps_per_epoch;
@@ -170,5 +223,5 @@ void recipe_training(struct training *training, const struct workload *workload)
         choose_rate(training, workload, full_batch);
     if (training->optimizer.kind == OPTIMIZER_ADAMW && !workload->fine_tuning)
         number_default(&training->optimizer.weight_decay,
-                       decay_for(training, rows, steps, full_batch));
+                       decay_for(training, workload, steps, full_batch));
 }

@@ -1,5 +1,5 @@
-/* The `auto` preset: good settings, chosen from the size and kinds of the data alone. Each function
- * sets only what is still unset. */
+/* The `auto` preset: good settings, chosen from the size, kinds and noise of the data. Each
+ * function sets only what is still unset. */
 #pragma once
 
 #include "core/data/split.h"
@@ -14,6 +14,7 @@ void recipe_encoding(struct encoding *encoding, size_t rows, size_t number_colum
 
 struct workload {
     const struct encoder *encoder;
+    double noise; /* as target_noise gives it */
     size_t training_rows, validation_rows;
     /* The validation loss would stop the run before it has learnt what only the served network can:
      * the latest rows, or each known group's own level. */

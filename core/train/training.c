@@ -36,9 +36,9 @@ const struct field training_fields[] = {
     {TRAINING(schedule, FIELD_VARIANT), .variant = schedule_variant, .fields = schedule_fields,
      .fallback = SCHEDULE_CONSTANT, .help = "How the learning rate changes over the run."},
     {TRAINING(batch_size, FIELD_INTEGER), .min = 1, .max = 1e12, .optional = true,
-     .words = (const struct field_word[]){{"auto", UNSET}, {"full", BATCH_FULL}, {0}},
-     .help =
-         "Rows in each step. By default all of them up to 2,000 rows, and 64 to 512 above that."},
+     .words = (const struct field_word[]){{"auto", BATCH_AUTO}, {"full", BATCH_FULL}, {0}},
+     .help = "Rows in each step. `auto` is all of them up to 2,000 rows, and 64 to 512 above that. "
+             "The default is that, or under the `auto` preset fewer if the job names few epochs."},
     {TRAINING(epochs, FIELD_INTEGER), .min = 1, .max = 1e9, .fallback = 100,
      .help = "Passes over the training rows."},
     {TRAINING(shuffle, FIELD_FLAG), .fallback = 1,
@@ -63,8 +63,10 @@ void training_unset(struct training *training)
     fields_unset(training_fields, training);
 }
 
-static int64_t automatic_batch_size(size_t rows)
+static int64_t batch_size_for(const struct training *training, size_t rows)
 {
+    if (training->batch_size != UNSET && training->batch_size != BATCH_AUTO)
+        return training->batch_size;
     if (rows <= 2000)
         return BATCH_FULL;
     if (rows <= 10000)
@@ -76,8 +78,7 @@ static int64_t automatic_batch_size(size_t rows)
 
 size_t training_batch_rows(const struct training *training, size_t rows)
 {
-    int64_t size =
-        training->batch_size == UNSET ? automatic_batch_size(rows) : training->batch_size;
+    int64_t size = batch_size_for(training, rows);
     return size == BATCH_FULL ? rows : min_size(size, rows);
 }
 
@@ -99,7 +100,7 @@ bool training_complete(struct training *training, enum task task, size_t rows,
                         loss->variant.name, task_names[loss->task], task_names[task]);
     if (training->model.hidden.count == UNSET)
         training->model.hidden = (struct integers){2, {64, 64}};
-    integer_default(&training->batch_size, automatic_batch_size(rows));
+    training->batch_size = batch_size_for(training, rows);
     integer_default(&training->optimizer.kind, OPTIMIZER_ADAM);
     number_default(&training->optimizer.learning_rate,
                    optimizer_default_rate(&training->optimizer));

@@ -7,7 +7,7 @@
 #include "core/optim/optimizer.h"
 #include "core/optim/schedule.h"
 
-enum { BATCH_FULL = 0 };
+enum { BATCH_FULL = 0, BATCH_AUTO = -2 };
 enum precision { PRECISION_FP32, PRECISION_BF16 };
 extern const char *const precision_names[];
 
@@ -27,7 +27,7 @@ struct training {
     struct loss loss;
     struct optimizer optimizer;
     struct schedule schedule;
-    int64_t batch_size; /* rows, or BATCH_FULL; "auto" leaves it unset */
+    int64_t batch_size; /* rows, BATCH_FULL, or until it is completed BATCH_AUTO */
     int64_t epochs, shuffle, seed, precision;
     struct early_stopping early_stopping;
     double averaging; /* beta of the served average of the weights; 0 serves the last ones */
@@ -39,7 +39,7 @@ extern const struct field model_fields[], training_fields[];
 
 void training_unset(struct training *training);
 
-/* The rows of a batch, by the automatic rule if the size is unset. */
+/* The rows of a batch, by the automatic rule if the size is unset or BATCH_AUTO. */
 size_t training_batch_rows(const struct training *training, size_t rows);
 /* Needs `epochs` set. */
 struct run_length training_length(const struct training *training, size_t rows);

@@ -1,5 +1,8 @@
 """The auto preset learns well on its own, and beside whatever a job names."""
 
+import math
+import random
+
 import pytest
 
 from harness.mixed_table import FEATURES, mixed_rows, to_csv
@@ -63,3 +66,84 @@ def test_an_optimizer_without_decay_serves_its_best_epoch_on_a_small_table(daemo
     losses = [point["validation_loss"] for point in daemon.history(job, by="epoch")]
     assert job["result"]["validation_loss"] == pytest.approx(min(losses))
     assert min(losses) < 0.9 * losses[-1]
+
+
+def formula_table(formula, inputs, rows, seed, noise=0):
+    rng = random.Random(seed)
+    points = [[rng.uniform(-2, 2) for _ in range(inputs)] for _ in range(rows)]
+    return to_csv([{**{f"x{i}": x for i, x in enumerate(point)},
+                    "y": formula(*point) + rng.gauss(0, noise) if noise else formula(*point)}
+                   for point in points])
+
+
+def on_fresh_rows(daemon, job, *table, **options):
+    fresh = daemon.upload(formula_table(*table, rows=500, seed=1, **options))
+    return daemon.post(f"/v1/jobs/{job['id']}/evaluate", {"dataset": fresh["id"]}).expect(200)
+
+
+def resolved(daemon, table, **spec):
+    spec = {"dataset": daemon.upload(table)["id"], "target": "y", **spec}
+    return daemon.post("/v1/jobs", spec, dry_run="true").expect(200)["spec"]
+
+
+def test_a_straight_line_is_drawn_to_its_ends(daemon):
+    line = to_csv([{"x": x / 10, "y": x / 5} for x in range(200)])
+    job = daemon.train(dataset=daemon.upload(line), target="y")
+    assert job["result"]["validation_r2"] > 0.999 and job["diagnosis"] == []
+    ends = daemon.post(f"/v1/jobs/{job['id']}/predict", {"rows": [{"x": 0}, {"x": 19.9}]})
+    assert ends.expect(200)["predictions"] == pytest.approx([0, 39.8], abs=0.2)
+
+
+@pytest.mark.parametrize("formula, inputs, rows", [
+    (lambda x: 2 * x, 1, 60),
+    (lambda x: x * x, 1, 200),
+    (lambda a, b, c, d: a - 2 * b + 3 * c + d, 4, 200),
+    (lambda a, b, _: a * b, 3, 200),
+    (lambda a, b: a * b + a, 2, 2500),
+])
+def test_a_formula_is_learnt_almost_exactly(daemon, formula, inputs, rows):
+    job = daemon.train(dataset=daemon.upload(formula_table(formula, inputs, rows, 0)), target="y",
+                       validation=False)
+    assert on_fresh_rows(daemon, job, formula, inputs)["r2"] > 0.999
+
+
+def test_regularization_grows_with_the_noise(daemon):
+    specs = [resolved(daemon, formula_table(lambda a, b: a + b, 2, 200, 0, noise))
+             for noise in (0, 0.15, 1)]
+    none, some, full = (spec["model"]["dropout"] for spec in specs)
+    assert 0 == none < some < full == 0.2
+    none, some, full = (spec["optimizer"]["weight_decay"] for spec in specs)
+    assert none < some < full
+
+
+def test_separable_classes_get_less_regularization(daemon):
+    spec = resolved(daemon, formula_table(lambda a, b: "ab"[a * b > 0], 2, 400, 0))
+    assert spec["model"]["dropout"] < 0.1
+
+
+@pytest.mark.parametrize("inputs, rows, copies", [(1, 20, 10), (30, 60, 1), (5, 60, 5)])
+def test_noise_is_not_taken_for_a_formula(daemon, inputs, rows, copies):
+    header, body = formula_table(lambda *_: 0, inputs, rows, 0, noise=1).split("\n", 1)
+    assert resolved(daemon, f"{header}\n{body * copies}")["model"]["dropout"] > 0.1
+
+
+def curved(a, b, c):
+    return math.sin(2 * a) + 0.7 * b * c
+
+
+@pytest.mark.parametrize("epochs, optimizer, least", [
+    (30, "adamw", 0.87), (30, "sgd", 0.8), (5, "adamw", 0.85), (1, "adam", 0.75)])
+def test_a_few_epochs_are_enough_steps_to_learn_in(daemon, epochs, optimizer, least):
+    """The noise keeps R² below 0.9."""
+    data = daemon.upload(formula_table(curved, 3, 1000, 0, noise=0.4))
+    job = daemon.train(dataset=data, target="y", epochs=epochs, optimizer=optimizer,
+                       validation=False)
+    assert on_fresh_rows(daemon, job, curved, 3, noise=0.4)["r2"] > least
+
+
+@pytest.mark.parametrize("spec, size", [
+    ({}, "full"), ({"epochs": 200}, "full"), ({"epochs": 30}, 64), ({"epochs": 1}, 4),
+    ({"epochs": 30, "batch_size": "auto"}, "full"), ({"epochs": 30, "batch_size": 500}, 500),
+    ({"epochs": 30, "preset": "plain"}, "full")])
+def test_only_an_unnamed_batch_size_follows_the_epochs(daemon, spec, size):
+    assert resolved(daemon, formula_table(curved, 3, 1000, 0), **spec)["batch_size"] == size

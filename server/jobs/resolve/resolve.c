@@ -2,6 +2,7 @@
 
 #include "core/model/fine_tune.h"
 #include "core/model/metrics.h"
+#include "core/train/noise.h"
 #include "core/train/recipe.h"
 #include "server/json/emit.h"
 #include "server/models/model.h"
@@ -118,12 +119,14 @@ static bool save_weights(const json_t *layers, const struct architecture *archit
     return ok;
 }
 
-static bool resolve_training(struct job_spec *spec, const struct encoder *encoder,
+static bool resolve_training(struct job_spec *spec, const struct data_source *source,
                              struct new_job *job, struct texts *warnings, struct error *error)
 {
+    const struct encoder *encoder = source->encoder;
     struct training *training = &spec->training;
     if (spec->preset == PRESET_AUTO)
         recipe_training(training, &(struct workload){.encoder = encoder,
+                                                     .noise = target_noise(encoder, source->table),
                                                      .training_rows = job->rows.training,
                                                      .validation_rows = job->rows.validation,
                                                      .stopping_misleads = job->stopping_misleads,
@@ -250,7 +253,7 @@ bool job_resolve_spec(const struct resolver *resolver, struct job_spec *spec,
               job_resolve_encoding(resolver->fits, resolver->store, spec, &data,
                                    parent ? parent->encoder : NULL, job, &warnings, error) &&
               resolve_classes(spec, &data, &job->rows, &warnings, error) &&
-              resolve_training(spec, data.encoder, job, &warnings, error) &&
+              resolve_training(spec, &data.source, job, &warnings, error) &&
               resolve_network(resolver->config, spec, &data, parent, job, error) &&
               describe(job, spec, &warnings, error);
     texts_clear(&warnings);
