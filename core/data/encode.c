@@ -278,6 +278,11 @@ bool binding_encode_targets(struct binding *binding, size_t first_row, size_t co
             double cell = binding->cells[i];
             if (place == NOT_LISTED)
                 continue;
+            if (target->log_link && cell < 0)
+                return error_set(error, ERROR_INVALID, "negative_target",
+                                 "the loss poisson needs targets that are never negative, but "
+                                 "\"%.200s\" is %g in row %zu",
+                                 target->name, cell, first_row + i + 1);
             if (encoder->task == TASK_CLASSIFICATION)
                 rows->labels[place] = label_of(bound, cell);
             else

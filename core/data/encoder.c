@@ -178,6 +178,7 @@ static void archive_targets(struct archive *archive, struct target_column *targe
     ARCHIVE_MEMBERS(archive, "targets.sentinels.first", targets, count, sentinels.first);
     ARCHIVE_MEMBERS(archive, "targets.sentinels.second", targets, count, sentinels.second);
     ARCHIVE_MEMBERS(archive, "targets.never_negative", targets, count, never_negative);
+    ARCHIVE_MEMBERS(archive, "targets.log_link", targets, count, log_link);
 }
 
 static void write_vocabulary(struct archive *archive, const struct vocabulary *vocabulary)

@@ -79,13 +79,15 @@ struct target_column {
     double center, stddev;
     struct sentinels sentinels;
     uint8_t never_negative;
+    uint8_t log_link; /* as its loss has; then `center` is 0, and `stddev` is any scale */
 };
 
 /* What an output of the network predicts, in the data's units. Answers and scores both use this. An
  * overflow stays one. */
 static inline double target_value(const struct target_column *target, float output)
 {
-    const double value = output * target->stddev + target->center;
+    const double value =
+        (target->log_link ? exp((double)output) : output) * target->stddev + target->center;
     return target->never_negative && value < 0 && isfinite(value) ? 0 : value;
 }
 

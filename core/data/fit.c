@@ -113,8 +113,11 @@ static bool name_targets(struct fitting *fitting, struct error *error)
     for (size_t i = 0; i < request->targets.count; i++) {
         const struct column *column = &fitting->table->columns[request->targets.items[i]];
         struct target_column *target = &encoder->targets[encoder->target_count++];
-        *target = (struct target_column){
-            .name = strdup(column->name), .key = strdup(column->key), .stddev = 1};
+        *target = (struct target_column){.name = strdup(column->name),
+                                         .key = strdup(column->key),
+                                         .stddev = 1,
+                                         .log_link =
+                                             request->log_link && request->task == TASK_REGRESSION};
         if (!target->name || !target->key)
             return error_no_memory(error);
         if (!check_target(column, request->task, fitting->table->rows, error))
@@ -233,9 +236,10 @@ static void fit_targets(struct fitting *fitting)
                                  fitting->table->columns[profile->column].type == COLUMN_NUMBER;
         if (!fitting->encoder->encoding.scale_targets)
             continue;
-        double deviation = profile_stddev(profile);
-        target->center = profile_mean(profile);
-        target->stddev = isnormal(deviation) ? deviation : 1;
+        /* Either way, an output of 0 answers the mean. */
+        const double scale = target->log_link ? profile_mean(profile) : profile_stddev(profile);
+        target->center = target->log_link ? 0 : profile_mean(profile);
+        target->stddev = isnormal(scale) ? fabs(scale) : 1;
     }
 }
 

@@ -15,6 +15,7 @@ struct fit_request {
     const bool *categorical; /* by place in the table: categories, whatever they hold */
     bool prune;              /* leave out ids, constants and free text, and find codes */
     bool cleans;             /* find sentinels, and targets that are never negative */
+    bool log_link;           /* of the loss */
     struct encoding encoding;
     const struct split *split; /* whose training rows to fit to; NULL for all that have a target */
 };

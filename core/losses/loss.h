@@ -12,7 +12,10 @@
 #define LOSS_TYPES(ROW) \
     ROW(CROSS_ENTROPY, cross_entropy) \
     ROW(SQUARED, squared) \
-    ROW(HUBER, huber)
+    ROW(HUBER, huber) \
+    ROW(ABSOLUTE, absolute) \
+    ROW(POISSON, poisson) \
+    ROW(QUANTILE, quantile)
 /* clang-format on */
 
 #define LOSS_KIND(NAME, name) LOSS_##NAME,
@@ -32,6 +35,7 @@ struct loss_batch {
     const uint32_t *rows; /* each row's place among the examples */
     float scale;          /* with the row's weight, it multiplies whatever goes into `gradient` */
     float *gradient;      /* laid out like the outputs */
+    float bandwidth;      /* for the Hessian, a kink is spread over errors up to this size */
 };
 
 static inline float loss_row_weight(const struct loss_batch *batch, size_t row)
@@ -51,15 +55,17 @@ struct loss_type {
     /* Writes each row's Hessian times its row of `direction`, laid out like the outputs. */
     void (*multiply_hessian)(const struct loss_batch *batch, const float *direction);
     /* Writes the outputs that do best on all the examples at once, and returns their mean loss.
-     * `constant` is zeroed, and has room for three times the outputs. */
+     * `constant` is zeroed. */
     double (*best_constant)(const struct loss *loss, const struct examples *examples,
                             size_t outputs, double *constant);
-    /* Turns one row's outputs into answers, and names the ONNX operator that does. NULL if they
-     * are the same. */
+    /* Of a classification: turns one row's outputs into probabilities, and names the ONNX operator
+     * that does. */
     void (*link)(float *outputs, size_t count);
     const char *onnx_link;
-    /* Of a regression: the loss of one output that is this far above its target. */
-    struct derivatives (*of_residual)(const struct loss *loss, double residual);
+    /* Of a regression: the loss of one output. */
+    struct derivatives (*of_output)(const struct loss *loss, double output, double target);
+    double kink;   /* how far its slope jumps where the output meets the target */
+    bool log_link; /* an output is the logarithm of its answer */
 };
 
 /* A kind's type as compiled for an instruction set. Any serves for what is not a hot loop. */
@@ -77,6 +83,27 @@ static inline enum loss_kind loss_default_kind(enum task task)
 {
     return task == TASK_CLASSIFICATION ? LOSS_CROSS_ENTROPY : LOSS_SQUARED;
 }
+
+/* Of a job whose loss may be unset. */
+static inline bool loss_has_log_link(const struct loss *loss)
+{
+    return loss->kind != UNSET && loss_type(loss->kind)->log_link;
+}
+
+/* What a regression's examples have for one of its outputs. */
+struct target_values {
+    const struct examples *examples;
+    size_t output, outputs;
+};
+
+static inline float target_at(struct target_values targets, size_t row)
+{
+    return targets.examples->targets[row * targets.outputs + targets.output];
+}
+
+/* Both count each row by its weight. */
+double targets_mean(struct target_values targets);
+double targets_quantile(struct target_values targets, double level);
 
 /* The loss of the best constant answer: the yardstick for any other. */
 bool loss_baseline(const struct loss *loss, const struct examples *examples, size_t outputs,

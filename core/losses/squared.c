@@ -1,12 +1,19 @@
-#include "core/losses/residual.h"
+#include "core/losses/regression.h"
 
-static inline struct derivatives of_residual(const struct loss *loss, double residual)
+static inline struct derivatives of_output(const struct loss *loss, double output, double target)
 {
     (void)loss;
+    const double residual = output - target;
     return (struct derivatives){residual * residual, 2 * residual, 2};
+}
+
+static double best_output(const struct loss *loss, struct target_values targets)
+{
+    (void)loss;
+    return targets_mean(targets);
 }
 
 const struct loss_type SIMD(squared_loss) = {
     .variant = {"squared", .help = "The mean squared error. The default for regression."},
-    RESIDUAL_LOSS,
+    REGRESSION_LOSS,
 };

@@ -21,6 +21,7 @@ const struct figure_type figure_types[] = {
     [FIGURE_RMSE] = {"rmse", NUMBERS, false, RANGE_POSITIVE},
     [FIGURE_MAE] = {"mae", NUMBERS, false, RANGE_POSITIVE},
     [FIGURE_R2] = {"r2", NUMBERS, true, RANGE_BELOW_ONE},
+    [FIGURE_D2] = {"d2", NUMBERS, true, RANGE_BELOW_ONE},
 };
 
 enum figure figure_named(const char *name)

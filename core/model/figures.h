@@ -16,6 +16,7 @@ enum figure {
     FIGURE_RMSE,
     FIGURE_MAE,
     FIGURE_R2,
+    FIGURE_D2,
     FIGURE_COUNT
 };
 

@@ -53,14 +53,14 @@ size_t metrics_bytes(size_t outputs, size_t max_rows)
 static bool make_room(struct metrics *metrics)
 {
     const size_t outputs = metrics->outputs, room = metrics->room;
-    if (!(metrics->values = calloc(metrics->scored.count * room, sizeof *metrics->values)))
+    if (!(metrics->values = calloc(metrics->scored.count * room, sizeof *metrics->values)) ||
+        !(metrics->buckets = calloc(room, sizeof *metrics->buckets)))
         return false;
     if (metrics->task == TASK_REGRESSION)
         return (metrics->targets = calloc(outputs, sizeof *metrics->targets));
     return (metrics->classes = calloc(outputs, sizeof *metrics->classes)) &&
            (metrics->probabilities = calloc(outputs, sizeof *metrics->probabilities)) &&
            (metrics->labels = calloc(room, sizeof *metrics->labels)) &&
-           (metrics->buckets = calloc(room, sizeof *metrics->buckets)) &&
            (metrics->ranked = calloc(2 * room, sizeof *metrics->ranked)) &&
            (outputs > METRICS_MAX_CONFUSION ||
             (metrics->confusion = calloc(outputs * outputs, sizeof *metrics->confusion)));
@@ -180,11 +180,16 @@ static bool add_class(struct metrics *metrics, const float *logits, uint32_t lab
     return true;
 }
 
-/* One target's part of a row's loss. */
-static double loss_of_residual(const struct metrics *metrics, double residual)
+static const struct loss *loss_of(const struct metrics *metrics)
 {
-    const struct loss *loss = &metrics->model->network->architecture.loss;
-    return loss_type(loss->kind)->of_residual(loss, residual).value / (double)metrics->outputs;
+    return &metrics->model->network->architecture.loss;
+}
+
+/* One target's part of a row's loss. */
+static double loss_of_output(const struct metrics *metrics, double output, double truth)
+{
+    const struct loss *loss = loss_of(metrics);
+    return loss_type(loss->kind)->of_output(loss, output, truth).value / (double)metrics->outputs;
 }
 
 static bool add_targets(struct metrics *metrics, const float *outputs, const double *targets,
@@ -202,11 +207,13 @@ static bool add_targets(struct metrics *metrics, const float *outputs, const dou
         variance_add(&sums->truth, truth, 1);
         sums->squares += residual * residual;
         sums->distance += fabs(residual);
-        metrics->sums[bucket].loss += loss_of_residual(metrics, residual);
+        metrics->sums[bucket].loss +=
+            loss_of_output(metrics, column->log_link ? outputs[i] : truth + residual, truth);
         if (sampled)
             metrics->values[i * metrics->room + metrics->kept] = (float)truth;
     }
-    metrics->kept += sampled;
+    if (sampled)
+        metrics->buckets[metrics->kept++] = bucket;
     return true;
 }
 
@@ -244,16 +251,22 @@ static double mean_of(const struct running_variance *mean)
     return mean->weight > 0 ? mean->mean : NAN;
 }
 
-static struct row_sums row_sums_in(const struct metrics *metrics, size_t subset)
+static struct row_sums row_sums_in(const struct row_sums *buckets, size_t subset)
 {
     struct row_sums all = {0};
     for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++) {
-        const struct row_sums *one = &metrics->sums[bucket];
+        const struct row_sums *one = &buckets[bucket];
         if (bucket != subset)
             all = (struct row_sums){all.rows + one->rows, all.loss + one->loss,
                                     all.brier + one->brier};
     }
     return all;
+}
+
+static double mean_loss(const struct row_sums *buckets, size_t subset)
+{
+    const struct row_sums sums = row_sums_in(buckets, subset);
+    return sums.loss / sums.rows;
 }
 
 static struct class_counts class_counts_in(const struct metrics *metrics, size_t class,
@@ -349,7 +362,7 @@ static void score_classes(struct metrics *metrics, struct figure_means *means,
                           struct curves *curves)
 {
     for (size_t subset = 0; subset < SUBSETS; subset++) {
-        const struct row_sums sums = row_sums_in(metrics, subset);
+        const struct row_sums sums = row_sums_in(metrics->sums, subset);
         size_t right = 0;
         for (size_t class = 0; class < metrics->outputs; class ++)
             right += class_counts_in(metrics, class, subset).right;
@@ -398,31 +411,38 @@ struct target_metrics metrics_of_target(const struct metrics *metrics, size_t ta
     return errors_of(metrics, target, target_sums_in(metrics, target, ALL_ROWS));
 }
 
-/* The sums of always answering the target's mean. Adds its part to `loss`. */
-static struct target_sums constant_sums(const struct metrics *metrics, size_t target, double *loss)
+/* The sums of always giving the answer that is best by the loss. Adds its part to `buckets`. */
+static struct target_sums constant_sums(const struct metrics *metrics, size_t target,
+                                        struct row_sums *buckets)
 {
     const struct running_variance truth = target_sums_in(metrics, target, ALL_ROWS).truth;
     const float *values = metrics->values + target * metrics->room;
-    double distance = 0, losses = 0;
-    for (size_t row = 0; row < metrics->kept; row++) {
-        distance += fabs(truth.mean - values[row]);
-        losses += loss_of_residual(metrics, truth.mean - values[row]);
+    const struct examples sample = {.rows = metrics->kept, .targets = values};
+    const struct loss_type *type = loss_type(loss_of(metrics)->kind);
+    double output = 0, distance = 0;
+    type->best_constant(loss_of(metrics), &sample, 1, &output);
+    const double answer = type->log_link ? exp(output) : output;
+    for (size_t row = 0; row < sample.rows; row++) {
+        distance += fabs(answer - values[row]);
+        buckets[metrics->buckets[row]].loss += loss_of_output(metrics, output, values[row]);
     }
-    *loss += losses / (double)metrics->kept;
-    return (struct target_sums){truth, truth.squares,
-                                distance * truth.weight / (double)metrics->kept};
+    /* From the sample's own mean, so that answering that has an R² of exactly 0. */
+    const double bias = answer - targets_mean((struct target_values){&sample, 0, 1});
+    return (struct target_sums){truth, truth.squares + truth.weight * bias * bias,
+                                distance * truth.weight / (double)sample.rows};
 }
 
 static void score_targets(const struct metrics *metrics, struct figure_means *means)
 {
+    static const double LEAST_LOSS = 1e-30; /* below it, the targets are constant */
     const double count = (double)metrics->outputs;
-    double constant_loss = 0;
+    struct row_sums constant[SPLIT_BUCKETS] = {0};
     for (size_t subset = 0; subset <= BASELINE; subset++) {
         struct target_metrics all = {0};
         for (size_t i = 0; i < metrics->outputs; i++) {
             const struct target_metrics one =
                 errors_of(metrics, i,
-                          subset == BASELINE ? constant_sums(metrics, i, &constant_loss)
+                          subset == BASELINE ? constant_sums(metrics, i, constant)
                                              : target_sums_in(metrics, i, subset));
             all.rmse = hypot(all.rmse, one.rmse / sqrt(count));
             all.mae += one.mae / count;
@@ -432,7 +452,14 @@ static void score_targets(const struct metrics *metrics, struct figure_means *me
         mean_add(&means->of[subset][FIGURE_MAE], all.mae);
         mean_add(&means->of[subset][FIGURE_R2], all.r2);
     }
-    mean_add(&means->of[BASELINE][FIGURE_LOSS], constant_loss);
+    for (size_t row = 0; row < metrics->kept; row++)
+        constant[metrics->buckets[row]].rows++;
+    for (size_t subset = 0; subset <= BASELINE; subset++) {
+        const double baseline = mean_loss(constant, subset);
+        const double loss = subset == BASELINE ? baseline : mean_loss(metrics->sums, subset);
+        mean_add(&means->of[subset][FIGURE_D2], baseline > LEAST_LOSS ? 1 - loss / baseline : NAN);
+    }
+    mean_add(&means->of[BASELINE][FIGURE_LOSS], mean_loss(constant, ALL_ROWS));
 }
 
 void metrics_score(struct metrics *metrics, enum sampling sampling, struct scores *scores)
@@ -440,10 +467,8 @@ void metrics_score(struct metrics *metrics, enum sampling sampling, struct score
     *scores = (struct scores){metrics->rows, metrics->kept, .confusion = metrics->confusion};
     memcpy(scores->calibration, metrics->calibration, sizeof scores->calibration);
     struct figure_means means = {0};
-    for (size_t subset = 0; subset < SUBSETS; subset++) {
-        const struct row_sums sums = row_sums_in(metrics, subset);
-        mean_add(&means.of[subset][FIGURE_LOSS], sums.loss / sums.rows);
-    }
+    for (size_t subset = 0; subset < SUBSETS; subset++)
+        mean_add(&means.of[subset][FIGURE_LOSS], mean_loss(metrics->sums, subset));
     if (metrics->task == TASK_REGRESSION)
         score_targets(metrics, &means);
     else

@@ -42,10 +42,11 @@ struct calibration_bin {
 
 /* With two classes, figures of one class are the positive one's. With more they are plain means
  * over the classes that occur, and calibration is of the likeliest. The best constant answer is the
- * scored rows' own mean, or their shares of the classes with the commonest as label. */
+ * scored rows' own mean, or what else does best by the loss, or their shares of the classes with
+ * the commonest as label. */
 struct scores {
     size_t rows;
-    size_t sampled_rows; /* behind the curves, and a regression's baseline `mae` and `loss` */
+    size_t sampled_rows; /* behind the curves, and a regression's baseline */
     struct score figures[FIGURE_COUNT];
     const size_t *confusion; /* true x predicted, or NULL with too many classes; borrowed */
     struct calibration_bin calibration[CALIBRATION_BINS];

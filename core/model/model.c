@@ -32,6 +32,9 @@ bool model_load(struct model *model, struct cursor bytes, struct error *error)
                     architecture_task(architecture) == model->encoder->task &&
                         shape_size(architecture->input) == model->encoder->inputs &&
                         architecture_outputs(architecture) == encoder_outputs(model->encoder));
+    for (size_t i = 0; i < model->encoder->target_count; i++)
+        archive_require(&archive, model->encoder->targets[i].log_link ==
+                                      loss_has_log_link(&architecture->loss));
     return archive_check(&archive, "damaged_model", "model", error);
 }
 

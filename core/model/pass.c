@@ -162,7 +162,7 @@ struct loss_batch pass_loss_batch(const struct pass *pass, float scale)
                                pass->examples,
                                pass->rows,
                                scale,
-                               pass->buffers[pass->op_count].gradient};
+                               .gradient = pass->buffers[pass->op_count].gradient};
 }
 
 struct loss_job {

@@ -171,6 +171,8 @@ bool curvature_measure(const struct network *network, const struct examples *exa
     struct examples sample = *examples;
     struct hessian *hessian =
         hessian_new(network, take_sample(&sample, curvature->rows, lanczos->rows), choice, error);
+    if (hessian)
+        hessian_smooth_kinks(hessian);
     bool ok = hessian && iterate(lanczos, hessian, size, stop, curvature, error);
     if (ok) {
         curvature->grad_norm = hessian_gradient_norm(hessian);

@@ -14,6 +14,7 @@
 struct hessian {
     struct pass *pass;
     double loss, gradient_norm;
+    float bandwidth;
     struct arena arena;
     float *weights, *without_biases; /* packed */
     float *direction, *product, *unpacked;
@@ -115,6 +116,11 @@ void hessian_free(struct hessian *hessian)
     free(hessian);
 }
 
+void hessian_smooth_kinks(struct hessian *hessian)
+{
+    hessian->bandwidth = (float)hessian->loss;
+}
+
 double hessian_loss(const struct hessian *hessian)
 {
     return hessian->loss;
@@ -195,6 +201,7 @@ void hessian_multiply(struct hessian *hessian, const double *direction, double *
         tangent_forward(hessian, i);
     struct loss_batch batch = pass_loss_batch(pass, row_share(hessian));
     batch.gradient = last->gradient;
+    batch.bandwidth = hessian->bandwidth;
     pass->loss_type->multiply_hessian(&batch, last->values.values);
     for (size_t i = pass->op_count; i-- > 0;)
         tangent_backward(hessian, i);

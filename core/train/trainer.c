@@ -250,8 +250,10 @@ static double count_errors(const struct pass *pass)
             continue;
         }
         for (size_t column = 0; column < outputs.columns; column++) {
+            const float answer =
+                pass->loss_type->log_link ? expf(answers[column]) : answers[column];
             double residual =
-                answers[column] - pass->examples->targets[pass->rows[i] * outputs.columns + column];
+                answer - pass->examples->targets[pass->rows[i] * outputs.columns + column];
             errors += residual * residual;
         }
     }

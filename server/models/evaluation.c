@@ -23,7 +23,9 @@
      "Mean squared error of its probability; above two classes, the sum over them.", __VA_ARGS__}, \
     {"rmse", MEMBER_NUMBER, "Over all the targets.", __VA_ARGS__}, \
     {"mae", MEMBER_NUMBER, "The mean over the targets.", __VA_ARGS__}, \
-    {"r2", MEMBER_NUMBER, "The mean over the targets.", __VA_ARGS__}
+    {"r2", MEMBER_NUMBER, "The mean over the targets.", __VA_ARGS__}, \
+    {"d2", MEMBER_NUMBER, "The share of the best constant's loss that the model saves.", \
+     __VA_ARGS__}
 /* clang-format on */
 
 static const struct schema baseline_schema = {"Baseline",
@@ -188,10 +190,9 @@ void emit_evaluation(struct bytes *out, struct evaluation *evaluation)
     const struct scores *scores = &evaluation->scores;
     const bool classifies = encoder->task == TASK_CLASSIFICATION;
     if (scores->sampled_rows < scores->rows)
-        out->failed |=
-            !texts_add(&evaluation->warnings, "%s are from a sample of %zu rows",
-                       classifies ? "auc and average_precision" : "the baseline's mae and loss",
-                       scores->sampled_rows);
+        out->failed |= !texts_add(&evaluation->warnings, "%s are from a sample of %zu rows",
+                                  classifies ? "auc and average_precision" : "d2 and the baseline",
+                                  scores->sampled_rows);
     emit_object(out, NULL);
     emit_integer(out, "rows", scores->rows);
     emit_figures(out, encoder->task, scores->figures);

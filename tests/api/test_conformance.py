@@ -27,8 +27,8 @@ def forced(request):
 def test_history_matches_pytorch(forced, name):
     kernel, daemon = forced
     spec, expected = SUITE["cases"][name]["job"], SUITE["cases"][name]["expect"]
-    model = {**spec["model"], "weights": SUITE["tasks"][spec["task"]]["weights"]}
-    job = daemon.train(**{**spec, "dataset": spec["task"], "model": model})
+    model = {**spec["model"], "weights": SUITE["tasks"][spec["dataset"]]["weights"]}
+    job = daemon.train(**{**spec, "model": model})
     assert job["kernel"] == kernel
     for by, series in expected.items():
         points = daemon.history(job, by=by)

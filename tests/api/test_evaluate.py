@@ -71,7 +71,7 @@ def test_regression_is_scored_in_the_original_units_and_its_loss_in_scaled_ones(
               "r2": pytest.approx(1 - np.mean(misses ** 2) / truth.var(), rel=1e-5)}
     assert evaluate(daemon, job, ROWS).expect(200) == {
         **errors, "rows": len(ROWS), "targets": [{"name": "price", **errors}], "warnings": [],
-        **OF_ANY_TASK,
+        **OF_ANY_TASK, "d2": errors["r2"],
         "loss": pytest.approx(np.mean(misses ** 2) / truth.var(), rel=0.3)}
 
 

@@ -76,6 +76,7 @@ def test_every_activation(daemon, tmp_path, target, activation):
     {"features": ["colour", "depth"], "target": ["price", "size"]},
     {"model": {"hidden": []}},
     {"scaling": "minmax"},
+    {"target": "price", "loss": "poisson"},
     {"class_weights": {"low": 0, "top": 5}},
     {"preset": "plain", "scaling": "standard"},
 ], ids=json.dumps)

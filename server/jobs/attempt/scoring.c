@@ -86,13 +86,17 @@ static bool warn_of_no_gain(const struct evaluation *evaluation, struct texts *w
 {
     enum { MIN_ROWS = 10 };
     static const double SLIGHT = 0.01, FAIR_AUC = 0.7;
-    const struct score *figures = evaluation->scores.figures, *r2 = &figures[FIGURE_R2],
-                       *auc = &figures[FIGURE_AUC], *log_loss = &figures[FIGURE_LOG_LOSS];
+    const struct score *figures = evaluation->scores.figures, *auc = &figures[FIGURE_AUC],
+                       *log_loss = &figures[FIGURE_LOG_LOSS];
     if (evaluation->scores.rows < MIN_ROWS)
         return true;
+    /* R² is the yardstick of the squared error alone. */
+    const bool squared = evaluation->model->network->architecture.loss.kind == LOSS_SQUARED;
+    const struct score *gain = &figures[squared ? FIGURE_R2 : FIGURE_D2];
     g_autofree char *evidence = NULL;
-    if (r2->value < 1 - BASELINE_UNLEARNT_SHARE && !(r2->low > SLIGHT))
-        evidence = g_strdup_printf("its R² is %.2f, and the mean's is 0", r2->value);
+    if (gain->value < 1 - BASELINE_UNLEARNT_SHARE && !(gain->low > SLIGHT))
+        evidence = g_strdup_printf("its %s is %.2f, and the %s's is 0", squared ? "R²" : "D²",
+                                   gain->value, squared ? "mean" : "constant");
     else if (log_loss->value > BASELINE_UNLEARNT_SHARE * log_loss->baseline &&
              auc->value < FAIR_AUC && !(auc->low > auc->baseline + SLIGHT))
         evidence = g_strdup_printf("its AUC is %.2f, and chance gives 0.5", auc->value);

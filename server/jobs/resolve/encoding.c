@@ -184,6 +184,10 @@ static bool resolve_task(struct encoding_state *state, struct task_guess *guess,
         integer_default(&state->spec->task, TASK_REGRESSION);
     if (state->categorical[targets->items[0]])
         integer_default(&state->spec->task, TASK_CLASSIFICATION);
+    if (state->spec->training.loss.kind != UNSET &&
+        loss_type(state->spec->training.loss.kind)->task == TASK_REGRESSION &&
+        column_holds_numbers(&state->table->columns[targets->items[0]]))
+        integer_default(&state->spec->task, TASK_REGRESSION);
     if (state->spec->task != UNSET)
         return true;
     if (!guess_task(state->table, targets->items[0], state->inputs, guess, error))
@@ -322,6 +326,7 @@ static bool name_fit(const struct encoding_state *state, const struct fit_reques
                 request->categorical);
     ARCHIVE_VALUE(&values, "task", (int64_t){request->task});
     ARCHIVE_VALUE(&values, "prune", (int64_t){request->prune});
+    ARCHIVE_VALUE(&values, "log_link", (int64_t){request->log_link});
     for (const struct field *field = encoding_fields; field->type; field++)
         archive_put(&values, field->name, DTYPE_I64, SHAPE(1),
                     field_place(field, &request->encoding));
@@ -409,6 +414,7 @@ static bool fit_or_recall(struct fit_cache *cache, struct encoding_state *state,
         .categorical = state->categorical,
         .prune = spec->preset == PRESET_AUTO && !spec->features.count,
         .cleans = spec->preset == PRESET_AUTO,
+        .log_link = loss_has_log_link(&spec->training.loss),
         .encoding = spec->encoding,
     };
     char key[FINGERPRINT_SIZE];
@@ -513,6 +519,11 @@ static bool resolve_inherited(struct fit_cache *cache, struct encoding_state *st
 {
     const struct encoder *encoder = state->inherited;
     struct job_spec *spec = state->spec;
+    if (encoder->task == TASK_REGRESSION &&
+        loss_has_log_link(&spec->training.loss) != encoder->targets[0].log_link)
+        return error_at(error, "/loss",
+                        "with the loss poisson a network gives logarithms, so a job and its "
+                        "`from_job` must both have it, or neither; leave `loss` out");
     bool ok = check_inherited_columns(state, encoder, error) &&
               inherit_setting(&spec->task, encoder->task, "task", error);
     for (const struct field *field = encoding_fields; ok && field->type; field++)

@@ -15,7 +15,9 @@ const struct field encoding_fields[] = {
     {"scaling",
      "How numbers are scaled. `auto` resists outliers, and gives pixels one common scale.",
      FIELD_CHOICE, offsetof(struct encoding, scaling), .choices = scaling_names, .optional = true},
-    {"scale_targets", "Whether a regression trains on targets of mean 0 and deviation 1.",
+    {"scale_targets",
+     "Whether a regression trains on targets of mean 0 and deviation 1; "
+     "with the loss poisson, of mean 1.",
      FIELD_FLAG, offsetof(struct encoding, scale_targets), .optional = true},
     {"bins", "The most quantile bins in each number's piecewise-linear encoding; 0 for none.",
      FIELD_INTEGER, offsetof(struct encoding, bins), .max = MAX_BINS, .optional = true},

@@ -305,6 +305,8 @@ static void output_targets(struct graph *graph, const struct encoder *encoder, c
         centers[i] = encoder->targets[i].center;
     }
     const char *value = graph_cast(graph, outputs, ELEMENT_DOUBLE);
+    if (encoder->targets[0].log_link)
+        value = GRAPH_NODE(graph, "Exp", value);
     value = apply_vector(graph, "Mul", value, stddevs, count);
     value = apply_vector(graph, "Add", value, centers, count);
     if (has_floor)

@@ -93,6 +93,8 @@ static void describe_encoder(struct bytes *out, const struct model *model)
         if (encoder->task == TASK_REGRESSION) {
             emit_number(out, "center", encoder->targets[i].center);
             emit_number(out, "spread", encoder->targets[i].stddev);
+            if (encoder->targets[i].log_link)
+                emit_text(out, "link", "log");
             if (encoder->targets[i].never_negative)
                 emit_number(out, "min", 0);
         } else {

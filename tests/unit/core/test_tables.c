@@ -87,11 +87,14 @@ static void set_defaults(const struct field *fields, void *base)
 static struct trial *rows_for(struct loss *loss)
 {
     set_defaults(loss_type(loss->kind)->variant.fields, loss);
-    return trial_new((struct trial_size){.rows = ROWS,
-                                         .dense = INPUTS,
-                                         .outputs = OUTPUTS,
-                                         .task = loss_type(loss->kind)->task,
-                                         .weighted = true});
+    struct trial *trial = trial_new((struct trial_size){.rows = ROWS,
+                                                        .dense = INPUTS,
+                                                        .outputs = OUTPUTS,
+                                                        .task = loss_type(loss->kind)->task,
+                                                        .weighted = true});
+    for (size_t i = 0; loss_has_log_link(loss) && i < (size_t)ROWS * OUTPUTS; i++)
+        trial->targets[i] = fmaxf(0, trial->targets[i] + 0.5F);
+    return trial;
 }
 
 /* Between a first and a last dense layer. `kinds` ends with LAYER_KINDS. */
@@ -153,7 +156,7 @@ static void test_the_best_constant_of_every_loss_is_its_minimum(void **state)
         }
         architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = OUTPUTS});
         struct network *network = network_new(&architecture, &(struct error){0});
-        double constant[3 * OUTPUTS] = {0};
+        double constant[OUTPUTS] = {0};
         double loss = loss_type(kind)->best_constant(&architecture.loss, &trial->plan.train,
                                                      OUTPUTS, constant);
         for (size_t i = 0; i < OUTPUTS; i++)
@@ -161,8 +164,16 @@ static void test_the_best_constant_of_every_loss_is_its_minimum(void **state)
 
         const struct point at = measure(network, &trial->plan.train, PASS_TRAIN, KERNEL_AUTO);
         assert_near(loss, at.loss, 1e-5);
-        for (size_t i = 0; i < OUTPUTS; i++)
-            assert_near(at.gradient[INPUTS * OUTPUTS + i], 0, 1e-4);
+        for (size_t i = 0; i < OUTPUTS; i++) {
+            if (!loss_type(kind)->kink)
+                assert_near(at.gradient[INPUTS * OUTPUTS + i], 0, 1e-4);
+            for (int side = -1; side <= 1; side += 2) {
+                biases_of(network, 0)[i] = (float)constant[i] + (float)side * STEP;
+                assert_true(measure(network, &trial->plan.train, PASS_TRAIN, KERNEL_AUTO).loss >
+                            at.loss - 1e-6);
+            }
+            biases_of(network, 0)[i] = (float)constant[i];
+        }
         network_free(network);
         trial_free(trial);
     }
