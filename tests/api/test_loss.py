@@ -84,7 +84,7 @@ def counts(rng, level):
     ("absolute", 0.5), ({"name": "quantile", "quantile": 0.9}, 0.9),
     ({"name": "quantile", "quantile": 0.1}, 0.1)], ids=str)
 def test_a_quantile_has_its_share_of_fresh_rows_below_it(daemon, loss, share):
-    job = fit(daemon, table(skewed, 3000)[0], loss=loss)
+    job = fit(daemon, table(skewed, 3000)[0], loss=loss, model={"hidden": [32, 32], "dropout": 0})
     rows, _, y = table(skewed, 4000, seed=1)
     answers = predict(daemon, job, rows)
     assert (y < answers).mean() == pytest.approx(share, abs=0.03)
