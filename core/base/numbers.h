@@ -26,6 +26,12 @@ static inline size_t round_up(size_t count, size_t unit)
     return divide_up(count, unit) * unit;
 }
 
+/* The place of the `index`th in an even sample of `kept` out of `rows`. */
+static inline size_t even_sample(size_t index, size_t kept, size_t rows)
+{
+    return index * rows / kept;
+}
+
 /* The place of the largest value, the first of any that tie. */
 static inline size_t argmax(const float *values, size_t count)
 {

@@ -14,6 +14,7 @@ void model_save(const struct model *model, struct bytes *out)
     encoder_write(model->encoder, &archive);
     network_write(model->network, &archive);
     decision_write(&model->decision, model->encoder->classes.names.count, &archive);
+    conformal_write(&model->conformal, model->encoder->target_count, &archive);
     archive_finish(&archive);
 }
 
@@ -25,7 +26,8 @@ bool model_load(struct model *model, struct cursor bytes, struct error *error)
         !(model->encoder = encoder_read(&archive, error)) ||
         !(model->network = network_read(&archive, error)))
         return false;
-    if (!decision_read(&model->decision, model->encoder->classes.names.count, &archive))
+    if (!decision_read(&model->decision, model->encoder->classes.names.count, &archive) ||
+        !conformal_read(&model->conformal, model->encoder->target_count, &archive))
         return error_no_memory(error);
     const struct architecture *architecture = &model->network->architecture;
     archive_require(&archive,
@@ -41,6 +43,7 @@ bool model_load(struct model *model, struct cursor bytes, struct error *error)
 void model_clear(struct model *model)
 {
     decision_clear(&model->decision);
+    conformal_clear(&model->conformal);
     network_free(model->network);
     encoder_free(model->encoder);
     *model = (struct model){0};

@@ -3,6 +3,7 @@
 
 #include "core/data/encoder.h"
 #include "core/kernels/dispatch.h"
+#include "core/model/conformal.h"
 #include "core/model/decision.h"
 #include "core/model/network.h"
 
@@ -10,6 +11,7 @@ struct model {
     struct encoder *encoder;
     struct network *network;
     struct decision decision;
+    struct conformal conformal;
 };
 
 /* Appends it as one archive. */

@@ -26,7 +26,17 @@ enum {
 struct predict_query {
     int64_t format;
     struct csv_options csv;
+    double interval;
 };
+
+#define INTERVAL_FIELD(query)                                                                      \
+    {                                                                                              \
+        "interval",                                                                                \
+            "Adds `lower` and `upper`, between which a regression's truth lies in this share of "  \
+            "rows.",                                                                               \
+            FIELD_NUMBER, offsetof(query, interval), .min = 0, .above_min = true,                  \
+                                                     .max = CONFORMAL_MAX_LEVEL, .optional = true  \
+    }
 
 static const char *const answer_formats[] = {[ANSWER_JSON] = "json", [ANSWER_CSV] = "csv", NULL};
 
@@ -34,6 +44,7 @@ static const struct field query_fields[] = {
     {"format", "Of the reply. By default JSON, or CSV if the Accept header asks for it.",
      FIELD_CHOICE, offsetof(struct predict_query, format), .optional = true,
      .choices = answer_formats},
+    INTERVAL_FIELD(struct predict_query),
     {.type = FIELD_GROUP,
      .offset = offsetof(struct predict_query, csv),
      .fields = csv_option_fields},
@@ -48,6 +59,9 @@ static const struct schema predictions_schema = {
     MEMBERS(
         {"predictions", MEMBER_ANY, .lists = 1,
          .help = "For each row a label, a number, or a list with a number for each target."},
+        {"lower", MEMBER_ANY, .lists = 1, .optional = true,
+         .help = "With `interval`, where each row's starts; shaped like `predictions`."},
+        {"upper", MEMBER_ANY, .lists = 1, .optional = true, .help = "Where it ends."},
         {"classes", MEMBER_TEXT, .lists = 1, .optional = true, .help = "In sorted order."},
         {"probabilities", MEMBER_NUMBER, .lists = 2, .optional = true,
          .help = "For each row, one for each class."},
@@ -60,6 +74,12 @@ static enum answer_format format_of(const struct request *request, int64_t named
         return named;
     const char *accepted = request_header(request, "Accept");
     return accepted && span_starts(span_of(accepted), "text/csv") ? ANSWER_CSV : ANSWER_JSON;
+}
+
+static bool check_interval(const struct served_model *model, double level, struct error *error)
+{
+    return isnan(level) ||
+           conformal_check(&model->trained.conformal, model->trained.encoder, level, error);
 }
 
 static struct span body_of(const struct request *request)
@@ -133,6 +153,7 @@ static bool send_answer(struct request *request, struct prediction_answer *answe
 
 static bool predict(struct service *service, struct request *request, struct error *error)
 {
+    const struct predict_query *query = request->query;
     /* A few bytes of CSV may be gzip, and hold any number of rows. */
     if (!has_json(request) && request_defer(request, EXECUTION_HEAVY))
         return true;
@@ -140,6 +161,8 @@ static bool predict(struct service *service, struct request *request, struct err
     if (!model && request_defer(request, EXECUTION_BLOCKING))
         return true;
     if (!model && !(model = model_cache_get(service->models, request->id, error)))
+        return false;
+    if (!check_interval(model, query->interval, error))
         return false;
 
     struct texts warnings = {0};
@@ -152,9 +175,12 @@ static bool predict(struct service *service, struct request *request, struct err
         texts_clear(&warnings);
         return deferred;
     }
-    const struct predict_query *query = request->query;
     enum answer_format format = format_of(request, query->format);
     struct prediction_answer *answer = answer_new(model, rows, &warnings, format, error);
+    if (answer && !isnan(query->interval) && !answer_add_bounds(answer, query->interval, error)) {
+        answer_free(answer);
+        return false;
+    }
     return answer && send_answer(request, answer, format, error);
 }
 
@@ -191,6 +217,7 @@ static bool evaluate(struct service *service, struct request *request, struct er
 
 struct validation_query {
     int64_t format, limit;
+    double interval;
 };
 
 static const struct field validation_fields[] = {
@@ -198,6 +225,7 @@ static const struct field validation_fields[] = {
      offsetof(struct validation_query, format), .optional = true, .choices = answer_formats},
     {"limit", "Gives an even sample of at most this many rows.", FIELD_INTEGER,
      offsetof(struct validation_query, limit), .min = 1, .max = UINT32_MAX, .optional = true},
+    INTERVAL_FIELD(struct validation_query),
     {0}};
 
 static bool next_validation_piece(void *reply, struct bytes *piece, bool *ended,
@@ -215,7 +243,7 @@ static bool get_validation(struct service *service, struct request *request, str
 {
     const struct validation_query *query = request->query;
     g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
-    if (!model)
+    if (!model || !check_interval(model, query->interval, error))
         return false;
     const enum answer_format format = format_of(request, query->format);
     const size_t limit = query->limit == UNSET ? SIZE_MAX : (size_t)query->limit;
@@ -223,7 +251,7 @@ static bool get_validation(struct service *service, struct request *request, str
     struct db *db = store_read(service->store);
     struct validation_reply *reply =
         store_read_end(db, store_get_validation_rows(db, request->id, &rows, error), error)
-            ? validation_reply_new(model, &rows, format, limit, error)
+            ? validation_reply_new(model, &rows, format, limit, query->interval, error)
             : NULL;
     bytes_clear(&rows);
     if (!reply)

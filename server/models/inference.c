@@ -7,7 +7,9 @@
 
 #include <float.h>
 
-enum { PIECE_BYTES = 512 << 10, SHORT_OUTPUTS = 1 << 12 };
+enum { PIECE_BYTES = 512 << 10, SHORT_OUTPUTS = 1 << 12, MAX_HELD_OUTPUTS = 1 << 25 };
+
+const char *const answer_part_names[] = {"prediction", "lower", "upper"};
 
 struct prediction_answer {
     struct served_model *model;
@@ -18,6 +20,10 @@ struct prediction_answer {
     size_t overflows; /* rows whose outputs were not finite */
     /* Commas depend on the byte before, so each piece leaves its last to the next. */
     unsigned char held_back;
+    /* JSON gives the predictions as they come, and then all the lower and all the upper bounds. */
+    double level; /* 0 without intervals */
+    float *held_outputs;
+    size_t bounds_due, bounds_done;
     /* JSON gives the probabilities as they come, and the labels afterwards. */
     size_t labels_due, labels_done;
     uint32_t labels[];
@@ -67,6 +73,7 @@ struct prediction_answer *answer_new(struct served_model *model, struct dataset 
 void answer_free(struct prediction_answer *answer)
 {
     scan_close(&answer->scan);
+    g_free(answer->held_outputs);
     texts_clear(&answer->warnings);
     dataset_free(answer->rows);
     model_release(answer->model);
@@ -78,10 +85,52 @@ const struct texts *answer_warnings(const struct prediction_answer *answer)
     return &answer->warnings;
 }
 
-void answer_csv_header(const struct encoder *encoder, struct bytes *out)
+bool answer_add_bounds(struct prediction_answer *answer, double level, struct error *error)
+{
+    const size_t rows = answer->rows->table.rows;
+    const size_t outputs = rows * answer->model->trained.encoder->target_count;
+    answer->level = level;
+    if (answer->format == ANSWER_CSV)
+        return true;
+    if (outputs > MAX_HELD_OUTPUTS)
+        return error_set(error, ERROR_TOO_LARGE, "too_many_rows",
+                         "JSON gives intervals for up to %d rows times targets; send fewer rows, "
+                         "or ask for format=csv",
+                         MAX_HELD_OUTPUTS);
+    answer->bounds_due = 2 * rows;
+    return (answer->held_outputs = g_try_new(float, outputs)) || error_no_memory(error);
+}
+
+double answer_value(const struct model *model, enum answer_part part, size_t target, float output,
+                    double level)
+{
+    if (part == PART_PREDICTION)
+        return target_value(&model->encoder->targets[target], output);
+    const struct bounds bounds =
+        conformal_bounds(&model->conformal, model->encoder, target, output, level);
+    return part == PART_LOWER ? bounds.lower : bounds.upper;
+}
+
+static void name_bounds(const struct encoder *encoder, struct bytes *out)
+{
+    const char *key = encoder->targets[0].key;
+    const bool plain = encoder->target_count == 1 &&
+                       !g_str_equal(key, answer_part_names[PART_LOWER]) &&
+                       !g_str_equal(key, answer_part_names[PART_UPPER]);
+    for (enum answer_part part = PART_LOWER; part < ANSWER_PARTS; part++)
+        for (size_t i = 0; i < encoder->target_count; i++) {
+            g_autofree char *name =
+                g_strconcat(answer_part_names[part], "_", encoder->targets[i].name, NULL);
+            csv_cell_text(out, plain ? answer_part_names[part] : name);
+        }
+}
+
+void answer_csv_header(const struct encoder *encoder, bool with_bounds, struct bytes *out)
 {
     for (size_t i = 0; i < encoder->target_count; i++)
         csv_cell_text(out, encoder->targets[i].name);
+    if (with_bounds)
+        name_bounds(encoder, out);
     for (size_t i = 0; i < encoder->classes.names.count; i++) {
         g_autofree char *name = g_strconcat("probability_", encoder->classes.names.items[i], NULL);
         csv_cell_text(out, name);
@@ -145,8 +194,8 @@ static void write_number(enum answer_format format, const struct target_column *
         emit_number(out, NULL, value);
 }
 
-static bool write_targets(const struct prediction_answer *answer, const float *outputs,
-                          struct bytes *out)
+static bool write_part(const struct prediction_answer *answer, enum answer_part part,
+                       const float *outputs, struct bytes *out)
 {
     const struct encoder *encoder = answer->model->trained.encoder;
     bool list = answer->format == ANSWER_JSON && encoder->target_count > 1, finite = true;
@@ -154,12 +203,23 @@ static bool write_targets(const struct prediction_answer *answer, const float *o
         emit_array(out, NULL);
     for (size_t i = 0; i < encoder->target_count; i++) {
         const struct target_column *target = &encoder->targets[i];
-        double value = target_value(target, outputs[i]);
+        double value = answer_value(&answer->model->trained, part, i, outputs[i], answer->level);
         finite = finite && isfinite(value);
         write_number(answer->format, target, value, out);
     }
     if (list)
         emit_array_end(out);
+    return finite;
+}
+
+static bool write_targets(const struct prediction_answer *answer, const float *outputs,
+                          struct bytes *out)
+{
+    const bool finite = write_part(answer, PART_PREDICTION, outputs, out);
+    if (answer->format == ANSWER_CSV && answer->level > 0) {
+        write_part(answer, PART_LOWER, outputs, out);
+        write_part(answer, PART_UPPER, outputs, out);
+    }
     if (answer->format == ANSWER_CSV)
         csv_row_end(out);
     return finite;
@@ -171,6 +231,9 @@ static bool write_block(struct prediction_answer *answer, struct bytes *out, str
     size_t first = answer->scan.rows_done;
     if (!scan_advance(&answer->scan, error))
         return false;
+    if (answer->held_outputs)
+        memcpy(answer->held_outputs + first * encoder->target_count, answer->scan.outputs,
+               answer->scan.block.rows * encoder->target_count * sizeof(float));
     for (size_t i = 0; i < answer->scan.block.rows; i++) {
         float *outputs = answer->scan.outputs + i * encoder_outputs(encoder);
         answer->overflows += encoder->task == TASK_CLASSIFICATION
@@ -178,6 +241,18 @@ static bool write_block(struct prediction_answer *answer, struct bytes *out, str
                                  : !write_targets(answer, outputs, out);
     }
     return true;
+}
+
+static void write_bound(struct prediction_answer *answer, struct bytes *out)
+{
+    const size_t rows = answer->rows->table.rows, row = answer->bounds_done % rows;
+    const enum answer_part part = answer->bounds_done++ < rows ? PART_LOWER : PART_UPPER;
+    if (row == 0) {
+        emit_array_end(out);
+        emit_array(out, answer_part_names[part]);
+    }
+    write_part(answer, part,
+               answer->held_outputs + row * answer->model->trained.encoder->target_count, out);
 }
 
 static void write_label(struct prediction_answer *answer, struct bytes *out)
@@ -218,16 +293,20 @@ bool answer_next(struct prediction_answer *answer, struct bytes *piece, bool *en
     size_t enough = answer_is_long(answer) ? PIECE_BYTES : SIZE_MAX;
     if (answer->held_back)
         BYTES_PUT(piece, answer->held_back);
+    else if (answer->format == ANSWER_CSV)
+        answer_csv_header(answer->model->trained.encoder, answer->level > 0, piece);
     else
-        (answer->format == ANSWER_CSV ? answer_csv_header
-                                      : start_json)(answer->model->trained.encoder, piece);
+        start_json(answer->model->trained.encoder, piece);
     while (piece->size < enough && !scan_has_ended(&answer->scan))
         if (!write_block(answer, piece, error))
             return false;
     while (piece->size < enough && answer->labels_done < answer->labels_due)
         write_label(answer, piece);
+    while (piece->size < enough && answer->bounds_done < answer->bounds_due)
+        write_bound(answer, piece);
 
-    *ended = scan_has_ended(&answer->scan) && answer->labels_done == answer->labels_due;
+    *ended = scan_has_ended(&answer->scan) && answer->labels_done == answer->labels_due &&
+             answer->bounds_done == answer->bounds_due;
     if (*ended && answer->format == ANSWER_JSON && !end_json(answer, piece, error))
         return false;
     if (piece->failed)

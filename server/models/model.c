@@ -48,6 +48,7 @@ static bool load(const struct model_cache *cache, struct served_model *model, co
         return false;
     const struct table *table = &model->training->table;
     model->bytes = 2 * sizeof(float) * network->architecture.parameter_count;
+    model->bytes += sizeof(float) * encoder->target_count * model->trained.conformal.points;
     for (size_t i = 0; i < table->column_count; i++)
         model->bytes += COLUMN_BYTES + LEVEL_BYTES * table->columns[i].levels.count;
     return true;

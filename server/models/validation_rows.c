@@ -101,6 +101,8 @@ static const struct schema row_schema = {
             {"fold", MEMBER_INTEGER, .help = "From 1; always 1 without folds."},
             {"truth", MEMBER_ANY, .help = "A label, a number, or a number for each target."},
             {"prediction", MEMBER_ANY, .help = "The same, from a network that never learnt it."},
+            {"lower", MEMBER_ANY, .optional = true, .help = "With `interval`, the prediction's."},
+            {"upper", MEMBER_ANY, .optional = true, .help = "With `interval`, the prediction's."},
             {"probabilities", MEMBER_NUMBER, .lists = 1, .optional = true,
              .help = "One for each class."})};
 
@@ -117,6 +119,7 @@ struct validation_reply {
     struct bytes archive;
     struct stored_rows stored;
     enum answer_format format;
+    double level;
     size_t due, done;
     /* Room for one row. */
     float *outputs;
@@ -124,12 +127,15 @@ struct validation_reply {
 };
 
 struct validation_reply *validation_reply_new(struct served_model *model, struct bytes *archive,
-                                              enum answer_format format, size_t limit,
+                                              enum answer_format format, size_t limit, double level,
                                               struct error *error)
 {
     const struct encoder *encoder = model->trained.encoder;
     struct validation_reply *reply = g_new(struct validation_reply, 1);
-    *reply = (struct validation_reply){model_hold(model), *archive, .format = format,
+    *reply = (struct validation_reply){model_hold(model),
+                                       *archive,
+                                       .format = format,
+                                       .level = level,
                                        .outputs = g_new(float, encoder_outputs(encoder)),
                                        .numbers = g_new(double, encoder_outputs(encoder))};
     *archive = (struct bytes){0};
@@ -167,7 +173,7 @@ static void start_reply(const struct validation_reply *reply, struct bytes *out)
             g_autofree char *name = g_strconcat("true_", encoder->targets[i].name, NULL);
             csv_cell_text(out, name);
         }
-        answer_csv_header(encoder, out);
+        answer_csv_header(encoder, !isnan(reply->level), out);
         return;
     }
     emit_object(out, NULL);
@@ -218,9 +224,12 @@ static void write_answer(const struct validation_reply *reply, size_t index, str
     }
     read_item(reply->stored.truth, index, reply->numbers, count * sizeof(double));
     write_numbers(reply, "truth", out);
-    for (size_t i = 0; i < count; i++)
-        reply->numbers[i] = target_value(&model->encoder->targets[i], reply->outputs[i]);
-    write_numbers(reply, "prediction", out);
+    for (enum answer_part part = 0; part < (isnan(reply->level) ? PART_LOWER : ANSWER_PARTS);
+         part++) {
+        for (size_t i = 0; i < count; i++)
+            reply->numbers[i] = answer_value(model, part, i, reply->outputs[i], reply->level);
+        write_numbers(reply, answer_part_names[part], out);
+    }
 }
 
 static void write_row(const struct validation_reply *reply, size_t index, struct bytes *out)

@@ -10,12 +10,6 @@ enum { JOB_VALIDATION_BYTES = 64 << 20, TRIAL_VALIDATION_BYTES = 512 << 10 };
 
 size_t validation_row_bytes(const struct encoder *encoder);
 
-/* The place of the `index`th in an even sample of `kept` out of `rows`. */
-static inline size_t even_sample(size_t index, size_t kept, size_t rows)
-{
-    return index * rows / kept;
-}
-
 /* Appends an archive of the even sample of `kept` rows, for which `outputs` are. */
 void validation_rows_save(const struct encoder *encoder, const struct held_out *rows, size_t kept,
                           const float *outputs, struct bytes *out);
@@ -25,10 +19,10 @@ bool validation_rows_check(const struct encoder *encoder, struct cursor archive,
 
 extern const struct schema validation_rows_schema;
 
-/* The rows as JSON or CSV, piece by piece: all, or an even sample of `limit`. Holds the model, and
- * takes the archive even when it fails. */
+/* The rows as JSON or CSV, piece by piece: all, or an even sample of `limit`, with intervals
+ * unless `level` is NaN. Holds the model, and takes the archive even when it fails. */
 struct validation_reply *validation_reply_new(struct served_model *model, struct bytes *archive,
-                                              enum answer_format format, size_t limit,
+                                              enum answer_format format, size_t limit, double level,
                                               struct error *error);
 void validation_reply_free(struct validation_reply *reply);
 /* How many rows validated, stored or not. */

@@ -217,7 +217,7 @@ static bool put_model(struct db *db, int64_t job, struct network *network)
         db_next(db, row) ? encoder_load(db_column_blob(row, 0), &error) : NULL;
     db_reset_statements(db);
     if (encoder)
-        model_save(&(struct model){encoder, network, DEFAULT_DECISION}, &archive);
+        model_save(&(struct model){encoder, network, .decision = DEFAULT_DECISION}, &archive);
     bool sound =
         db_require_memory(db, error.kind != ERROR_NO_MEMORY && !archive.failed) && encoder &&
         db_run(db, "REPLACE INTO models (job, dataset) SELECT key, dataset FROM jobs WHERE key = ?",

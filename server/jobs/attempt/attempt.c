@@ -217,10 +217,11 @@ static bool add_scores(struct attempt *attempt, struct model *model)
 static bool add_model(struct attempt *attempt)
 {
     struct model model = {attempt->plan.encoder, run_network(attempt->run, &attempt->error),
-                          attempt->plan.decision};
+                          .decision = attempt->plan.decision};
     bool ok = model.network && (!is_scoring_due(attempt) || add_scores(attempt, &model));
     if (ok)
         model_save(&model, &attempt->model);
+    conformal_clear(&model.conformal);
     network_free(model.network);
     attempt->sent.model = cursor_of(&attempt->model);
     return ok && (!attempt->model.failed || error_no_memory(&attempt->error));

@@ -186,6 +186,11 @@ bool score_run(struct run *run, const struct job_plan *plan, struct model *model
               choose_threshold(&scorer, &scores->warnings, error) &&
               score_rows(&scorer, &data->validation, scores, error) &&
               (!data->known.examples.rows || score_rows(&scorer, &data->known, scores, error));
+    if (ok && model->encoder->task == TASK_REGRESSION)
+        ok = conformal_fit(
+            &model->conformal, model->encoder,
+            (struct held_answers){rows, scorer.kept, data->validation.truth, scorer.kept_outputs},
+            error);
     if (ok)
         validation_rows_save(model->encoder, &data->validation, scorer.kept, scorer.kept_outputs,
                              &scores->rows);

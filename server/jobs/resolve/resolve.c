@@ -180,6 +180,9 @@ static size_t scoring_bytes(const struct encoder *encoder, struct row_counts row
     if (!rows.validation)
         return 0;
     return metrics_bytes(encoder_outputs(encoder), MAX(rows.validation, rows.known)) +
+           (encoder->task == TASK_REGRESSION
+                ? conformal_bytes(encoder->target_count, rows.validation)
+                : 0) +
            2 * MIN(rows.validation * validation_row_bytes(encoder), JOB_VALIDATION_BYTES);
 }
 
