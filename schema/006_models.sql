@@ -36,7 +36,8 @@ CREATE TABLE scores (
     summary TEXT NOT NULL, -- `metrics` without its lists
     known_group_summary TEXT,
     metrics TEXT NOT NULL,
-    known_group_metrics TEXT
+    known_group_metrics TEXT,
+    importance TEXT -- of the columns, if the run measured it
 ) STRICT;
 
 -- Each scalar figure of `metrics` again, for ranking and comparing jobs.

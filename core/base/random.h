@@ -11,7 +11,10 @@ enum random_use {
     RANDOM_DROPOUT,
     RANDOM_SPLIT,
     RANDOM_SEARCH,
-    RANDOM_PROBE
+    RANDOM_PROBE,
+    RANDOM_BACKGROUND,
+    RANDOM_SHAPLEY,
+    RANDOM_IMPORTANCE
 };
 
 /* 64 random bits (SplitMix64). They also serve as the key of a stream below this one. */
@@ -32,6 +35,13 @@ static inline uint64_t random_key(uint64_t seed, enum random_use use)
 static inline double random_uniform(uint64_t key, uint64_t position)
 {
     return (double)(random_bits(key, position) >> 11) * 0x1p-53;
+}
+
+/* A random place in the `index`th of `count` even stretches of `length`, which is no less. */
+static inline size_t random_stratified(uint64_t key, size_t index, size_t count, size_t length)
+{
+    const size_t first = index * length / count, end = (index + 1) * length / count;
+    return first + random_bits(key, index) % (end - first);
 }
 
 /* Fills `order` with a random permutation of 0 to count - 1. */

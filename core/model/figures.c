@@ -42,7 +42,9 @@ enum { TIME_BLOCKS = 4 };
 /* Errors are skewed, and their logarithms much less so. */
 static double to_scale(enum figure_range range, double value)
 {
-    return range == RANGE_SHARE ? value : log(range == RANGE_POSITIVE ? value : 1 - value);
+    return range == RANGE_SHARE || range == RANGE_ANY
+               ? value
+               : log(range == RANGE_POSITIVE ? value : 1 - value);
 }
 
 /* The jackknife's pseudo-values: what each bucket alone says the figure is. Returns how many. */
@@ -80,10 +82,9 @@ static void set_share_interval(struct score *score, double critical, double tria
     score->high = fmin(1, fmax(share, (share + pull / 2 + reach) / (1 + pull)));
 }
 
-void score_set_interval(struct score *score, enum figure figure, enum sampling sampling,
-                        double trials)
+static void set_interval(struct score *score, enum figure_range range, enum sampling sampling,
+                         double trials)
 {
-    const enum figure_range range = figure_types[figure].range;
     const double value = score->value;
     double values[SPLIT_BUCKETS];
     const size_t count = pseudo_values(score, range, values);
@@ -106,7 +107,23 @@ void score_set_interval(struct score *score, enum figure figure, enum sampling s
         set_share_interval(score, critical, trials);
         return;
     }
-    const double factor = exp(critical * sqrt(variance));
+    const double reach = critical * sqrt(variance), factor = exp(reach);
+    if (range == RANGE_ANY) {
+        score->low = value - reach;
+        score->high = value + reach;
+        return;
+    }
     score->low = range == RANGE_POSITIVE ? value / factor : 1 - (1 - value) * factor;
     score->high = range == RANGE_POSITIVE ? value * factor : 1 - (1 - value) / factor;
+}
+
+void score_set_interval(struct score *score, enum figure figure, enum sampling sampling,
+                        double trials)
+{
+    set_interval(score, figure_types[figure].range, sampling, trials);
+}
+
+void score_set_difference_interval(struct score *score, enum sampling sampling)
+{
+    set_interval(score, RANGE_ANY, sampling, 0);
 }

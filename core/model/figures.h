@@ -21,7 +21,7 @@ enum figure {
 };
 
 /* What a figure can be, which decides the shape of its interval. */
-enum figure_range { RANGE_SHARE, RANGE_POSITIVE, RANGE_BELOW_ONE };
+enum figure_range { RANGE_SHARE, RANGE_POSITIVE, RANGE_BELOW_ONE, RANGE_ANY };
 
 struct figure_type {
     const char *name;
@@ -60,3 +60,5 @@ enum sampling {
 /* Sets `low` and `high`. A share's interval is no narrower than that of `trials` coin flips. */
 void score_set_interval(struct score *score, enum figure figure, enum sampling sampling,
                         double trials);
+/* The same for the difference between two scorings of the same rows. */
+void score_set_difference_interval(struct score *score, enum sampling sampling);

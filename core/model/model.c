@@ -15,6 +15,7 @@ void model_save(const struct model *model, struct bytes *out)
     network_write(model->network, &archive);
     decision_write(&model->decision, model->encoder->classes.names.count, &archive);
     conformal_write(&model->conformal, model->encoder->target_count, &archive);
+    background_write(&model->background, &archive);
     archive_finish(&archive);
 }
 
@@ -27,7 +28,8 @@ bool model_load(struct model *model, struct cursor bytes, struct error *error)
         !(model->network = network_read(&archive, error)))
         return false;
     if (!decision_read(&model->decision, model->encoder->classes.names.count, &archive) ||
-        !conformal_read(&model->conformal, model->encoder->target_count, &archive))
+        !conformal_read(&model->conformal, model->encoder->target_count, &archive) ||
+        !background_read(&model->background, model->encoder, &archive, error))
         return error_no_memory(error);
     const struct architecture *architecture = &model->network->architecture;
     archive_require(&archive,
@@ -44,6 +46,7 @@ void model_clear(struct model *model)
 {
     decision_clear(&model->decision);
     conformal_clear(&model->conformal);
+    row_buffer_clear(&model->background);
     network_free(model->network);
     encoder_free(model->encoder);
     *model = (struct model){0};

@@ -1,7 +1,7 @@
 /* A trained model, which needs nothing of the job that made it, and predicting with a network. */
 #pragma once
 
-#include "core/data/encoder.h"
+#include "core/data/background.h"
 #include "core/kernels/dispatch.h"
 #include "core/model/conformal.h"
 #include "core/model/decision.h"
@@ -12,7 +12,18 @@ struct model {
     struct network *network;
     struct decision decision;
     struct conformal conformal;
+    struct row_buffer background; /* training rows, which no export may hold */
 };
+
+static inline const struct loss *model_loss(const struct model *model)
+{
+    return &model->network->architecture.loss;
+}
+
+static inline size_t model_parameters(const struct model *model)
+{
+    return model->network->architecture.parameter_count;
+}
 
 /* Appends it as one archive. */
 void model_save(const struct model *model, struct bytes *out);

@@ -6,6 +6,7 @@
 #include "server/jobs/attempt/plan.h"
 #include "server/json/read.h"
 #include "server/models/evaluation.h"
+#include "server/models/explanation.h"
 #include "server/models/export/export.h"
 #include "server/models/inference.h"
 #include "server/models/validation_rows.h"
@@ -14,9 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct served_model served_model;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(served_model, model_release)
-
 enum {
     INLINE_WORK = 1 << 21, /* rows times parameters: well under a millisecond */
     HEADER_WARNINGS = 8,
@@ -24,7 +22,7 @@ enum {
 };
 
 struct predict_query {
-    int64_t format;
+    int64_t format, explain;
     struct csv_options csv;
     double interval;
 };
@@ -45,6 +43,8 @@ static const struct field query_fields[] = {
      FIELD_CHOICE, offsetof(struct predict_query, format), .optional = true,
      .choices = answer_formats},
     INTERVAL_FIELD(struct predict_query),
+    {"explain", "Adds what each column contributes to each row's answer.", FIELD_FLAG,
+     offsetof(struct predict_query, explain), .fallback = false},
     {.type = FIELD_GROUP,
      .offset = offsetof(struct predict_query, csv),
      .fields = csv_option_fields},
@@ -66,6 +66,7 @@ static const struct schema predictions_schema = {
         {"probabilities", MEMBER_NUMBER, .lists = 2, .optional = true,
          .help = "For each row, one for each class."},
         {"targets", MEMBER_TEXT, .lists = 1, .optional = true, .help = "Of a regression."},
+        {.type = MEMBER_GROUP, .schema = &explanation_schema},
         {"warnings", MEMBER_TEXT, .lists = 1, .help = "Such as levels that training never saw."})};
 
 static enum answer_format format_of(const struct request *request, int64_t named)
@@ -155,7 +156,7 @@ static bool predict(struct service *service, struct request *request, struct err
 {
     const struct predict_query *query = request->query;
     /* A few bytes of CSV may be gzip, and hold any number of rows. */
-    if (!has_json(request) && request_defer(request, EXECUTION_HEAVY))
+    if ((!has_json(request) || query->explain) && request_defer(request, EXECUTION_HEAVY))
         return true;
     g_autoptr(served_model) model = model_cache_find(service->models, request->id);
     if (!model && request_defer(request, EXECUTION_BLOCKING))
@@ -177,7 +178,9 @@ static bool predict(struct service *service, struct request *request, struct err
     }
     enum answer_format format = format_of(request, query->format);
     struct prediction_answer *answer = answer_new(model, rows, &warnings, format, error);
-    if (answer && !isnan(query->interval) && !answer_add_bounds(answer, query->interval, error)) {
+    if (answer &&
+        ((!isnan(query->interval) && !answer_add_bounds(answer, query->interval, error)) ||
+         (query->explain && !answer_explain(answer, error)))) {
         answer_free(answer);
         return false;
     }

@@ -208,6 +208,7 @@ static const struct route openapi_routes[] = {
 };
 
 const struct route *const route_tables[] = {
-    dataset_routes, job_routes,       sweep_routes,   history_routes,   model_routes, backup_routes,
-    work_routes,    operation_routes, openapi_routes, dashboard_routes, NULL,
+    dataset_routes,   job_routes,        sweep_routes,     history_routes,
+    model_routes,     importance_routes, backup_routes,    work_routes,
+    operation_routes, openapi_routes,    dashboard_routes, NULL,
 };

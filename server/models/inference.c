@@ -3,7 +3,7 @@
 #include "core/base/numbers.h"
 #include "server/json/csv_cell.h"
 #include "server/json/emit.h"
-#include "server/models/scan.h"
+#include "server/models/explanation.h"
 
 #include <float.h>
 
@@ -17,7 +17,8 @@ struct prediction_answer {
     struct texts warnings;
     enum answer_format format;
     struct table_scan scan;
-    size_t overflows; /* rows whose outputs were not finite */
+    struct explanation *explanation; /* may be NULL */
+    size_t overflows;                /* rows whose outputs were not finite */
     /* Commas depend on the byte before, so each piece leaves its last to the next. */
     unsigned char held_back;
     /* JSON gives the predictions as they come, and then all the lower and all the upper bounds. */
@@ -70,8 +71,19 @@ struct prediction_answer *answer_new(struct served_model *model, struct dataset 
     return NULL;
 }
 
+bool answer_explain(struct prediction_answer *answer, struct error *error)
+{
+    answer->explanation =
+        explanation_new(answer->model, &answer->rows->table, &answer->warnings, error);
+    if (answer->explanation && answer->format == ANSWER_CSV)
+        answer->scan.block_rows =
+            min_size(answer->scan.block_rows, explanation_piece_rows(answer->explanation));
+    return answer->explanation;
+}
+
 void answer_free(struct prediction_answer *answer)
 {
+    explanation_free(answer->explanation);
     scan_close(&answer->scan);
     g_free(answer->held_outputs);
     texts_clear(&answer->warnings);
@@ -135,7 +147,6 @@ void answer_csv_header(const struct encoder *encoder, bool with_bounds, struct b
         g_autofree char *name = g_strconcat("probability_", encoder->classes.names.items[i], NULL);
         csv_cell_text(out, name);
     }
-    csv_row_end(out);
 }
 
 void answer_json_names(const struct encoder *encoder, struct bytes *out)
@@ -150,16 +161,24 @@ void answer_json_names(const struct encoder *encoder, struct bytes *out)
     emit_array_end(out);
 }
 
-static void start_json(const struct encoder *encoder, struct bytes *out)
+static void start_reply(const struct prediction_answer *answer, struct bytes *out)
 {
+    const struct encoder *encoder = answer->model->trained.encoder;
+    if (answer->format == ANSWER_CSV) {
+        answer_csv_header(encoder, answer->level > 0, out);
+        if (answer->explanation)
+            explanation_csv_header(answer->explanation, out);
+        csv_row_end(out);
+        return;
+    }
     emit_object(out, NULL);
     answer_json_names(encoder, out);
     emit_array(out, encoder->task == TASK_CLASSIFICATION ? "probabilities" : "predictions");
 }
 
-/* Turns the logits into probabilities. False if they are not finite, as for write_targets. */
-static bool write_class(struct prediction_answer *answer, size_t row, float *outputs,
-                        struct bytes *out)
+/* Turns the logits into probabilities. Returns the label, or NOT_LISTED if they are not finite. */
+static uint32_t write_class(struct prediction_answer *answer, size_t row, float *outputs,
+                            struct bytes *out)
 {
     const struct texts *classes = &answer->model->trained.encoder->classes.names;
     size_t label = decision_label(&answer->model->trained.decision, outputs, classes->count);
@@ -169,13 +188,12 @@ static bool write_class(struct prediction_answer *answer, size_t row, float *out
     if (answer->format == ANSWER_JSON) {
         answer->labels[row] = finite ? label : NOT_LISTED;
         emit_floats(out, NULL, outputs, classes->count);
-        return finite;
+        return answer->labels[row];
     }
     csv_cell_text(out, finite ? classes->items[label] : "");
     for (size_t i = 0; i < classes->count; i++)
         csv_cell_float(out, outputs[i]);
-    csv_row_end(out);
-    return finite;
+    return finite ? label : NOT_LISTED;
 }
 
 /* A float's digits are all that the network gives, unless the target lies far from zero. */
@@ -194,6 +212,7 @@ static void write_number(enum answer_format format, const struct target_column *
         emit_number(out, NULL, value);
 }
 
+/* False if it is not finite. */
 static bool write_part(const struct prediction_answer *answer, enum answer_part part,
                        const float *outputs, struct bytes *out)
 {
@@ -220,8 +239,6 @@ static bool write_targets(const struct prediction_answer *answer, const float *o
         write_part(answer, PART_LOWER, outputs, out);
         write_part(answer, PART_UPPER, outputs, out);
     }
-    if (answer->format == ANSWER_CSV)
-        csv_row_end(out);
     return finite;
 }
 
@@ -236,9 +253,15 @@ static bool write_block(struct prediction_answer *answer, struct bytes *out, str
                answer->scan.block.rows * encoder->target_count * sizeof(float));
     for (size_t i = 0; i < answer->scan.block.rows; i++) {
         float *outputs = answer->scan.outputs + i * encoder_outputs(encoder);
-        answer->overflows += encoder->task == TASK_CLASSIFICATION
-                                 ? !write_class(answer, first + i, outputs, out)
-                                 : !write_targets(answer, outputs, out);
+        const bool classifies = encoder->task == TASK_CLASSIFICATION;
+        const uint32_t label = classifies ? write_class(answer, first + i, outputs, out) : 0;
+        answer->overflows +=
+            classifies ? label == NOT_LISTED : !write_targets(answer, outputs, out);
+        if (answer->format == ANSWER_JSON)
+            continue;
+        if (answer->explanation && !explanation_csv_row(answer->explanation, label, out, error))
+            return false;
+        csv_row_end(out);
     }
     return true;
 }
@@ -266,6 +289,21 @@ static void write_label(struct prediction_answer *answer, struct bytes *out)
     emit_text(out, NULL, label == NOT_LISTED ? NULL : names[label]);
 }
 
+/* JSON gives contributions last, a piece's worth at a time. Clears `*ended` if more are due. */
+static bool write_contributions(struct prediction_answer *answer, struct bytes *out, bool *ended,
+                                struct error *error)
+{
+    struct explanation *explanation = answer->explanation;
+    const size_t enough = out->size + PIECE_BYTES;
+    for (size_t rows = explanation_piece_rows(explanation);
+         rows > 0 && out->size < enough && !explanation_has_ended(explanation); rows--)
+        if (!explanation_json_row(explanation, answer->labels_due ? answer->labels : NULL, out,
+                                  error))
+            return false;
+    *ended = explanation_has_ended(explanation);
+    return true;
+}
+
 static bool end_json(struct prediction_answer *answer, struct bytes *out, struct error *error)
 {
     if (!binding_warn(answer->scan.binding, &answer->warnings) ||
@@ -283,8 +321,9 @@ static bool end_json(struct prediction_answer *answer, struct bytes *out, struct
 
 bool answer_is_long(const struct prediction_answer *answer)
 {
-    return answer->rows->table.rows * encoder_outputs(answer->model->trained.encoder) >
-           SHORT_OUTPUTS;
+    return answer->explanation ||
+           answer->rows->table.rows * encoder_outputs(answer->model->trained.encoder) >
+               SHORT_OUTPUTS;
 }
 
 bool answer_next(struct prediction_answer *answer, struct bytes *piece, bool *ended,
@@ -293,13 +332,13 @@ bool answer_next(struct prediction_answer *answer, struct bytes *piece, bool *en
     size_t enough = answer_is_long(answer) ? PIECE_BYTES : SIZE_MAX;
     if (answer->held_back)
         BYTES_PUT(piece, answer->held_back);
-    else if (answer->format == ANSWER_CSV)
-        answer_csv_header(answer->model->trained.encoder, answer->level > 0, piece);
     else
-        start_json(answer->model->trained.encoder, piece);
-    while (piece->size < enough && !scan_has_ended(&answer->scan))
+        start_reply(answer, piece);
+    for (bool more = true; more && !scan_has_ended(&answer->scan);) {
         if (!write_block(answer, piece, error))
             return false;
+        more = piece->size < enough && !(answer->explanation && answer->format == ANSWER_CSV);
+    }
     while (piece->size < enough && answer->labels_done < answer->labels_due)
         write_label(answer, piece);
     while (piece->size < enough && answer->bounds_done < answer->bounds_due)
@@ -307,6 +346,9 @@ bool answer_next(struct prediction_answer *answer, struct bytes *piece, bool *en
 
     *ended = scan_has_ended(&answer->scan) && answer->labels_done == answer->labels_due &&
              answer->bounds_done == answer->bounds_due;
+    if (*ended && answer->format == ANSWER_JSON && answer->explanation &&
+        !write_contributions(answer, piece, ended, error))
+        return false;
     if (*ended && answer->format == ANSWER_JSON && !end_json(answer, piece, error))
         return false;
     if (piece->failed)

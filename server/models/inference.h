@@ -14,7 +14,7 @@ extern const char *const answer_part_names[ANSWER_PARTS];
 double answer_value(const struct model *model, enum answer_part part, size_t target, float output,
                     double level);
 
-/* These name a model's answers: the rest of a header row, and the member "classes" or "targets". */
+/* These name a model's answers: cells of a header row, and the member "classes" or "targets". */
 void answer_csv_header(const struct encoder *encoder, bool with_bounds, struct bytes *out);
 void answer_json_names(const struct encoder *encoder, struct bytes *out);
 
@@ -27,6 +27,8 @@ void answer_free(struct prediction_answer *answer);
 
 /* Before the first piece, has it give intervals too, at a level that conformal_check allows. */
 bool answer_add_bounds(struct prediction_answer *answer, double level, struct error *error);
+/* Likewise each row's contributions. */
+bool answer_explain(struct prediction_answer *answer, struct error *error);
 
 /* CSV has no place for warnings, so its are all known from the start. JSON ends with its own. */
 const struct texts *answer_warnings(const struct prediction_answer *answer);

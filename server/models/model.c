@@ -49,6 +49,8 @@ static bool load(const struct model_cache *cache, struct served_model *model, co
     const struct table *table = &model->training->table;
     model->bytes = 2 * sizeof(float) * network->architecture.parameter_count;
     model->bytes += sizeof(float) * encoder->target_count * model->trained.conformal.points;
+    model->bytes += sizeof(float) * model->trained.background.examples.rows *
+                    (encoder->dense_width + encoder->hot_count);
     for (size_t i = 0; i < table->column_count; i++)
         model->bytes += COLUMN_BYTES + LEVEL_BYTES * table->columns[i].levels.count;
     return true;
@@ -64,6 +66,7 @@ void model_release(struct served_model *model)
 {
     if (!model || --model->holders)
         return;
+    free(model->importance);
     input_form_free(model->form);
     dataset_free(model->training);
     predictor_free(model->predictor);

@@ -20,6 +20,7 @@ struct served_model {
     struct dataset *training; /* its description alone, which outlives the data set */
     struct input_form *form;  /* reads new rows as the training file was read */
     size_t bytes;             /* roughly what all this takes */
+    char *_Atomic importance; /* JSON, set by the first request for it */
     atomic_size_t holders;
     GList link; /* the cache's */
 };
@@ -27,6 +28,8 @@ struct served_model {
 struct served_model *model_hold(struct served_model *model);
 /* The last holder frees it. Takes NULL. */
 void model_release(struct served_model *model);
+typedef struct served_model served_model;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(served_model, model_release)
 
 struct model_cache *model_cache_new(struct store *store, enum kernel_choice kernel);
 void model_cache_free(struct model_cache *cache);

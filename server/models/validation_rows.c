@@ -174,6 +174,7 @@ static void start_reply(const struct validation_reply *reply, struct bytes *out)
             csv_cell_text(out, name);
         }
         answer_csv_header(encoder, !isnan(reply->level), out);
+        csv_row_end(out);
         return;
     }
     emit_object(out, NULL);

@@ -7,6 +7,7 @@ void job_scores_clear(struct job_scores *scores)
 {
     free(scores->metrics);
     free(scores->known_group_metrics);
+    free(scores->importance);
     texts_clear(&scores->warnings);
     bytes_clear(&scores->rows);
     *scores = (struct job_scores){0};
@@ -41,9 +42,10 @@ bool store_put_scores(struct db *db, int64_t job, const struct job_scores *score
     g_autofree char *warnings = emit_finish(&list);
     db_require_memory(db, warnings);
     db_run(db,
-           "INSERT INTO scores VALUES (?1, ?2, " SUMMARY_OF("?3") ", " SUMMARY_OF("?4") ", ?3, ?4)",
+           "INSERT INTO scores VALUES (?1, ?2, " SUMMARY_OF("?3") ", " SUMMARY_OF(
+               "?4") ", ?3, ?4, ?5)",
            db_integer(job), db_text(warnings), db_text(scores->metrics),
-           db_text(scores->known_group_metrics));
+           db_text(scores->known_group_metrics), db_text(scores->importance));
     const enum task task = db_number(db, "SELECT task FROM jobs WHERE key = ?", db_integer(job));
     for (enum figure i = 0; i < FIGURE_COUNT; i++)
         if (task_has_figure(task, i))
@@ -64,6 +66,15 @@ bool store_get_figure(struct db *db, int64_t job, const char *name, struct score
     struct archive archive = archive_open(db_column_blob(row, 4));
     archive_jackknife(&archive, score);
     return db_finish(db, row) && !archive.failed;
+}
+
+bool store_get_importance(struct db *db, const char *job_id, char **json)
+{
+    sqlite3_stmt *row = db_query(
+        db, "SELECT importance FROM scores JOIN jobs ON job = key WHERE id = ?", db_text(job_id));
+    if (db_next(db, row))
+        *json = db_column_copy(db, row, 0);
+    return db_finish(db, row);
 }
 
 bool store_get_validation_rows(struct db *db, const char *job_id, struct bytes *rows,

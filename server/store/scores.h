@@ -9,6 +9,7 @@ struct job_scores {
     char *metrics, *known_group_metrics; /* evaluations as JSON; the second may be NULL */
     struct score figures[FIGURE_COUNT];  /* those of `metrics` */
     struct texts warnings;               /* that hold for this model, and may not for the next */
+    char *importance;                    /* of the columns, as JSON; may be NULL */
     struct bytes rows;                   /* validation_rows_save's */
 };
 
@@ -20,6 +21,9 @@ bool store_put_scores(struct db *db, int64_t job, const struct job_scores *score
 /* One figure of the model that was stored last, which for a running job is its checkpoint's. False
  * if it has none: it does not validate, was stored by 0.1.0, or its task has no such figure. */
 bool store_get_figure(struct db *db, int64_t job, const char *name, struct score *score);
+
+/* Sets `*json`, to free, if the job stored its importance. */
+bool store_get_importance(struct db *db, const char *job_id, char **json);
 
 /* Appends the job's `rows`. A job without any is a conflict. */
 bool store_get_validation_rows(struct db *db, const char *job_id, struct bytes *rows,

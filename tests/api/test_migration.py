@@ -102,6 +102,21 @@ def test_models_predict_and_evaluate_the_same(old_daemon, released):
         assert released_store.model_replies(daemon, job) == near(replies, 1e-5), daemon.job(job)
 
 
+def test_models_rank_their_columns_and_explain_their_answers(old_daemon):
+    daemon = old_daemon().start()
+    job = named(daemon, "european")
+    path = f"/v1/jobs/{job['id']}"
+    columns = daemon.get(f"{path}/importance").expect(200)["columns"]
+    found = daemon.post(f"{path}/predict", released_store.rows_for(job), explain=True).expect(200)
+    assert {column["name"] for column in columns} == set(found["contributions"][0])
+    assert columns[0]["importance"] > 0 and "0.1.0" in found["warnings"][0]
+    answers = found["predictions"] if "targets" in found else [
+        row[found["classes"].index(label)]
+        for row, label in zip(found["probabilities"], found["explained_classes"])]
+    assert answers == near([base + sum(parts.values()) for base, parts
+                            in zip(found["base"], found["contributions"])], 1e-5)
+
+
 def test_models_export_the_same(old_daemon, released):
     daemon = old_daemon().start()
     assert {job: released_store.exports(daemon, job)

@@ -15,6 +15,7 @@ def outcome(client, job):
     job = client.wait(job)
     assert job["state"] == "succeeded", job["error"]
     epochs = [{**point, "seconds": None} for point in client.history(job, by="epoch")]
-    answer = client.post(f"/v1/jobs/{job['id']}/predict", {"rows": [{"a": 0.1, "b": 0.2}]})
+    answer = client.post(f"/v1/jobs/{job['id']}/predict", {"rows": [{"a": 0.1, "b": 0.2}]},
+                         explain=True)
     return (client.history(job), epochs, job["result"], job["diagnosis"], job["warnings"],
-            answer.expect(200))
+            answer.expect(200), client.get(f"/v1/jobs/{job['id']}/importance").expect(200))

@@ -77,6 +77,7 @@ static void archive_scores(struct archive *archive, struct job_scores *scores)
     if (!scores->metrics)
         return;
     archive_evaluation(archive, "scores.known_group_metrics", &scores->known_group_metrics);
+    archive_evaluation(archive, "scores.importance", &scores->importance);
     archive_vector(archive, "scores.figures", DTYPE_F64, scores->figures,
                    sizeof scores->figures / (sizeof(double)), sizeof(double));
     archive_warnings(archive, "scores.warnings", &scores->warnings);

@@ -20,6 +20,7 @@ struct attempt {
     struct assignment *assignment;
     struct job_plan plan;
     struct run *run;
+    struct row_buffer background;
     struct job_progress progress;
     struct report filling, sent;    /* training fills one while the other is stored */
     struct bytes checkpoint, model; /* that `sent` borrows */
@@ -101,7 +102,10 @@ static bool set_up(struct attempt *attempt)
     struct bytes checkpoint = assignment->checkpoint;
     assignment->checkpoint = (struct bytes){0};
     assignment_clear(assignment);
-    ok = ok && (attempt->run = run_new(&attempt->plan.run, error)) &&
+    ok = ok &&
+         background_choose(&attempt->background, attempt->plan.encoder, &attempt->plan.run.train,
+                           error) &&
+         (attempt->run = run_new(&attempt->plan.run, error)) &&
          (!checkpoint.size || restore(attempt, &checkpoint));
     bytes_clear(&checkpoint);
     if (!ok)
@@ -211,13 +215,14 @@ static bool add_scores(struct attempt *attempt, struct model *model)
         model->encoder->task == TASK_REGRESSION ? FIGURE_R2 : FIGURE_ACCURACY;
     if (report->scores.metrics)
         report->progress.run.served.validation_metric = report->scores.figures[metric].value;
-    return true;
+    return report->next != JOB_SUCCEEDED || attempt->assignment->is_trial ||
+           score_columns(attempt->run, &attempt->plan, model, &report->scores, &attempt->error);
 }
 
 static bool add_model(struct attempt *attempt)
 {
     struct model model = {attempt->plan.encoder, run_network(attempt->run, &attempt->error),
-                          .decision = attempt->plan.decision};
+                          .decision = attempt->plan.decision, .background = attempt->background};
     bool ok = model.network && (!is_scoring_due(attempt) || add_scores(attempt, &model));
     if (ok)
         model_save(&model, &attempt->model);
@@ -320,6 +325,7 @@ bool attempt_run(struct assignment *assignment, struct executor *executor)
     report_clear(&attempt.filling);
     clear_sent(&attempt);
     run_free(attempt.run);
+    row_buffer_clear(&attempt.background);
     job_plan_close(&attempt.plan, executor->features);
     return stored;
 }

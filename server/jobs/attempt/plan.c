@@ -132,6 +132,7 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
         plan->data = &plan->features->data;
         plan->threshold_rule = data.classes.rule;
         plan->has_validation_dataset = data.source.validation;
+        plan->is_plain = spec.preset == PRESET_PLAIN;
         plan->time_limit_seconds = spec.time_limit_seconds;
         plan->run = (struct run_plan){.training = spec.training,
                                       .architecture = job_architecture(&spec, plan->encoder),

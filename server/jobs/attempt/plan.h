@@ -21,7 +21,7 @@ struct job_plan {
     double time_limit_seconds;        /* NaN for none */
     struct decision decision;
     struct threshold_rule threshold_rule; /* by which the attempt sets its threshold */
-    bool has_validation_dataset;
+    bool has_validation_dataset, is_plain;
     struct network *start;
     struct shared_features *features;
 };

@@ -3,6 +3,7 @@
 #include "core/base/numbers.h"
 #include "server/json/emit.h"
 #include "server/models/evaluation.h"
+#include "server/models/importance.h"
 #include "server/models/validation_rows.h"
 
 enum { BLOCK_VALUES = 1 << 16, MAX_BLOCK_ROWS = 1024, MAX_CONFUSED_CLASSES = 100 };
@@ -198,4 +199,40 @@ bool score_run(struct run *run, const struct job_plan *plan, struct model *model
     g_free(scorer.block);
     g_free(scorer.kept_outputs);
     return ok && (!scores->rows.failed || error_no_memory(error));
+}
+
+static bool predict_held_out(const void *run, const struct examples *examples, float *outputs,
+                             struct error *error)
+{
+    (void)error;
+    run_predict((struct run *)run, examples, (struct range){0, examples->rows}, outputs);
+    return true;
+}
+
+/* Learning from a row costs three times what answering it does, and each fold's network has. */
+static size_t affordable_evaluations(const struct run *run, const struct job_plan *plan,
+                                     const struct model *model)
+{
+    enum { PERCENT = 2, SLIGHT_WORK = 1 << 27 };
+    const size_t trained = 3 * (size_t)run_progress(run).samples * max_size(1, plan->data->folds);
+    const size_t parameters = model_parameters(model);
+    return min_size(max_size(trained / 100 * PERCENT, SLIGHT_WORK / parameters),
+                    importance_most_evaluations(parameters));
+}
+
+bool score_columns(struct run *run, const struct job_plan *plan, const struct model *model,
+                   struct job_scores *scores, struct error *error)
+{
+    /* Without folds it can be measured later, on more rows. */
+    enum { MIN_ROWS = 200, MIN_FOLD_ROWS = SPLIT_BUCKETS };
+    const struct training_data *data = plan->data;
+    const size_t rows = data->validation.examples.rows;
+    if (rows < 2 || (plan->is_plain && !data->folds))
+        return true;
+    struct importance_plan importance = {
+        model->encoder,    model_loss(model),           &data->validation,
+        sampling_of(data), .predict = predict_held_out, .model = run};
+    importance_afford(&importance, rows, affordable_evaluations(run, plan, model));
+    return importance.rows < min_size(rows, data->folds ? MIN_FOLD_ROWS : MIN_ROWS) ||
+           (scores->importance = importance_json(&importance, MEASURED_ON_VALIDATION, error));
 }

@@ -9,3 +9,8 @@
  * `row_bytes` of validation rows are kept. */
 bool score_run(struct run *run, const struct job_plan *plan, struct model *model, size_t row_bytes,
                struct job_scores *scores, struct error *error);
+
+/* Adds the importance of the columns to those scores, if a small share of the work that the run has
+ * done pays for enough rows. */
+bool score_columns(struct run *run, const struct job_plan *plan, const struct model *model,
+                   struct job_scores *scores, struct error *error);

@@ -1,0 +1,79 @@
+#include "core/data/row_buffer.h"
+
+#include <string.h>
+
+bool row_buffer_open(struct row_buffer *buffer, const struct encoder *encoder, size_t rows,
+                     struct error *error)
+{
+    struct examples form = encoder_examples(encoder, rows);
+    form.dense = buffer->dense = calloc(rows * form.dense_width + 1, sizeof *buffer->dense);
+    form.hot = buffer->hot = calloc(rows * form.hot_count + 1, sizeof *buffer->hot);
+    buffer->examples = form;
+    return (buffer->dense && buffer->hot) || error_no_memory(error);
+}
+
+void row_buffer_clear(struct row_buffer *buffer)
+{
+    free(buffer->dense);
+    free(buffer->hot);
+    *buffer = (struct row_buffer){0};
+}
+
+size_t rows_holding(const struct encoder *encoder, size_t values)
+{
+    return divide_up(values, encoder->dense_width + encoder->hot_count);
+}
+
+/* Some places in a row of `examples.dense`, and in one of `examples.hot`. */
+struct places {
+    struct range dense, hot;
+};
+
+static struct places places_of(const struct encoder *encoder, size_t index)
+{
+    const struct input_column *column = &encoder->columns[index];
+    return (struct places){{column->first_feature, column->feature_count},
+                           {column->hot_slot, column->type == COLUMN_CATEGORY}};
+}
+
+static const float *dense_at(struct row_at at, size_t place)
+{
+    return at.examples->dense + at.row * at.examples->dense_width + place;
+}
+
+static const uint32_t *hot_at(struct row_at at, size_t place)
+{
+    return at.examples->hot + at.row * at.examples->hot_count + place;
+}
+
+static void copy(struct row_buffer *buffer, size_t row, struct places places, struct row_at from)
+{
+    if (places.dense.count)
+        memcpy(buffer->dense + row * buffer->examples.dense_width + places.dense.first,
+               dense_at(from, places.dense.first), places.dense.count * sizeof(float));
+    if (places.hot.count)
+        memcpy(buffer->hot + row * buffer->examples.hot_count + places.hot.first,
+               hot_at(from, places.hot.first), places.hot.count * sizeof(uint32_t));
+}
+
+void row_buffer_set_row(struct row_buffer *buffer, size_t row, struct row_at from)
+{
+    const struct examples *form = &buffer->examples;
+    copy(buffer, row, (struct places){{0, form->dense_width}, {0, form->hot_count}}, from);
+}
+
+void row_buffer_set_column(struct row_buffer *buffer, size_t row, const struct encoder *encoder,
+                           size_t column, struct row_at from)
+{
+    copy(buffer, row, places_of(encoder, column), from);
+}
+
+bool column_differs(const struct encoder *encoder, size_t column, struct row_at a, struct row_at b)
+{
+    const struct places places = places_of(encoder, column);
+    const struct range dense = places.dense, hot = places.hot;
+    return (dense.count && memcmp(dense_at(a, dense.first), dense_at(b, dense.first),
+                                  dense.count * sizeof(float)) != 0) ||
+           (hot.count &&
+            memcmp(hot_at(a, hot.first), hot_at(b, hot.first), hot.count * sizeof(uint32_t)) != 0);
+}
