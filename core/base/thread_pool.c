@@ -124,9 +124,14 @@ static void wake_all(struct thread_pool *pool)
     pthread_mutex_unlock(&pool->lock);
 }
 
+size_t thread_pool_bytes(size_t size)
+{
+    return sizeof(struct thread_pool) + size * sizeof(struct pool_thread);
+}
+
 struct thread_pool *thread_pool_new(size_t size)
 {
-    size_t bytes = sizeof(struct thread_pool) + size * sizeof(struct pool_thread);
+    const size_t bytes = thread_pool_bytes(size);
     struct thread_pool *pool = aligned_alloc(_Alignof(struct thread_pool), bytes);
     if (!pool)
         return NULL;

@@ -8,6 +8,7 @@ typedef double parallel_task(void *context, size_t task, size_t thread);
 
 /* Starts no thread yet. NULL if memory ran out. */
 struct thread_pool *thread_pool_new(size_t size);
+size_t thread_pool_bytes(size_t size);
 void thread_pool_free(struct thread_pool *pool);
 
 /* How many threads take part from now on, the caller included. The others sleep. */

@@ -42,9 +42,12 @@ size_t run_bytes(const struct run_plan *plan)
     const size_t trainer = trainer_bytes(&each);
     const size_t places = (shuffles(plan) ? plan->train.rows : 0) +
                           plan->folds * training_batch_rows(&plan->training, plan->train.rows);
-    return trainer > SIZE_MAX / 64
-               ? SIZE_MAX
-               : sizeof(struct run) + (1 + plan->folds) * trainer + places * sizeof(uint32_t);
+    /* At most one for each network, and one on which folds step side by side. */
+    const size_t pools =
+        plan->max_threads > 1 ? (2 + plan->folds) * thread_pool_bytes(plan->max_threads) : 0;
+    return trainer > SIZE_MAX / 64 ? SIZE_MAX
+                                   : sizeof(struct run) + (1 + plan->folds) * trainer + pools +
+                                         places * sizeof(uint32_t);
 }
 
 /* The targets' squared distances from their means. NaN if there are none, as R² then is. */
