@@ -1,4 +1,5 @@
 /* Saving a run, and restoring it. */
+#include "core/train/run.h"
 #include "core/train/run_state.h"
 
 static bool is_within(int64_t value, int64_t low, int64_t high)

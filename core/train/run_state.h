@@ -3,7 +3,7 @@
 
 #include "core/data/split.h"
 #include "core/optim/average.h"
-#include "core/train/run.h"
+#include "core/train/diagnosis.h"
 #include "core/train/trainer.h"
 
 /* The values are stored: append only. */
