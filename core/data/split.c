@@ -174,19 +174,35 @@ static struct sampler *count_clusters(const struct row_splitter *splitter)
     return counts;
 }
 
+/* Of each stratum's clusters that may validate, keeps half for training. Otherwise a few new rows
+ * among many learnt ones would all go to make up the fraction. */
+static void spare_new_rows(struct sampler *samplers, size_t count)
+{
+    for (size_t i = 0, seen = 0, taken = 0; i < count; i++) {
+        seen += samplers[i].left;
+        samplers[i].wanted = min_size(samplers[i].wanted,
+                                      min_size(seen / 2 - taken, divide_up(samplers[i].left, 2)));
+        taken += samplers[i].wanted;
+    }
+}
+
 /* Rounding is carried from class to class, so that many small classes still add up to the share. */
 static bool hold_out_fraction(struct row_splitter *splitter)
 {
     const double fraction = splitter->holdout->fraction;
     struct sampler *samplers = count_clusters(splitter);
+    bool any_learnt = false;
     for (size_t i = 0, seen = 0, taken = 0; samplers && i < splitter->stratum_count; i++) {
         const size_t count = samplers[i].wanted, spare = fraction < 1 && count ? count - 1 : count;
+        any_learnt |= samplers[i].left < count;
         seen += count;
         samplers[i].wanted =
             min_size(min_size(share_of(seen, fraction) - taken, share_of(count, fraction)),
                      min_size(spare, samplers[i].left));
         taken += samplers[i].wanted;
     }
+    if (any_learnt && splitter->holdout->has_new_rows)
+        spare_new_rows(samplers, splitter->stratum_count);
     for (size_t row = 0; samplers && row < splitter->table->rows; row++)
         if (may_validate(splitter, row) &&
             sampler_takes(&samplers[splitter->strata[row]], splitter->key, row))

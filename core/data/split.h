@@ -20,6 +20,7 @@ struct holdout {
     bool joins_copies; /* rows with equal inputs stay on one side */
     bool scores_known; /* also hold out some rows of the groups that train */
     struct row_set learnt; /* by the starting weights; such rows and their groups never validate */
+    bool has_new_rows;     /* beside those, and half of them must be left to learn from */
 };
 
 /* How many networks train beside the served one, which then learns from every row. If none do, it

@@ -51,6 +51,23 @@ def test_nor_do_those_of_an_ancestor_that_was_deleted(start_daemon):
     assert (plan["training_rows"], plan["validation_rows"], plan["warnings"]) == (430, 30, [])
 
 
+@pytest.mark.parametrize("classes", [0, 2, 25])
+def test_half_of_a_few_new_rows_are_left_to_learn_from(daemon, classes):
+    rows = [{**row, "y": f"c{i % classes}" if classes else row["y"]}
+            for i, row in enumerate(noise(1900, 8))]
+    parent = memorized(daemon, rows[:900], validation=False)
+
+    def held_out(parent, rows, fraction=0.2):
+        return dry_run(daemon, parent, rows, validation={"fraction": fraction})["validation_rows"]
+
+    assert held_out(parent, rows[:1000]) == 50
+    assert held_out(parent, rows) == 380
+    assert held_out(parent, rows[900:], 0.7) == 700
+    child = child_of(daemon, parent, rows[:1000], validation={"fraction": 0.2})
+    assert child["result"]["metrics"]["rows"] == 50
+    assert held_out(child, rows[:1000]) == 50  # its own data set, so all that it held out
+
+
 def test_a_deleted_table_is_known_when_it_comes_again(daemon):
     rows = noise(200, 4)
     parent = memorized(daemon, rows)

@@ -123,9 +123,9 @@ bool lineage_save(struct store *store, const struct job_spec *spec, const struct
     struct bytes learnt = {0};
     bool ok = ancestor_open(&parent, store, spec->from_job, table, error) &&
               add_learnt_rows(&learnt, &parent, spec->from_job, store, table, warnings, error) &&
-              (!learnt.failed || error_no_memory(error)) &&
-              (strcmp(parent.spec.dataset, spec->dataset) == 0 ||
-               add_categories(parent.data.encoder, table, warnings, error));
+              (!learnt.failed || error_no_memory(error));
+    const int64_t has_new_rows = ok && strcmp(parent.spec.dataset, spec->dataset) != 0;
+    ok = ok && (!has_new_rows || add_categories(parent.data.encoder, table, warnings, error));
     if (ok) {
         const struct row_set rows =
             row_set_of((uint64_t *)learnt.data, learnt.size / sizeof(uint64_t));
@@ -133,6 +133,7 @@ bool lineage_save(struct store *store, const struct job_spec *spec, const struct
         encoder_write(parent.data.encoder, &archive);
         archive_prefix(&archive, "lineage.");
         archive_put(&archive, "learnt_rows", DTYPE_I64, SHAPE(rows.count), rows.hashes);
+        archive_put(&archive, "has_new_rows", DTYPE_I64, SHAPE(1), &has_new_rows);
         archive_finish(&archive);
     }
     bytes_clear(&learnt);

@@ -235,6 +235,9 @@ static bool read_learnt_rows(struct job_data *data, const struct bytes *encoder,
         return error_no_memory(error);
     archive_vector(&archive, "learnt_rows", DTYPE_I64, data->learnt_rows, count, sizeof(uint64_t));
     data->source.holdout.learnt = (struct row_set){data->learnt_rows, count};
+    int64_t has_new_rows = 0;
+    archive_vector(&archive, "has_new_rows", DTYPE_I64, &has_new_rows, 1, sizeof has_new_rows);
+    data->source.holdout.has_new_rows = has_new_rows;
     return archive_check(&archive, "damaged_model", "encoder", error);
 }
 
