@@ -110,7 +110,8 @@ def test_from_job_goes_on_with_the_same_weights_and_encoder(daemon, parent):
     shifted = daemon.upload(to_csv([{**row, "size": 2 * (row["size"] or 0), "w": 9}
                                     for row in mixed_rows(100, seed=3)]))
     child = daemon.train(dataset=shifted, target="kind", optimizer="sgd", validation=False,
-                         epochs=3, model={"from_job": parent["id"], "dropout": 0})
+                         epochs=3, batch_size="full",
+                         model={"from_job": parent["id"], "dropout": 0})
     before = daemon.post(f"/v1/jobs/{parent['id']}/evaluate", {"dataset": shifted["id"]})
     assert daemon.history(child)[0]["loss"] == pytest.approx(before.expect(200)["loss"], rel=1e-4)
     assert child["spec"]["model"] == {**parent["spec"]["model"], "from_job": parent["id"]}

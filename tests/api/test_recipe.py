@@ -14,11 +14,13 @@ SCHEDULES = ["constant", "inverse_time", "exponential", "inverse_sqrt", "stairca
 
 @pytest.fixture(scope="module")
 def score(daemon):
-    """The R² on fresh rows, which the table's noise and blanks keep below 0.95."""
+    """The R² on fresh rows, which the table's noise and blanks keep below 0.95. Those rows
+    are of the same days, so the trend along `day` calls for no time split."""
     data, fresh = (daemon.upload(to_csv(mixed_rows(500, seed))) for seed in (0, 1))
 
     def train(**spec):
-        job = daemon.train(dataset=data, target="price", features=FEATURES, **spec)
+        job = daemon.train(dataset=data, target="price", features=FEATURES,
+                           validation={"split": "random"}, **spec)
         assert job["warnings"] == []
         reply = daemon.post(f"/v1/jobs/{job['id']}/evaluate", {"dataset": fresh["id"]})
         return reply.expect(200)["r2"]
