@@ -58,3 +58,35 @@ CREATE TABLE validation_parts (
     data BLOB NOT NULL,
     UNIQUE (job, part)
 ) STRICT;
+
+-- The figure that `rank_by` stands for. It is NULL in a sweep of 0.1.0, which goes on ranking by
+-- the best epochs, in `sweep_trials.loss` and `metric`.
+ALTER TABLE sweeps ADD COLUMN figure TEXT;
+
+-- Of the trial's served model: the loss, the accuracy or R², and the sweep's row of `figures`.
+ALTER TABLE sweep_trials ADD COLUMN served_loss REAL;
+ALTER TABLE sweep_trials ADD COLUMN served_metric REAL;
+ALTER TABLE sweep_trials ADD COLUMN value REAL;
+ALTER TABLE sweep_trials ADD COLUMN low REAL;
+ALTER TABLE sweep_trials ADD COLUMN high REAL;
+ALTER TABLE sweep_trials ADD COLUMN baseline REAL;
+ALTER TABLE sweep_trials ADD COLUMN jackknife BLOB;
+
+-- A trial without validation has only its training loss.
+CREATE TRIGGER trial_is_scored AFTER UPDATE OF outcome ON sweep_trials
+WHEN new.outcome != 'pending' BEGIN
+    UPDATE sweep_trials SET
+        (served_loss, served_metric, value, low, high, baseline, jackknife) = (
+            SELECT iif(ranked.job IS NULL, jobs.loss, loss.value), metric.value,
+                   iif(ranked.job IS NULL, jobs.loss, ranked.value),
+                   ranked.low, ranked.high, ranked.baseline, ranked.jackknife
+            FROM jobs
+            LEFT JOIN figures AS ranked ON ranked.job = jobs.key
+                AND ranked.name = (SELECT figure FROM sweeps WHERE key = new.sweep)
+            LEFT JOIN figures AS loss ON loss.job = jobs.key AND loss.name = 'loss'
+            LEFT JOIN figures AS metric ON metric.job = jobs.key
+                AND metric.name IN ('accuracy', 'r2')
+            WHERE jobs.key = new.job AND new.outcome IN ('held', 'finished')
+                AND (ranked.job NOT NULL OR coalesce(validation_loss, validation_metric) IS NULL))
+    WHERE sweep = new.sweep AND point = new.point AND position = new.position;
+END;

@@ -40,11 +40,20 @@ static bool split_tables(struct splits *splits, struct row_counts *counts,
         return error->kind == ERROR_INVALID &&
                error_at(error, "/validation/dataset", "%s", error->detail);
     splits->other.training_rows = 0; /* what an ancestor learnt there is only left out */
-    *counts = (struct row_counts){
-        splits->own.training_rows, splits->own.validation_rows + splits->other.validation_rows,
-        splits->own.known_rows,
-        encoder->classes.names.count == 2 && splits->own.class_rows[0] < splits->own.class_rows[1],
-        (source->validation ? &splits->other : &splits->own)->learnt_rows};
+    *counts = (struct row_counts){splits->own.training_rows,
+                                  splits->own.validation_rows + splits->other.validation_rows,
+                                  splits->own.known_rows,
+                                  encoder->classes.names.count == 2 &&
+                                      splits->own.class_rows[0] < splits->own.class_rows[1],
+                                  (source->validation ? &splits->other : &splits->own)->learnt_rows,
+                                  .classes = encoder->classes.names.count};
+    for (size_t i = 0; i < counts->classes; i++) {
+        const size_t rows = splits->own.class_rows[i];
+        if (rows && (!counts->rarest_class || rows < counts->rarest_class))
+            counts->rarest_class = rows;
+        if (rows > counts->commonest_class)
+            counts->commonest_class = rows;
+    }
     return true;
 }
 

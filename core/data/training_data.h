@@ -28,6 +28,7 @@ struct row_counts {
     size_t training, validation, known;
     bool first_class_is_rarer; /* of two */
     size_t learnt;             /* that an ancestor learnt from, in the table that validates */
+    size_t classes, rarest_class, commonest_class; /* the last two count rows; 0 in a regression */
 };
 
 struct training_data {

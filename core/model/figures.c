@@ -4,8 +4,6 @@
 #include "core/base/student.h"
 #include "core/base/variance.h"
 
-#include <string.h>
-
 enum { CLASSES = 1 << TASK_CLASSIFICATION, NUMBERS = 1 << TASK_REGRESSION };
 
 const struct figure_type figure_types[] = {
@@ -22,14 +20,6 @@ const struct figure_type figure_types[] = {
     [FIGURE_MAE] = {"mae", NUMBERS, false, RANGE_POSITIVE},
     [FIGURE_R2] = {"r2", NUMBERS, true, RANGE_BELOW_ONE},
 };
-
-enum figure figure_named(const char *name)
-{
-    enum figure figure = 0;
-    while (figure < FIGURE_COUNT && strcmp(figure_types[figure].name, name) != 0)
-        figure++;
-    return figure;
-}
 
 /* Buckets are not quite independent: folds share training rows, and in time a level that wanders
  * links even long blocks. */

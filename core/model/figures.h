@@ -36,9 +36,6 @@ static inline bool task_has_figure(enum task task, enum figure figure)
     return figure_types[figure].tasks >> task & 1;
 }
 
-/* FIGURE_COUNT if none has this name. */
-enum figure figure_named(const char *name);
-
 /* Each figure is worked out on these subsets of the rows: without bucket 0, 1, ..., and on all. */
 enum { ALL_ROWS = SPLIT_BUCKETS, SUBSETS };
 

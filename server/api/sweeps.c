@@ -6,7 +6,7 @@
 #include "server/http/page.h"
 #include "server/sweeps/comparison.h"
 #include "server/sweeps/range_test.h"
-#include "server/sweeps/ranking.h"
+#include "server/sweeps/winner.h"
 
 static const struct schema sweep_request_schema = {"SweepRequest", .fields = sweep_fields};
 
@@ -30,6 +30,9 @@ static const struct schema sweep_summary_schema = {
         {"created_at", MEMBER_TIME, .help = "When it was accepted."},
         {"finished_at", MEMBER_TIME, .nullable = true, .help = "When it ended."},
         {"rank_by", MEMBER_TEXT, .choices = rank_by_names, .help = "What a trial's score is."},
+        {"figure", MEMBER_TEXT, .nullable = true,
+         .help = "The figure that `rank_by` stands for. Null if 0.1.0 stored the sweep, whose "
+                 "scores are those of the trials' best epochs."},
         {"warnings", MEMBER_TEXT, .lists = 1, .help = "What to know when reading the results."},
         {"error", MEMBER_OBJECT, .schema = &failure_schema, .nullable = true,
          .help = "Why a round could not start."},
@@ -48,6 +51,8 @@ static void emit_summary_members(struct bytes *out, const struct sweep *sweep, c
     emit_time(out, "created_at", sweep->created_ms);
     emit_time(out, "finished_at", sweep->finished_ms);
     emit_text(out, "rank_by", rank_by_names[sweep->rank_by]);
+    emit_text(out, "figure",
+              sweep_predates_scores(sweep) ? NULL : figure_types[sweep->figure].name);
     emit_raw(out, "warnings", sweep->warnings);
     emit_failure(out, sweep->error_code, sweep->error_detail);
     emit_object(out, "progress");
@@ -68,13 +73,17 @@ static const struct schema row_schema = {
             {.type = MEMBER_GROUP, .schema = &standing_schema})};
 
 static const struct schema sweep_schema = {
-    "Sweep", MEMBERS({.type = MEMBER_GROUP, .schema = &sweep_summary_schema},
-                     {"leaderboard", MEMBER_OBJECT, .schema = &row_schema, .lists = 1,
-                      .help = "Best first."},
-                     {"comparison", MEMBER_OBJECT, .schema = &comparison_schema, .nullable = true,
-                      .help = "Once a comparison has succeeded."},
-                     {"range_test", MEMBER_OBJECT, .schema = &range_test_schema, .nullable = true,
-                      .help = "Once a range test has succeeded."})};
+    "Sweep",
+    MEMBERS(
+        {.type = MEMBER_GROUP, .schema = &sweep_summary_schema},
+        {"winner", MEMBER_OBJECT, .schema = &winner_schema, .nullable = true,
+         .help = "The score to report, of the best trial so far. Null without validation."},
+        {"baseline", MEMBER_NUMBER, .help = "The score of the best constant answer."},
+        {"leaderboard", MEMBER_OBJECT, .schema = &row_schema, .lists = 1, .help = "Best first."},
+        {"comparison", MEMBER_OBJECT, .schema = &comparison_schema, .nullable = true,
+         .help = "Once a comparison has succeeded."},
+        {"range_test", MEMBER_OBJECT, .schema = &range_test_schema, .nullable = true,
+         .help = "Once a range test has succeeded."})};
 
 /* With the first `top` rows of its leaderboard. */
 static void emit_sweep(struct bytes *out, const struct sweep *sweep, size_t top)
@@ -82,12 +91,13 @@ static void emit_sweep(struct bytes *out, const struct sweep *sweep, size_t top)
     g_autofree struct standing *ranking = ranking_new(sweep);
     emit_object(out, NULL);
     emit_summary_members(out, sweep, ranking_best_job(sweep, ranking));
+    emit_winner(out, sweep, ranking);
     emit_array(out, "leaderboard");
     for (size_t i = 0; i < min_size(top, sweep->point_count); i++) {
         emit_object(out, NULL);
         emit_raw(out, "params", ranking[i].point->params);
         emit_integer(out, "stage", ranking[i].point->stage);
-        emit_standing(out, sweep, &ranking[i]);
+        emit_standing(out, &ranking[i]);
         emit_object_end(out);
     }
     emit_array_end(out);

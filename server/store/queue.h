@@ -38,7 +38,8 @@ struct new_job {
     struct training training;
 
     struct row_counts rows;
-    bool stopping_misleads; /* as in struct workload */
+    bool stopping_misleads; /* this and the next are as in struct workload */
+    double noise;
     size_t parameters;
     struct run_length length;
     struct footprint footprint;

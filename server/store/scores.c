@@ -52,18 +52,15 @@ bool store_put_scores(struct db *db, int64_t job, const struct job_scores *score
                          scores->rows.data, scores->rows.size);
 }
 
-bool store_get_figure(struct db *db, int64_t job, const char *name, struct score *score)
+void score_read(struct score *score, struct sqlite3_stmt *row, int first)
 {
-    sqlite3_stmt *row = db_query(
-        db, "SELECT value, low, high, baseline, jackknife FROM figures WHERE job = ? AND name = ?",
-        db_integer(job), db_text(name));
-    if (!db_next(db, row))
-        return false;
-    *score = (struct score){db_column_real(row, 0), db_column_real(row, 1), db_column_real(row, 2),
-                            .baseline = db_column_real(row, 3)};
-    struct archive archive = archive_open(db_column_blob(row, 4));
+    *score =
+        (struct score){db_column_real(row, first), db_column_real(row, first + 1),
+                       db_column_real(row, first + 2), .baseline = db_column_real(row, first + 3)};
+    struct archive archive = archive_open(db_column_blob(row, first + 4));
     archive_jackknife(&archive, score);
-    return db_finish(db, row) && !archive.failed;
+    for (size_t bucket = 0; archive.failed && bucket < SPLIT_BUCKETS; bucket++)
+        score->without[bucket] = NAN;
 }
 
 bool store_get_validation_rows(struct db *db, const char *job_id, struct bytes *rows,

@@ -17,9 +17,10 @@ void job_scores_clear(struct job_scores *scores);
 /* Call it after store_put_model. */
 bool store_put_scores(struct db *db, int64_t job, const struct job_scores *scores);
 
-/* One figure of the model that was stored last, which for a running job is its checkpoint's. False
- * if it has none: it does not validate, was stored by 0.1.0, or its task has no such figure. */
-bool store_get_figure(struct db *db, int64_t job, const char *name, struct score *score);
+struct sqlite3_stmt;
+/* Reads the columns of `figures` from `value` on, which start at `first` in the row. Without a
+ * sound jackknife, `without` is all NaN. */
+void score_read(struct score *score, struct sqlite3_stmt *row, int first);
 
 /* Appends the job's `rows`. A job without any is a conflict. */
 bool store_get_validation_rows(struct db *db, const char *job_id, struct bytes *rows,

@@ -1,13 +1,24 @@
 #include "server/store/sweeps.h"
 
 #include "server/store/db.h"
+#include "server/store/scores.h"
 
 #include <stdlib.h>
 
 const char *const sweep_kind_names[] = {"search", "comparison", "range_test", NULL};
-const char *const rank_by_names[] = {"loss", "metric", NULL};
+const char *const rank_by_names[] = {
+    "loss",  "accuracy", "log_loss", "auc", "f1",     "precision", "recall", "average_precision",
+    "brier", "rmse",     "mae",      "r2",  "metric", NULL};
+_Static_assert(G_N_ELEMENTS(rank_by_names) == RANK_BY_METRIC + 2, "a name for each figure");
 static const char *const outcome_names[] = {"pending",  "held", "finished",
                                             "diverged", "lost", NULL};
+
+enum figure rank_by_figure(enum rank_by rank_by, enum task task)
+{
+    if (rank_by != RANK_BY_METRIC)
+        return (enum figure)rank_by;
+    return task == TASK_REGRESSION ? FIGURE_R2 : FIGURE_ACCURACY;
+}
 
 void sweep_clear(struct sweep *sweep)
 {
@@ -25,26 +36,28 @@ void sweep_clear(struct sweep *sweep)
 
 #define SELECT_SWEEP                                                                               \
     "SELECT key, id, name, kind, state, rank_by, round, rounds, created_ms, finished_ms, spec, "   \
-    "warnings, report, (SELECT id FROM jobs WHERE id = best_job), error_code, error_detail "       \
-    "FROM sweeps "
+    "warnings, report, (SELECT id FROM jobs WHERE id = best_job), error_code, error_detail, "      \
+    "figure FROM sweeps "
 
 static bool read_sweep(struct db *db, sqlite3_stmt *row, struct sweep *sweep)
 {
     if (!db_next(db, row))
         return false;
-    *sweep = (struct sweep){.key = sqlite3_column_int64(row, 0),
-                            .name = db_column_copy(db, row, 2),
-                            .kind = db_column_choice(row, 3, sweep_kind_names),
-                            .state = db_column_choice(row, 4, job_state_names),
-                            .rank_by = db_column_choice(row, 5, rank_by_names),
-                            .round = sqlite3_column_int64(row, 6),
-                            .rounds = sqlite3_column_int64(row, 7),
-                            .created_ms = sqlite3_column_int64(row, 8),
-                            .finished_ms = sqlite3_column_int64(row, 9),
-                            .spec = db_column_copy(db, row, 10),
-                            .warnings = db_column_copy(db, row, 11),
-                            .report = db_column_copy(db, row, 12),
-                            .error_detail = db_column_copy(db, row, 15)};
+    *sweep =
+        (struct sweep){.key = sqlite3_column_int64(row, 0),
+                       .name = db_column_copy(db, row, 2),
+                       .kind = db_column_choice(row, 3, sweep_kind_names),
+                       .state = db_column_choice(row, 4, job_state_names),
+                       .rank_by = db_column_choice(row, 5, rank_by_names),
+                       .figure = db_column_choice(row, 16, rank_by_names) /* NULL is the last */,
+                       .round = sqlite3_column_int64(row, 6),
+                       .rounds = sqlite3_column_int64(row, 7),
+                       .created_ms = sqlite3_column_int64(row, 8),
+                       .finished_ms = sqlite3_column_int64(row, 9),
+                       .spec = db_column_copy(db, row, 10),
+                       .warnings = db_column_copy(db, row, 11),
+                       .report = db_column_copy(db, row, 12),
+                       .error_detail = db_column_copy(db, row, 15)};
     db_column_string(row, 1, sweep->id, sizeof sweep->id);
     db_column_string(row, 13, sweep->best_job, sizeof sweep->best_job);
     db_column_string(row, 14, sweep->error_code, sizeof sweep->error_code);
@@ -68,6 +81,16 @@ bool store_older_sweep(struct db *db, int64_t before_key, struct sweep *sweep)
         sweep);
 }
 
+static void read_figures(struct trial *trial, const struct sweep *sweep, sqlite3_stmt *row)
+{
+    const bool released = sweep_predates_scores(sweep);
+    trial->loss = db_column_real(row, released ? 9 : 12);
+    trial->metric = db_column_real(row, released ? 10 : 13);
+    score_read(&trial->score, row, 14);
+    if (released) /* then the rest of the score is NULL */
+        trial->score.value = sweep->rank_by == RANK_BY_METRIC ? trial->metric : trial->loss;
+}
+
 static bool load_points(struct db *db, struct sweep *sweep)
 {
     /* Every point has a trial, so there are no more points than trials. */
@@ -78,7 +101,8 @@ static bool load_points(struct db *db, struct sweep *sweep)
     sqlite3_stmt *row = db_query(
         db,
         "SELECT position, contender, stage, params, t.job, jobs.id, outcome, planned_epochs, "
-        "t.epochs, t.loss, t.metric, t.last_loss FROM sweep_trials AS t "
+        "t.epochs, t.loss, t.metric, t.last_loss, served_loss, served_metric, "
+        "value, low, high, baseline, jackknife FROM sweep_trials AS t "
         "JOIN sweep_points USING (sweep, point) LEFT JOIN jobs ON jobs.key = t.job "
         "WHERE t.sweep = ? ORDER BY t.point, position",
         db_integer(sweep->key));
@@ -97,9 +121,9 @@ static bool load_points(struct db *db, struct sweep *sweep)
                                 .outcome = db_column_choice(row, 6, outcome_names),
                                 .planned_epochs = sqlite3_column_int64(row, 7),
                                 .epochs = sqlite3_column_int64(row, 8),
-                                .loss = db_column_real(row, 9),
-                                .metric = db_column_real(row, 10),
+                                .lowest_loss = db_column_real(row, 9),
                                 .last_loss = db_column_real(row, 11)};
+        read_figures(trial, sweep, row);
         db_column_string(row, 5, trial->job_id, sizeof trial->job_id);
     }
     return db_ok(db);
@@ -146,11 +170,11 @@ bool store_insert_sweep(struct db *db, struct sweep *sweep)
 {
     db_run(db,
            "INSERT INTO sweeps (id, name, kind, state, rank_by, rounds, created_ms, warnings, "
-           "spec) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           "spec, figure) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            db_text(sweep->id), db_text(sweep->name), db_text(sweep_kind_names[sweep->kind]),
            db_text(job_state_names[sweep->state]), db_text(rank_by_names[sweep->rank_by]),
            db_integer(sweep->rounds), db_integer(sweep->created_ms), db_text(sweep->warnings),
-           db_text(sweep->spec));
+           db_text(sweep->spec), db_text(figure_types[sweep->figure].name));
     sweep->key = db_inserted(db);
     return db_ok(db);
 }

@@ -1,13 +1,22 @@
 /* Sweeps as they are stored: points, and the trials that tie them to jobs. */
 #pragma once
 
+#include "core/model/figures.h"
 #include "server/store/jobs.h"
 
 enum sweep_kind { SWEEP_SEARCH, SWEEP_COMPARISON, SWEEP_RANGE_TEST };
-enum rank_by { RANK_BY_LOSS, RANK_BY_METRIC };
+/* The figures, and then `metric`: accuracy or R², as the task has it. */
+enum rank_by {
+    RANK_BY_LOSS = FIGURE_LOSS,
+    RANK_BY_F1 = FIGURE_F1,
+    RANK_BY_AVERAGE_PRECISION = FIGURE_AVERAGE_PRECISION,
+    RANK_BY_METRIC = FIGURE_COUNT
+};
 
 /* In the order of the enums, ending with NULL. */
 extern const char *const sweep_kind_names[], *const rank_by_names[];
+
+enum figure rank_by_figure(enum rank_by rank_by, enum task task);
 
 enum trial_outcome {
     TRIAL_PENDING,
@@ -23,8 +32,10 @@ struct trial {
     char job_id[ID_SIZE];
     enum trial_outcome outcome;
     int64_t planned_epochs, epochs;
-    double loss, metric; /* the best of any epoch */
-    double last_loss;
+    /* The served model's; but in a sweep of 0.1.0 the best of any epoch, with no interval. */
+    struct score score; /* what ranks it */
+    double loss, metric;
+    double lowest_loss, last_loss; /* of its history */
 };
 
 struct sweep_point {
@@ -43,6 +54,7 @@ struct sweep {
     enum sweep_kind kind;
     enum job_state state; /* never queued */
     enum rank_by rank_by;
+    enum figure figure;    /* what that stands for; FIGURE_COUNT in a sweep of 0.1.0 */
     int64_t round, rounds; /* the first is 0 */
     int64_t created_ms, finished_ms;
     char *spec, *warnings;  /* as JSON */
@@ -58,6 +70,17 @@ struct sweep {
 };
 
 void sweep_clear(struct sweep *sweep);
+
+static inline bool sweep_predates_scores(const struct sweep *sweep)
+{
+    return sweep->figure == FIGURE_COUNT;
+}
+
+/* Whether a higher score is better. */
+static inline bool sweep_maximizes(const struct sweep *sweep)
+{
+    return sweep->rank_by == RANK_BY_METRIC || figure_types[sweep->rank_by].higher_is_better;
+}
 
 /* One that is not there is ERROR_NOT_FOUND. */
 bool store_get_sweep(struct db *db, const char *id, struct sweep *sweep, struct error *error);

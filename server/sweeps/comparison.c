@@ -219,7 +219,7 @@ static void find_reruns(struct comparison_report *report, const struct standing 
         report->tuned[report->count] = tuned_rates_of(report->sweep, ranking, point->contender);
         report->reruns[report->count++] = &ranking[i];
         for (size_t seed = 0; seed < point->trial_count; seed++)
-            worst = fmax(worst, point->trials[seed].loss);
+            worst = fmax(worst, point->trials[seed].lowest_loss);
     }
     report->target_loss = report->compare->target_loss;
     number_default(&report->target_loss, worst);
@@ -233,8 +233,8 @@ static void test_pairs(struct comparison_report *report)
             const struct sweep_point *b = report->reruns[second]->point;
             struct contender_pair pair = {.first = first, .second = second};
             for (size_t seed = 0; seed < a->trial_count; seed++)
-                sample_add(&pair.differences, trial_score(report->sweep, &a->trials[seed]) -
-                                                  trial_score(report->sweep, &b->trials[seed]));
+                sample_add(&pair.differences,
+                           a->trials[seed].score.value - b->trials[seed].score.value);
             report->p_values[report->pair_count] = sample_p_value(&pair.differences);
             report->pairs[report->pair_count++] = pair;
         }
@@ -259,7 +259,7 @@ static enum pair_outcome outcome_of(const struct comparison_report *report, size
     if (report->p_values[pair] >= SIGNIFICANCE)
         return NO_DIFFERENCE;
     bool higher = report->pairs[pair].differences.mean > 0;
-    return higher == (report->sweep->rank_by == RANK_BY_METRIC) ? FIRST_BETTER : FIRST_WORSE;
+    return higher == sweep_maximizes(report->sweep) ? FIRST_BETTER : FIRST_WORSE;
 }
 
 /* The leader's pairs are the first ones. */
@@ -314,7 +314,7 @@ static void emit_time_to_target(struct bytes *out, struct db *db, const struct s
 {
     struct running_variance steps = {0}, seconds = {0};
     for (size_t seed = 0; seed < point->trial_count; seed++) {
-        if (!(point->trials[seed].loss <= target))
+        if (!(point->trials[seed].lowest_loss <= target))
             continue;
         struct arrival arrival = store_trial_arrival(db, point->trials[seed].job, target);
         sample_add(&steps, arrival.steps);
@@ -348,7 +348,7 @@ static void emit_contender(struct bytes *out, struct db *db, const struct compar
     emit_json(out, "schedule", contender.schedule);
     emit_number(out, "learning_rate", report->tuned[place].best_rate);
     emit_flag(out, "rate_at_edge", is_at_edge(report->tuned[place]));
-    emit_standing(out, report->sweep, report->reruns[place]);
+    emit_standing(out, report->reruns[place]);
     emit_time_to_target(out, db, point, report->target_loss);
     emit_object_end(out);
 }

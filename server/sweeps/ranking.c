@@ -5,25 +5,29 @@
 #include <glib.h>
 #include <stdlib.h>
 
-double trial_score(const struct sweep *sweep, const struct trial *trial)
-{
-    return sweep->rank_by == RANK_BY_METRIC ? trial->metric : trial->loss;
-}
-
 static double sort_key(const struct sweep *sweep, double score)
 {
     if (isnan(score))
         return INFINITY;
-    return sweep->rank_by == RANK_BY_METRIC ? -score : score;
+    return sweep_maximizes(sweep) ? -score : score;
+}
+
+/* Figures that count labels often tie, as when no model answers a rare class yet. */
+static double tie_key(const struct sweep *sweep, double loss)
+{
+    return sweep_predates_scores(sweep) || isnan(loss) ? INFINITY : loss;
 }
 
 static struct standing standing_of(const struct sweep *sweep, const struct sweep_point *point)
 {
     struct standing standing = {.point = point};
-    struct running_variance score = {0}, loss = {0}, metric = {0}, last_loss = {0};
+    struct running_variance score = {0}, loss = {0}, metric = {0}, last_loss = {0}, low = {0},
+                            high = {0};
     for (size_t i = 0; i < point->trial_count; i++) {
         const struct trial *trial = &point->trials[i];
-        sample_add(&score, trial_score(sweep, trial));
+        sample_add(&score, trial->score.value);
+        sample_add(&low, trial->score.low);
+        sample_add(&high, trial->score.high);
         sample_add(&loss, trial->loss);
         sample_add(&metric, trial->metric);
         sample_add(&last_loss, trial->last_loss);
@@ -33,10 +37,13 @@ static struct standing standing_of(const struct sweep *sweep, const struct sweep
         standing.lost += trial->outcome == TRIAL_LOST;
     }
     standing.score = sample_estimate(&score);
+    standing.over_rows =
+        (struct estimate){standing.score.mean, sample_mean(&low), sample_mean(&high)};
     standing.loss = sample_mean(&loss);
     standing.metric = sample_mean(&metric);
     standing.last_loss = sample_mean(&last_loss);
     standing.sort_key = sort_key(sweep, standing.score.mean);
+    standing.tie_key = tie_key(sweep, standing.loss);
     return standing;
 }
 
@@ -51,6 +58,8 @@ static int by_rank(const void *first, const void *second)
         return a->diverged + a->lost < b->diverged + b->lost ? -1 : 1;
     if (a->sort_key != b->sort_key)
         return a->sort_key < b->sort_key ? -1 : 1;
+    if (a->tie_key != b->tie_key)
+        return a->tie_key < b->tie_key ? -1 : 1;
     return (a->point->number > b->point->number) - (a->point->number < b->point->number);
 }
 
@@ -63,19 +72,27 @@ struct standing *ranking_new(const struct sweep *sweep)
     return ranking;
 }
 
-const char *ranking_best_job(const struct sweep *sweep, const struct standing *ranking)
+const struct trial *ranking_best_trial(const struct sweep *sweep, const struct standing *ranking)
 {
-    const char *best = NULL;
+    const struct trial *best = NULL;
     double least = INFINITY;
     for (size_t i = 0; i < ranking->point->trial_count; i++) {
         const struct trial *trial = &ranking->point->trials[i];
-        double value = sort_key(sweep, trial_score(sweep, trial));
-        if (trial->job && value < least) {
-            best = trial->job_id;
+        double value = sort_key(sweep, trial->score.value);
+        const bool wins_tie =
+            best && value == least && tie_key(sweep, trial->loss) < tie_key(sweep, best->loss);
+        if (trial->job && (value < least || wins_tie)) {
+            best = trial;
             least = value;
         }
     }
     return best;
+}
+
+const char *ranking_best_job(const struct sweep *sweep, const struct standing *ranking)
+{
+    const struct trial *best = ranking_best_trial(sweep, ranking);
+    return best ? best->job_id : NULL;
 }
 
 const struct schema estimate_schema = {
@@ -83,35 +100,44 @@ const struct schema estimate_schema = {
                         {"interval", MEMBER_NUMBER, .lists = 1, .nullable = true,
                          .help = "The mean's 95% interval; null with fewer than two results."})};
 
-void emit_estimate(struct bytes *out, struct estimate estimate)
+void emit_bounds(struct bytes *out, const char *key, struct estimate estimate)
 {
-    emit_number(out, "mean", estimate.mean);
-    if (isnan(estimate.low)) {
-        emit_null(out, "interval");
+    if (!isfinite(estimate.low) || !isfinite(estimate.high)) {
+        emit_null(out, key);
         return;
     }
-    emit_array(out, "interval");
+    emit_array(out, key);
     emit_number(out, NULL, estimate.low);
     emit_number(out, NULL, estimate.high);
     emit_array_end(out);
 }
 
+void emit_estimate(struct bytes *out, struct estimate estimate)
+{
+    emit_number(out, "mean", estimate.mean);
+    emit_bounds(out, "interval", estimate);
+}
+
 const struct schema standing_schema = {MEMBERS(
     {.type = MEMBER_GROUP, .schema = &estimate_schema},
-    {"loss", MEMBER_NUMBER, .help = "The mean of the trials' best validation losses."},
-    {"metric", MEMBER_NUMBER, .help = "The mean of their best accuracy or R²."},
+    {"validation_interval", MEMBER_NUMBER, .lists = 1, .nullable = true, .optional = true,
+     .help = "The 95% interval for the luck of the validation rows: the mean of the trials' own."},
+    {"loss", MEMBER_NUMBER, .help = "The mean of their served models' losses."},
+    {"metric", MEMBER_NUMBER, .help = "The mean of their accuracy or R²."},
     {"last_loss", MEMBER_NUMBER, .help = "The mean of their last validation losses."},
     {"epochs", MEMBER_INTEGER, .help = "The most that one of them has trained."},
     {"pending", MEMBER_INTEGER, .help = "Trials that are still to report."},
     {"diverged", MEMBER_INTEGER, .help = "Trials that blew up."},
     {"lost", MEMBER_INTEGER, .help = "Trials that were cancelled, or failed in another way."},
     {"jobs", MEMBER_TEXT, .lists = 1, .help = "The trials by seed, unless deleted."},
-    {"scores", MEMBER_NUMBER, .lists = 1, .help = "Each trial's best result, by seed."})};
+    {"scores", MEMBER_NUMBER, .lists = 1,
+     .help = "The score of each trial's served model, by seed."})};
 
-void emit_standing(struct bytes *out, const struct sweep *sweep, const struct standing *standing)
+void emit_standing(struct bytes *out, const struct standing *standing)
 {
     const struct sweep_point *point = standing->point;
     emit_estimate(out, standing->score);
+    emit_bounds(out, "validation_interval", standing->over_rows);
     emit_number(out, "loss", standing->loss);
     emit_number(out, "metric", standing->metric);
     emit_number(out, "last_loss", standing->last_loss);
@@ -126,6 +152,6 @@ void emit_standing(struct bytes *out, const struct sweep *sweep, const struct st
     emit_array_end(out);
     emit_array(out, "scores");
     for (size_t i = 0; i < point->trial_count; i++)
-        emit_number(out, NULL, trial_score(sweep, &point->trials[i]));
+        emit_number(out, NULL, point->trials[i].score.value);
     emit_array_end(out);
 }

@@ -8,9 +8,6 @@
 
 enum { MAX_NAME_BYTES = 256, MAX_SEEDS = 1000, DEFAULT_SAMPLES = 20, DEFAULT_PAIRED_SEEDS = 5 };
 
-/* More than a single job holds out, since noise in the validation loss is noise in the ranking. */
-static const double VALIDATION_FRACTION = 0.2;
-
 static const struct field halving_fields[] = {
     {"factor", "Each round keeps one point in this many, and trains it this many times as long.",
      FIELD_INTEGER, offsetof(struct halving, factor), .min = 2, .max = 100, .fallback = 4},
@@ -62,7 +59,9 @@ const struct field sweep_fields[] = {
      .max = 0x1p53 - 1, .optional = true},
     {"seeds", "Trials of each point, from the job's seed up: by default 1, and 5 in a comparison.",
      FIELD_INTEGER, AT(seeds), .min = 1, .max = MAX_SEEDS, .optional = true},
-    {"rank_by", "`metric` is accuracy or R². By default `loss`, wherever losses can be compared.",
+    {"rank_by",
+     "A figure of `result.metrics`, or `metric` for accuracy or R². By default `loss`, unless "
+     "a class is rare or the trials' losses don't tell them apart fairly.",
      FIELD_CHOICE, AT(rank_by), .choices = rank_by_names, .optional = true},
     {"halving", "Trains in rounds, and drops the worse points after each.", FIELD_SWITCH,
      AT(halving), .fields = halving_fields, .optional = true},
@@ -107,23 +106,6 @@ static bool check_combination(const struct sweep_spec *spec, struct error *error
                      error);
 }
 
-static bool is_named(const json_t *value)
-{
-    return value && !json_is_null(value);
-}
-
-/* Left to the presets, trials could hold out different rows, or none. */
-static bool fix_validation(json_t *job)
-{
-    json_t *validation = json_object_get(job, "validation");
-    if (!is_named(validation) || json_is_true(validation))
-        return !json_object_set_new(job, "validation",
-                                    json_pack("{sf}", "fraction", VALIDATION_FRACTION));
-    return !json_is_object(validation) || is_named(json_object_get(validation, "fraction")) ||
-           is_named(json_object_get(validation, "dataset")) ||
-           !json_object_set_new(validation, "fraction", json_real(VALIDATION_FRACTION));
-}
-
 bool sweep_spec_read(struct sweep_spec *spec, json_t *document, struct error *error)
 {
     fields_unset(sweep_fields, spec);
@@ -135,9 +117,7 @@ bool sweep_spec_read(struct sweep_spec *spec, json_t *document, struct error *er
     }
     enum sweep_kind kind = sweep_kind(spec);
     integer_default(&spec->seeds, kind == SWEEP_COMPARISON ? DEFAULT_PAIRED_SEEDS : 1);
-    return ((kind == SWEEP_RANGE_TEST || fix_validation(spec->job)) &&
-            fields_default(sweep_fields, spec)) ||
-           error_no_memory(error);
+    return fields_default(sweep_fields, spec) || error_no_memory(error);
 }
 
 void sweep_spec_clear(struct sweep_spec *spec)

@@ -8,6 +8,7 @@
 #include "server/json/emit.h"
 #include "server/json/read.h"
 #include "server/sweeps/comparison.h"
+#include "server/sweeps/measure.h"
 #include "server/sweeps/range_test.h"
 #include "server/sweeps/ranking.h"
 #include "server/sweeps/trials.h"
@@ -206,6 +207,8 @@ static bool prepare_round(struct round_end *end, struct error *error)
 {
     if (end->sweep.kind != SWEEP_COMPARISON || is_last_round(&end->sweep))
         return true;
+    if (sweep_predates_scores(&end->sweep) && !measure_keep_released_split(&end->spec, error))
+        return false;
     g_autoptr(GArray) proposals = proposals_new();
     comparison_propose_next(&end->spec, &end->sweep, proposals);
     if (trials_prepare(&end->batch, proposals, error))
@@ -345,10 +348,18 @@ struct sweep_submission {
     struct sweep_spec spec;
     GArray *proposals;
     struct trial_batch batch;
+    json_t *notes; /* from choosing the split */
     struct texts warnings;
     struct sweep sweep;
     char earlier_id[ID_SIZE]; /* set if a retry has overtaken this request */
 };
+
+static bool choose_split(struct sweep_submission *submission, const struct proposal *proposal,
+                         struct error *error)
+{
+    return measure_choose_split(&submission->spec, &submission->batch.resolver, proposal,
+                                &submission->notes, error);
+}
 
 /* The length of an epoch shows only once the job is resolved. */
 static bool propose_range_test(struct sweep_submission *submission, struct error *error)
@@ -369,52 +380,23 @@ static bool propose(struct sweep_submission *submission, struct error *error)
     struct sweep *sweep = &submission->sweep;
     sweep->kind = sweep_kind(spec);
     sweep->rounds = spec->halving.enabled == true ? spec->halving.rounds : 1;
-    if (sweep->kind == SWEEP_SEARCH)
-        return search_propose(spec, submission->proposals, error);
     if (sweep->kind == SWEEP_RANGE_TEST)
-        return propose_range_test(submission, error);
-    sweep->rounds = COMPARISON_ROUNDS;
-    return comparison_propose_first(spec, submission->proposals, error);
+        return choose_split(submission, &(struct proposal){0}, error) &&
+               propose_range_test(submission, error);
+    if (sweep->kind == SWEEP_COMPARISON)
+        sweep->rounds = COMPARISON_ROUNDS;
+    GArray *proposals = submission->proposals;
+    return (sweep->kind == SWEEP_SEARCH ? search_propose(spec, proposals, error)
+                                        : comparison_propose_first(spec, proposals, error)) &&
+           choose_split(submission, &g_array_index(proposals, struct proposal, 0), error);
 }
 
-static bool validates(const json_t *resolved)
+static bool warn_of_duplicates(struct sweep_submission *submission)
 {
-    return json_is_object(json_object_get(resolved, "validation"));
-}
-
-static bool choose_ranking(struct sweep_submission *submission, struct error *error)
-{
-    const char *changer = submission->batch.loss_changer;
-    int64_t *rank_by = &submission->spec.rank_by;
-    integer_default(rank_by, changer ? RANK_BY_METRIC : RANK_BY_LOSS);
-    submission->sweep.rank_by = (enum rank_by)(*rank_by);
-    if (changer && *rank_by == RANK_BY_LOSS)
-        return error_at(error, "/rank_by",
-                        "`%s` differs between the trials, so their losses can't be compared; rank "
-                        "by `metric`",
-                        changer);
-    return *rank_by == RANK_BY_LOSS || validates(submission->batch.first) ||
-           error_at(error, "/rank_by",
-                    "this sweep ranks by the metric, which is measured on validation rows; turn "
-                    "`job.validation` on");
-}
-
-static bool add_warnings(struct sweep_submission *submission)
-{
-    const struct trial_batch *batch = &submission->batch;
-    struct texts *warnings = &submission->warnings;
-    size_t asked = submission->proposals->len;
-    return (!batch->loss_changer ||
-            texts_add(warnings,
-                      "`%s` changes what the loss means, so the points are ranked by their "
-                      "accuracy or R².",
-                      batch->loss_changer)) &&
-           (validates(batch->first) || submission->sweep.kind == SWEEP_RANGE_TEST ||
-            texts_add(warnings, "With no validation rows, the points are ranked by their training "
-                                "loss, which favours those that overfit.")) &&
-           (batch->point_count == asked ||
-            texts_add(warnings, "%zu of the %zu points were the same job as an earlier one.",
-                      asked - batch->point_count, asked));
+    size_t asked = submission->proposals->len, kept = submission->batch.point_count;
+    return kept == asked || texts_add(&submission->warnings,
+                                      "%zu of the %zu points were the same job as an earlier one.",
+                                      asked - kept, asked);
 }
 
 /* A name may pass to another data set before a later round, or a rerun of the spec. */
@@ -429,7 +411,7 @@ static bool fill_sweep(struct sweep_submission *submission, struct error *error)
     const struct sweep_spec *spec = &submission->spec;
     const json_t *first = submission->batch.first;
     bool ok =
-        add_warnings(submission) && pin_dataset(spec->job, first) &&
+        warn_of_duplicates(submission) && pin_dataset(spec->job, first) &&
         pin_dataset(json_object_get(spec->job, "validation"), json_object_get(first, "validation"));
     struct sweep *sweep = &submission->sweep;
     stamp_id(sweep->id, "sweep");
@@ -471,7 +453,9 @@ bool sweeps_submit(struct sweeps *sweeps, json_t *request, const struct idempote
                   .resolver = {sweeps->config, sweeps->store, .fits = sweeps->fits}}};
     bool ok = sweep_spec_read(&submission.spec, request, error) && propose(&submission, error) &&
               trials_prepare(&submission.batch, submission.proposals, error) &&
-              choose_ranking(&submission, error) && fill_sweep(&submission, error) &&
+              measure_choose_figure(&submission.spec, &submission.batch, submission.notes,
+                                    &submission.sweep, &submission.warnings, error) &&
+              fill_sweep(&submission, error) &&
               store_write(sweeps->store, admit, &submission, error);
     bool is_new = !*submission.earlier_id;
     g_strlcpy(id, is_new ? submission.sweep.id : submission.earlier_id, ID_SIZE);
@@ -480,6 +464,7 @@ bool sweeps_submit(struct sweeps *sweeps, json_t *request, const struct idempote
     if (ok)
         queue_wake(sweeps->queue);
     sweep_clear(&submission.sweep);
+    json_decref(submission.notes);
     texts_clear(&submission.warnings);
     trials_clear(&submission.batch);
     g_array_unref(submission.proposals);

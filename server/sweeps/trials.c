@@ -81,26 +81,55 @@ static bool check_same_split(const json_t *first, const json_t *spec, struct err
                          error));
 }
 
+static bool parents_differ(const json_t *first, const json_t *spec)
+{
+    return differ(json_object_get(first, "model"), json_object_get(spec, "model"), "from_job");
+}
+
+/* The first of `names`, which end with NULL, in which the specs differ; or NULL. */
+static const char *first_difference(const json_t *first, const json_t *spec,
+                                    const char *const *names)
+{
+    while (*names && !differ(first, spec, *names))
+        names++;
+    return *names;
+}
+
 /* The field that gives the trial's loss another meaning than the first's, or NULL. */
 static const char *find_loss_changer(const json_t *first, const json_t *spec)
 {
-    if (differ(first, spec, "loss"))
-        return "loss";
-    if (differ(first, spec, "class_weights"))
-        return "class_weights";
-    if (differ(first, spec, "row_weights"))
+    /* Scores weigh every row the same, but the training loss does not. */
+    if (!json_is_object(json_object_get(spec, "validation")) && differ(first, spec, "row_weights"))
         return "row_weights";
-    /* Scaled targets and balanced classes are fitted to the data that the encoder saw. */
-    bool regresses = strcmp(json_string_value(json_object_get(spec, "task")), "regression") == 0;
-    bool fitted = regresses || json_is_string(json_object_get(spec, "class_weights"));
-    if (fitted && differ(first, spec, "dataset"))
-        return "dataset";
-    if (regresses && differ(first, spec, "scale_targets"))
-        return "scale_targets";
-    if (regresses &&
-        differ(json_object_get(first, "model"), json_object_get(spec, "model"), "from_job"))
+    if (strcmp(json_string_value(json_object_get(spec, "task")), "regression") != 0)
+        return differ(first, spec, "loss") ? "loss" : NULL;
+    /* Targets are scaled by the data that the encoder saw, as its preset cleaned them. */
+    static const char *const names[] = {"loss", "dataset", "scale_targets", "preset", NULL};
+    return parents_differ(first, spec) ? "model.from_job" : first_difference(first, spec, names);
+}
+
+static const char *find_row_changer(const json_t *first, const json_t *spec)
+{
+    const json_t *validation = json_object_get(spec, "validation");
+    if (!json_is_object(validation) || json_object_get(validation, "dataset"))
+        return NULL;
+    if (parents_differ(first, spec))
         return "model.from_job";
-    return NULL;
+    /* Copies are rows that are equal in the features. */
+    const bool joins = json_is_true(json_object_get(validation, "copies_together"));
+    return joins && differ(first, spec, "features") ? "features" : NULL;
+}
+
+static void note_differences(struct trial_batch *batch, const json_t *spec)
+{
+    static const char *const label_fields[] = {"threshold", "class_weights", NULL};
+    if (!batch->loss_changer)
+        batch->loss_changer = find_loss_changer(batch->first, spec);
+    if (!batch->label_changer)
+        batch->label_changer = first_difference(batch->first, spec, label_fields);
+    if (!batch->row_changer)
+        batch->row_changer = find_row_changer(batch->first, spec);
+    batch->positives_differ |= differ(batch->first, spec, "positive_class");
 }
 
 static bool check_comparable(struct trial_batch *batch, const char *text, struct error *error)
@@ -109,8 +138,8 @@ static bool check_comparable(struct trial_batch *batch, const char *text, struct
     if (!batch->first)
         batch->first = json_incref(spec);
     bool ok = spec && check_same_split(batch->first, spec, error);
-    if (ok && !batch->loss_changer)
-        batch->loss_changer = find_loss_changer(batch->first, spec);
+    if (ok)
+        note_differences(batch, spec);
     json_decref(spec);
     return ok;
 }

@@ -8,8 +8,11 @@
 struct trial_batch {
     const struct sweep_spec *spec;
     struct resolver resolver;
-    json_t *first;            /* the first trial's resolved spec */
-    const char *loss_changer; /* a field that makes the losses incomparable, or NULL */
+    json_t *first; /* the first trial's resolved spec */
+    /* Fields that differ between the trials, or NULL: one that makes their losses incomparable, one
+     * that moves their labels alone, and one that may change which rows validate. */
+    const char *loss_changer, *label_changer, *row_changer;
+    bool positives_differ;
 
     struct sweep_point *points; /* the proposals, less a search's duplicates */
     struct trial *trials;

@@ -47,7 +47,7 @@ def validation_losses(daemon, job):
     return [point["validation_loss"] for point in daemon.history(job, by="epoch")]
 
 
-def test_a_grid_ranks_ordinary_jobs_by_their_best_validation_loss(rings):
+def test_a_grid_ranks_ordinary_jobs_by_their_validation_loss(rings):
     sweep = run_sweep(rings, job={**JOB, "seed": 7}, seeds=3,
                       grid={"optimizer.name": ["sgd", "adam"], RATE: [0.001, 0.03]})
     board = sweep["leaderboard"]
@@ -59,7 +59,7 @@ def test_a_grid_ranks_ordinary_jobs_by_their_best_validation_loss(rings):
         assert [spec["seed"] for spec in specs] == [7, 8, 9]
         assert all(spec["validation"] == {"split": "random", "fraction": 0.2, "seed": 0,
                                           "copies_together": False} for spec in specs)
-        assert row["scores"] == [min(validation_losses(rings, job)) for job in row["jobs"]]
+        assert row["scores"] == [rings.job(job)["result"]["metrics"]["loss"] for job in row["jobs"]]
         mean, reach = statistics.mean(row["scores"]), 4.3026527 * statistics.stdev(row["scores"])
         assert row["interval"] == pytest.approx([mean - reach / 3 ** 0.5, mean + reach / 3 ** 0.5])
     assert sweep["best_job"] == min(zip(board[0]["scores"], board[0]["jobs"]))[1]
@@ -111,7 +111,6 @@ def test_a_random_search_follows_its_seed_and_distributions(rings):
 
 
 @pytest.mark.parametrize("job, grid", [
-    (JOB, {"class_weights": [None, {"inner": 0.01}]}),
     (REGRESSION, {"loss": ["squared", "huber"]}),
     (REGRESSION, {"scale_targets": [False, True]}),
     (REGRESSION, {"preset": ["plain", "auto"]}),
@@ -128,7 +127,8 @@ def test_losses_that_mean_different_things_are_not_ranked(rings, job, grid):
 def test_without_validation_the_training_loss_ranks(rings):
     sweep = run_sweep(rings, job={**JOB, "validation": False}, grid={RATE: [0.01]})
     losses = [point["loss"] for point in rings.history(sweep["best_job"], by="epoch")]
-    assert sweep["leaderboard"][0]["mean"] == min(losses)
+    assert sweep["leaderboard"][0]["mean"] == losses[-1]
+    assert sweep["winner"] is None and sweep["baseline"] is None
     assert "training loss" in sweep["warnings"][0]
 
 
@@ -155,6 +155,10 @@ def test_without_validation_the_training_loss_ranks(rings):
     ({"seed": 3}, "/seed", "job.seed"),
     ({"halving": {"factor": 1}}, "/halving/factor", "2"),
     ({"job": {**JOB, "validation": False}, "rank_by": "metric"}, "/rank_by", "validation"),
+    ({"rank_by": "r2"}, "/rank_by", "a classification has no `r2`; rank by one of loss, accuracy"),
+    ({"job": REGRESSION, "rank_by": "f1"}, "/rank_by", "loss, rmse, mae, r2"),
+    ({"rank_by": "f2"}, "/rank_by", "f1"),
+    ({"grid": {"positive_class": ["inner", "outer"]}, "rank_by": "f1"}, "/rank_by", "name one"),
     ({"job": {"dataset": "rings"}}, "/job/target", "required"),
     ({"job": "rings"}, "/job", "object"),
     ({"compare": {"optimizers": ["sgd", "adamm"]}}, "/compare/optimizers/1", "adam"),
@@ -211,7 +215,7 @@ def test_halving_continues_the_best_from_their_checkpoints(rings):
               for row in run_sweep(rings, **request)["leaderboard"]}
     expected, alive = [], list(curves)
     for epochs, kept in (2, 4), (6, 2), (18, 0):
-        alive.sort(key=lambda rate: sum(min(curve[:epochs]) for curve in curves[rate]))
+        alive.sort(key=lambda rate: sum(curve[epochs - 1] for curve in curves[rate]))
         expected[:0] = [(rate, epochs) for rate in alive[kept:]]
         del alive[kept:]
 
@@ -240,7 +244,7 @@ def test_only_its_sweep_moves_a_held_trial_on(start_daemon):
 
 
 def test_a_comparison_fails_if_a_later_round_cannot_start(rings):
-    parent = rings.train(**JOB)
+    parent = rings.train(**JOB, validation=True)
     job = {**ENDLESS, "model": {"from_job": parent["id"]}}
     sweep = start_sweep(rings, job=job, compare={"rates": 5, "tuning_seeds": 1})
     rings.delete(f"/v1/jobs/{parent['id']}").expect(204)
@@ -265,7 +269,8 @@ def test_halving_takes_trials_that_are_short_or_stop_early(rings):
 ], ids=["halving", "comparison"])
 def test_workers_and_crashes_change_nothing(start_daemon, fields):
     def outcome(sweep):
-        return without_ids([sweep[name] for name in ("progress", "leaderboard", "comparison")])
+        return without_ids([sweep[name] for name in
+                            ("progress", "winner", "leaderboard", "comparison")])
 
     request = {"job": {**JOB, "epochs": 240, "model": {"hidden": [32], "dropout": 0.1}}, **fields}
     unbroken = run_sweep(upload_rings(start_daemon("--workers", 1)), **request)

@@ -1,3 +1,5 @@
+import pytest
+
 from page import field
 from tables import ENDLESS
 
@@ -23,8 +25,14 @@ def test_a_search_shows_its_leaderboard_bands_and_rates(page):
     assert [len(row["jobs"]) for row in rows] == [2] * 8
     means = page.texts('table[aria-label="Leaderboard"] b')
     assert [float(mean) for mean in means] == [float(f"{row['mean']:.4g}") for row in rows]
+    page.sees(sweep["winner"]["summary"])
+    assert page.texts(".tiles dt")[:2] == ["Loss to expect", "Baseline"]
+    assert float(page.texts(".tiles dd")[0].partition("95%")[0]) == pytest.approx(
+        sweep["winner"]["score"], rel=1e-3)
+    ends = [float(end) for end in page.column("Leaderboard", 5)[0].split(" to ")]
+    assert ends == pytest.approx(rows[0]["validation_interval"], rel=1e-3)
     assert page.points(CURVES) == 8
-    assert page.points("Best loss against the rate") == 4
+    assert page.points("Loss against the rate") == 4
     page.press("All trials")
     page.until(lambda: len(page.column("Jobs", 2)) == 16)
 

@@ -28,6 +28,8 @@ Json = dict[str, Any]
 
 FIXTURE = ROOT / "tests/api/released_store.tar.xz"
 FLAGS = ("--kernel", "baseline", "--workers", 2)
+# Later members, which are null for what the release stored.
+ADDED_NULLS = re.compile(rb'"(metrics|figure|winner|baseline|validation_interval)":null,')
 
 SMALL: Json = {"dataset": "mixed", "target": "kind", "ignore": "price", "preset": "plain",
                "scaling": "standard", "model": {"hidden": [9]}, "batch_size": 32, "epochs": 4}
@@ -208,8 +210,7 @@ def stored_replies(daemon: Daemon, jobs: list[str]) -> Json:
     paths += [f"/v1/jobs/{job}{rest}" for job in jobs for rest in (
         "", "/history?format=csv", "/history?by=epoch", "/history?max_points=2&smoothing=0.9",
         "/history?max_points=9&after=3", "/history?by=epoch&max_points=3")]
-    replies = {path: shortened(daemon.get(path).body.replace(b'"metrics":null,', b""))
-               for path in paths}
+    replies = {path: shortened(ADDED_NULLS.sub(b"", daemon.get(path).body)) for path in paths}
     with read_only(daemon) as db:
         for view, key, order in (("job_overview", "id", "id"), ("epochs", "job", "job, step"),
                                  ("steps", "job", "job, step")):
@@ -255,7 +256,8 @@ def finish(daemon: Daemon, jobs: list[str]) -> Json:
         if not job["sweep"]:
             act(daemon, job, "resume")
     sweep = wait_for_sweep(daemon, daemon.get("/v1/sweeps").expect(200)["sweeps"][0])
-    ends: Json = {"halving": {**sweep, "finished_at": None}}
+    text = json.dumps(sweep, separators=(",", ":")).encode()
+    ends: Json = {"halving": {**json.loads(ADDED_NULLS.sub(b"", text)), "finished_at": None}}
     for job in map(daemon.wait, jobs):
         ends[job["id"]] = {
             **{name: job[name] for name in ("name", "state", "spec", "error")},

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { ABSENT, count, duration, figure, plural } from "./format.js";
 import { compareAddress, linkTo } from "./links.js";
 import { leaders } from "./sweep-charts.js";
-import { paramText, scoreName } from "./sweep-facts.js";
+import { intervalText, paramText, scoreName } from "./sweep-facts.js";
 import { card, note, swatch, table } from "./widgets.js";
 
 const MAX_ROWS = 100;
@@ -51,6 +51,15 @@ export function leaderboardCard(sweep) {
       cell: (/** @type {Api.Rank} */ row) => paramText(row.params[name]),
     })),
     { title: scoreName(sweep), kind: "number", cell: (row) => withInterval(row) },
+    ...(sweep.baseline == null
+      ? []
+      : [
+          {
+            title: "95% over rows",
+            kind: /** @type {const} */ ("number"),
+            cell: (/** @type {Api.Rank} */ row) => intervalText(row.validation_interval),
+          },
+        ]),
     sweep.rank_by === "loss"
       ? { title: "Accuracy or R²", kind: "number", cell: (row) => figure(row.metric) }
       : { title: "Loss", kind: "number", cell: (row) => figure(row.loss) },
@@ -74,6 +83,8 @@ export function leaderboardCard(sweep) {
     table("Leaderboard", columns, rows.slice(0, MAX_ROWS)),
     note(
       "± is the 95% interval over seeds. ",
+      (sweep.winner?.candidates ?? 0) > 1 &&
+        "The top rows are flattered by having been picked: report the figure to expect. ",
       sweep.progress.rounds > 1 && "Points of later rounds rank first. ",
       rows.length > MAX_ROWS && `These are the best ${MAX_ROWS}.`,
     ),

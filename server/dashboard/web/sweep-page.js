@@ -8,7 +8,7 @@ import { hasEnded, stateButtons } from "./lifecycle.js";
 import { nameOf } from "./links.js";
 import { poll } from "./poll.js";
 import { SweepCharts } from "./sweep-charts.js";
-import { scoreName, sweepProgress, trialsOf } from "./sweep-facts.js";
+import { intervalText, scoreName, sweepProgress, trialsOf } from "./sweep-facts.js";
 import {
   badge,
   jsonDetails,
@@ -60,12 +60,13 @@ function head(sweep, refresh) {
 }
 
 /** @param {Api.Sweep} sweep */
-function remarks({ error, warnings, comparison, range_test: rangeTest }) {
+function remarks({ kind, error, warnings, winner, comparison, range_test: rangeTest }) {
   const summary = (comparison ?? rangeTest)?.summary;
   return h(
     "div",
     { class: "stack tight" },
     error && notice("danger", sentence(error.detail)),
+    winner && kind !== "range_test" && notice("info", winner.summary),
     summary && notice("info", summary),
     warningList(warnings),
   );
@@ -73,13 +74,21 @@ function remarks({ error, warnings, comparison, range_test: rangeTest }) {
 
 /** @param {Api.Sweep} sweep */
 function figures(sweep) {
-  const { progress } = sweep;
+  const { progress, winner, baseline } = sweep;
+  const ranks = sweep.kind !== "range_test";
   return tiles([
+    ranks &&
+      (winner
+        ? [
+            `${scoreName(sweep)} to expect`,
+            figure(winner.score),
+            winner.interval && `95%: ${intervalText(winner.interval)}`,
+          ]
+        : [scoreName(sweep), figure(sweep.leaderboard[0]?.mean), "mean over seeds"]),
+    ranks && baseline != null && ["Baseline", figure(baseline), "the best constant answer"],
     ["Trials done", trialsOf(sweep), !hasEnded(sweep) && sweepProgress(sweep)],
     progress.rounds > 1 && ["Round", `${progress.round} of ${progress.rounds}`],
     ["Steps trained", count(progress.steps)],
-    sweep.kind === "range_test"
-      ? ["Suggested rate", figure(sweep.range_test?.suggested_rate)]
-      : [scoreName(sweep), figure(sweep.leaderboard[0]?.mean), "mean over seeds"],
+    !ranks && ["Suggested rate", figure(sweep.range_test?.suggested_rate)],
   ]);
 }

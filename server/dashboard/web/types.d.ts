@@ -131,6 +131,7 @@ declare namespace Api {
     interval: [number, number] | null;
   }
   interface Rank extends Estimate {
+    validation_interval: [number, number] | null;
     params: Record<string, unknown>;
     jobs: string[];
     loss: Figure;
@@ -153,7 +154,16 @@ declare namespace Api {
   interface Sweep extends Work {
     kind: "search" | "comparison" | "range_test";
     spec: object;
-    rank_by: "loss" | "metric";
+    rank_by: string;
+    figure: string | null;
+    baseline: Figure;
+    winner: null | {
+      summary: string;
+      score: Figure;
+      interval: [number, number] | null;
+      uncorrected: Figure;
+      candidates: number;
+    };
     best_job: string | null;
     progress: { round: number; rounds: number; trials: number; pending: number; steps: number };
     leaderboard: Rank[];

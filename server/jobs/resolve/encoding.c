@@ -2,6 +2,7 @@
 
 #include "core/data/fit.h"
 #include "core/data/task.h"
+#include "core/train/noise.h"
 #include "core/train/recipe.h"
 #include "server/formats/text.h"
 #include "server/jobs/resolve/lineage.h"
@@ -40,6 +41,7 @@ struct cached_fit {
     struct validation validation; /* resolved; it owns `column`, and has no `dataset` */
     struct row_counts rows;
     bool stopping_misleads;
+    double noise;
 };
 
 struct fit_cache {
@@ -277,6 +279,7 @@ static bool recall_fit(struct fit_cache *cache, const char *key, struct encoding
     if (found) {
         fit->last_use = ++cache->uses;
         job->rows = fit->rows;
+        job->noise = fit->noise;
         job->stopping_misleads = fit->stopping_misleads;
         copy_split(&state->spec->validation, &fit->validation);
         bytes_put(&job->encoder, fit->encoder.data, fit->encoder.size);
@@ -297,6 +300,7 @@ static void remember_fit(struct fit_cache *cache, const char *key,
     g_strlcpy(fit->key, key, sizeof fit->key);
     fit->last_use = ++cache->uses;
     fit->rows = job->rows;
+    fit->noise = job->noise;
     fit->stopping_misleads = job->stopping_misleads;
     copy_split(&fit->validation, &state->spec->validation);
     bytes_put(&fit->encoder, job->encoder.data, job->encoder.size);
@@ -418,6 +422,8 @@ static bool fit_or_recall(struct fit_cache *cache, struct encoding_state *state,
         return open_data(state, error);
     bool ok = fit_and_split(state, &request, error) && open_data(state, error) &&
               count_rows(state, error);
+    if (ok && spec->preset == PRESET_AUTO)
+        state->job->noise = target_noise(state->data->encoder, state->table);
     if (ok)
         remember_fit(cache, key, state);
     return ok;

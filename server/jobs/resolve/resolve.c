@@ -2,7 +2,6 @@
 
 #include "core/model/fine_tune.h"
 #include "core/model/metrics.h"
-#include "core/train/noise.h"
 #include "core/train/recipe.h"
 #include "server/json/emit.h"
 #include "server/models/model.h"
@@ -126,7 +125,7 @@ static bool resolve_training(struct job_spec *spec, const struct data_source *so
     struct training *training = &spec->training;
     if (spec->preset == PRESET_AUTO)
         recipe_training(training, &(struct workload){.encoder = encoder,
-                                                     .noise = target_noise(encoder, source->table),
+                                                     .noise = job->noise,
                                                      .training_rows = job->rows.training,
                                                      .validation_rows = job->rows.validation,
                                                      .stopping_misleads = job->stopping_misleads,

@@ -3,7 +3,7 @@
 #include "core/base/random.h"
 #include "server/json/emit.h"
 #include "server/sweeps/comparison.h"
-#include "server/sweeps/ranking.h"
+#include "server/sweeps/winner.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -92,7 +92,7 @@ static bool finds_difference(uint64_t key, size_t contenders, double lead)
         for (size_t seed = 0; seed < SEEDS; seed++) {
             uint64_t luck = random_bits(key, seed);
             double score = 100 * noise(luck) + noise(random_bits(luck, i + 2)) + (i ? 0 : lead);
-            trials[i][seed] = (struct trial){.metric = score, .loss = NAN};
+            trials[i][seed] = (struct trial){.score.value = score, .lowest_loss = NAN};
         }
     }
     struct sweep sweep = {.rank_by = RANK_BY_METRIC, .points = points, .point_count = contenders};
@@ -125,6 +125,53 @@ static void test_pairing_finds_a_lead_under_the_luck_of_seeds(void **state)
     assert_in_range(count_findings(2, 2), DRAWS * 0.9, DRAWS);
 }
 
+enum { POINTS = 100, SWEEPS = 200 };
+
+/* Each point's R² is its true one plus the mean of its luck in each bucket, whose error is 0.01. */
+static void score_by_luck(struct score *score, uint64_t key, double truth)
+{
+    double luck[SPLIT_BUCKETS], sum = 0;
+    for (size_t i = 0; i < SPLIT_BUCKETS; i++)
+        sum += luck[i] = 0.02 * sqrt(SPLIT_BUCKETS) * log(noise(random_bits(key, i)));
+    *score = (struct score){.value = truth + sum / SPLIT_BUCKETS};
+    for (size_t i = 0; i < SPLIT_BUCKETS; i++)
+        score->without[i] = truth + (sum - luck[i]) / (SPLIT_BUCKETS - 1);
+    score_set_interval(score, FIGURE_R2, SAMPLING_INDEPENDENT, 0);
+}
+
+static void check_winners(double spread)
+{
+    static struct trial trials[POINTS];
+    static struct sweep_point points[POINTS];
+    const struct sweep sweep = {
+        .rank_by = RANK_BY_METRIC, .figure = FIGURE_R2, .points = points, .point_count = POINTS};
+    double own_bias = 0, bias = 0;
+    int held = 0;
+    for (uint64_t draw = 0; draw < SWEEPS; draw++) {
+        for (size_t i = 0; i < POINTS; i++) {
+            trials[i].job = 1;
+            score_by_luck(&trials[i].score, random_bits(random_bits(7, draw), i),
+                          spread * (double)i / POINTS);
+            points[i] = (struct sweep_point){(int64_t)i, .trials = &trials[i], .trial_count = 1};
+        }
+        g_autofree struct standing *ranking = ranking_new(&sweep);
+        const struct winner winner = winner_of(&sweep, ranking);
+        const double truth = spread * (double)(winner.trial - trials) / POINTS;
+        own_bias += (winner.trial->score.value - truth) / SWEEPS;
+        bias += (winner.corrected.mean - truth) / SWEEPS;
+        held += winner.corrected.low <= truth && truth <= winner.corrected.high;
+    }
+    assert_true(own_bias > 0.01 && fabs(bias) < 0.004);
+    assert_in_range(held, SWEEPS * 0.9, SWEEPS);
+}
+
+static void test_the_winners_score_is_unbiased_and_its_interval_holds(void **state)
+{
+    (void)state;
+    check_winners(0);
+    check_winners(0.1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +180,7 @@ int main(void)
         cmocka_unit_test(test_holm),
         cmocka_unit_test(test_equals_are_seldom_called_different),
         cmocka_unit_test(test_pairing_finds_a_lead_under_the_luck_of_seeds),
+        cmocka_unit_test(test_the_winners_score_is_unbiased_and_its_interval_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
