@@ -27,7 +27,8 @@ static bool is_named_as_time(const struct column *column)
 {
     return name_has_word(
         column->name,
-        " t ts time timestamp date datetime day week month quarter year period step days ");
+        " t ts dt time timestamp date datetime created day week month quarter year period step "
+        "days ");
 }
 
 bool may_hold_times(const struct column *column)
@@ -84,10 +85,10 @@ static void remove_cycles(struct response *response, const struct ranked_column 
 /* An input that is nearly a function of time, such as a counter, would hide the drift. */
 static void remove_other_effects(const struct ranked_sample *sample, struct response *response,
                                  const struct ranked_column *time,
-                                 const struct ranked_column *groups)
+                                 const struct ranked_column *groups, bool of_inputs)
 {
     bool chosen[MAX_INSPECTED_COLUMNS] = {0};
-    for (size_t i = sample->target_count; i < sample->column_count; i++) {
+    for (size_t i = sample->target_count; of_inputs && i < sample->column_count; i++) {
         const struct ranked_column *input = &sample->columns[i];
         chosen[i] = input->is_input && input != time &&
                     anova_share(by_stretch(response, time, input->ranks, 1)) < 0.8;
@@ -98,13 +99,16 @@ static void remove_other_effects(const struct ranked_sample *sample, struct resp
     remove_cycles(response, time);
 }
 
-/* The share of the target's variance that is in the stretches' means, if it is more than chance. */
-static double level_drift(struct response *response, const struct ranked_column *time)
+/* The share of the target's variance that is in the stretches' means, if it is more than chance and
+ * `least` of the residuals'. Beside strong inputs, a small share can be much of the error. */
+static double level_drift(struct response *response, const struct ranked_column *time, double least)
 {
     const double total = by_stretch(response, time, response->values, response->series).total;
     const struct anova anova = by_stretch(response, time, response->residuals, response->series);
     const double share = anova_share(anova) * anova.total / total;
-    return anova_z(anova) >= 4 && anova_share(anova) >= 0.02 && share >= 0.01 ? share : 0;
+    const bool matters =
+        anova_share(anova) >= least && (share >= 0.01 || anova_share(anova) >= 0.05);
+    return anova_z(anova) >= 4 && matters ? share : 0;
 }
 
 /* The same for an input's slope, which can drift while the target's mean stays. */
@@ -157,6 +161,9 @@ static bool dates_the_rows(const struct ranked_sample *sample, const struct rank
 {
     const struct column *column = time->column;
     const double order = orderliness(sample, time);
+    /* No year has that many, so these days are counted from a start. */
+    if (time->level_count > 366 && name_has_word(column->name, " day "))
+        return true;
     /* A few steps that each group goes through, such as the days of a trial, start again with the
      * next. */
     if (!has_range_of_times(column, true))
@@ -183,6 +190,54 @@ static bool is_the_only_input(const struct ranked_sample *sample, const struct r
     return true;
 }
 
+static double measure_drift(const struct ranked_sample *sample, struct response *response,
+                            const struct ranked_column *time, const struct ranked_column *groups,
+                            bool plain)
+{
+    remove_other_effects(sample, response, time, groups, true);
+    double share = level_drift(response, time, 0.02);
+    if (!plain)
+        return wanders(response, time) ? share : 0;
+    share = fmax(share, slope_drift(sample, response, time));
+    if (share > 0)
+        return share;
+    /* Inputs that drift with the target, as its own past does, explain a large drift away. Later
+     * rows still lie beyond those that were learnt. */
+    remove_other_effects(sample, response, time, groups, false);
+    return level_drift(response, time, 0.25);
+}
+
+/* Two or three years are too few to cut rows by. If the file is in their order, and within each in
+ * that of months or days, its rows are in order of time. */
+static const struct ranked_column *years_in_order(const struct ranked_sample *sample)
+{
+    const struct ranked_column *years = NULL;
+    bool has_finer_times = false;
+    for (size_t i = sample->target_count; i < sample->column_count; i++) {
+        const struct ranked_column *time = &sample->columns[i];
+        if (!may_hold_times(time->column) || time->present < sample->rows)
+            continue;
+        if (time->level_count >= MIN_TIMES)
+            has_finer_times |= orderliness(sample, time) >= 0.85;
+        else if (time->cells[0] < time->cells[sample->rows - 1] && orderliness(sample, time) == 1)
+            years = time;
+    }
+    return has_finer_times ? years : NULL;
+}
+
+static struct time_finding drift_along_rows(const struct ranked_sample *sample,
+                                            struct response *response,
+                                            const struct ranked_column *groups)
+{
+    const struct ranked_column *years = years_in_order(sample);
+    if (!years)
+        return (struct time_finding){0};
+    struct ranked_column order = *years;
+    order.ranks = response->places;
+    const double share = measure_drift(sample, response, &order, groups, true);
+    return (struct time_finding){share > 0 ? years : NULL, share, .by_row = share > 0};
+}
+
 struct time_finding find_time(const struct ranked_sample *sample, struct response *response,
                               const struct ranked_column *groups, bool insist)
 {
@@ -200,21 +255,16 @@ struct time_finding find_time(const struct ranked_sample *sample, struct respons
         const bool plain = dates_the_rows(sample, time, is_panel);
         if (!has_range && (!plain || (!insist && is_the_only_input(sample, time))))
             continue;
-        remove_other_effects(sample, response, time, groups);
-        double share = level_drift(response, time);
-        if (plain)
-            share = fmax(share, slope_drift(sample, response, time));
-        else if (!wanders(response, time))
-            share = 0;
+        const double share = measure_drift(sample, response, time, groups, plain);
         /* The finest of several columns that tell the same time cuts the rows best. */
         const double score = (share > 0 ? 4 + share : 0) + plain + orderliness(sample, time) +
                              (double)time->level_count / (double)sample->rows / 10 +
                              (time->column->type == COLUMN_DATE);
         if ((share > 0 || (insist && (plain || is_named_as_time(time->column)))) &&
             score > best_score) {
-            best = (struct time_finding){time, share};
+            best = (struct time_finding){.column = time, .share = share};
             best_score = score;
         }
     }
-    return best;
+    return best.column ? best : drift_along_rows(sample, response, groups);
 }

@@ -6,6 +6,7 @@
 struct time_finding {
     const struct ranked_column *column; /* NULL if there is none */
     double share;                       /* of the target's variance that drifts; 0 if none does */
+    bool by_row; /* the column is too coarse to cut by, but shows that the rows are in order */
 };
 
 /* Dates, years and numbers such as 20240131; with `stamps`, also seconds or milliseconds since

@@ -38,6 +38,7 @@ bool response_open(struct response *response, const struct ranked_sample *sample
                                   series,
                                   .values = calloc(series * rows + 1, sizeof(double)),
                                   .residuals = calloc(series * rows + 1, sizeof(double)),
+                                  .places = calloc(rows + 1, sizeof(double)),
                                   .bins = calloc(rows + 1, sizeof(uint32_t)),
                                   .spare = calloc(rows + 1, sizeof(double)),
                                   .sums = calloc(rows + 1, sizeof(double)),
@@ -47,14 +48,17 @@ bool response_open(struct response *response, const struct ranked_sample *sample
             response->values[i * rows + row] =
                 coded ? random_uniform(random_key(i, RANDOM_PROBE), sample->columns[0].levels[row])
                       : sample->columns[i].ranks[row];
-    return response->values && response->residuals && response->bins && response->spare &&
-           response->sums && response->counts;
+    for (size_t row = 0; response->places && row < rows; row++)
+        response->places[row] = ((double)row + 0.5) / (double)rows;
+    return response->values && response->residuals && response->places && response->bins &&
+           response->spare && response->sums && response->counts;
 }
 
 void response_close(struct response *response)
 {
     free(response->values);
     free(response->residuals);
+    free(response->places);
     free(response->bins);
     free(response->spare);
     free(response->sums);

@@ -22,6 +22,7 @@ double anova_z(struct anova anova);
 struct response {
     size_t rows, series;
     double *values, *residuals; /* series x rows */
+    double *places;             /* the rows' ranks in the file's order */
     uint32_t *bins;             /* room for a level for each row, */
     double *spare;              /* and for a number */
     double *sums, *counts;      /* by level, of the series that was last analysed */

@@ -312,6 +312,23 @@ static enum evidence weigh_column(const struct ranked_sample *sample, struct res
     return !evidence && insist && !column->is_number ? NAME_ALONE : evidence;
 }
 
+/* An id that was passed over, as one that looks like a year is, still names the groups better than
+ * the measurement that found them. */
+static const struct ranked_column *id_behind(const struct ranked_sample *sample,
+                                             const struct ranked_column *found)
+{
+    if (!found->is_number || found->column->whole)
+        return found;
+    for (size_t i = sample->target_count; i < sample->column_count; i++) {
+        const struct ranked_column *id = &sample->columns[i];
+        if ((!id->is_number || id->column->whole) && may_hold_groups(id->column) &&
+            id->level_count >= found->level_count &&
+            10 * id->level_count <= 11 * found->level_count && is_constant_within(found, id))
+            return id;
+    }
+    return found;
+}
+
 struct group_finding find_groups(const struct ranked_sample *sample, struct response *response,
                                  bool insist, size_t min_groups)
 {
@@ -333,5 +350,6 @@ struct group_finding find_groups(const struct ranked_sample *sample, struct resp
             best_score = score;
         }
     }
-    return best ? measure_groups(sample, response, best) : (struct group_finding){0};
+    return best ? measure_groups(sample, response, id_behind(sample, best))
+                : (struct group_finding){0};
 }

@@ -2,10 +2,12 @@
 
 #include "core/data/drift.h"
 #include "core/data/groups.h"
+#include "core/data/near_copies.h"
 
 enum { MAX_CANDIDATES = 64, MAX_INPUTS = 48, MIN_SAMPLE_ROWS = 8192, MIN_ROWS = 20 };
 /* Fewer copies than this are kept together without a word, as they hardly move a score. */
 #define NOTABLE_COPIES 0.1
+#define LARGE_GROUP_SHARE 0.25
 
 /* Rows whose inputs an earlier row has too. */
 struct repeats {
@@ -162,7 +164,7 @@ static bool find_split(struct inspection *inspection, struct split_advice *advic
         by_time ? inspection->time.column : inspection->groups.column;
     if (kind == SPLIT_AUTO)
         advice->kind = by_time ? SPLIT_TIME : column ? SPLIT_GROUP : SPLIT_RANDOM;
-    advice->column = column ? column->place : NO_COLUMN;
+    advice->column = column && !(by_time && inspection->time.by_row) ? column->place : NO_COLUMN;
     return true;
 }
 
@@ -208,9 +210,10 @@ static bool explain_time(const struct inspection *inspection, struct texts *note
                          "of times; name one in `validation.column` if they are not the latest");
     return texts_add(
                notes,
-               "validating on the latest rows by \"%s\", %s; set `validation.split` to "
+               "validating on the latest rows by %s\"%s\", %s; set `validation.split` to "
                "\"random\" if the model is not for later times, or name another "
                "`validation.column`",
+               inspection->time.by_row ? "the file's order, which follows " : "",
                time->column->name,
                inspection->time.share > 0
                    ? "because the target drifts along it and random rows would flatter the model"
@@ -274,7 +277,8 @@ static bool inspect(struct inspection *inspection, struct split_advice *advice, 
     if (by_groups) {
         const struct ranked_column *groups = inspection->groups.column;
         advice->groups = max_size(groups->level_count, groups->column->levels.count);
-        advice->groups_show_in_inputs = inspection->groups.shows_in_inputs;
+        advice->groups_reward_training =
+            !inspection->groups.shows_in_inputs && inspection->groups.share >= LARGE_GROUP_SHARE;
         if (advice->has_copies && !check_copies_across_groups(inspection, advice, error))
             return false;
     }
@@ -282,6 +286,22 @@ static bool inspect(struct inspection *inspection, struct split_advice *advice, 
             (!seeks_column || advice->kind != SPLIT_TIME || explain_time(inspection, notes)) &&
             (!advice->seeks_copies || !advice->has_copies || by_groups ||
              explain_copies(inspection, notes))) ||
+           error_no_memory(error);
+}
+
+/* Groups and stretches of time hold their near copies already. */
+static bool seek_near_copies(const struct inspection *inspection, struct split_advice *advice,
+                             struct texts *notes, struct error *error)
+{
+    if (advice->kind != SPLIT_RANDOM || !advice->seeks_copies)
+        return true;
+    if (!find_near_copies(inspection->table, inspection->encoder, &advice->copy_width, error))
+        return false;
+    advice->has_copies |= advice->copy_width > 0;
+    return advice->copy_width == 0 ||
+           texts_add(notes, "many rows are near copies of others, so each is held out together "
+                            "with those; set `validation.copies_together` to false if new rows "
+                            "will be as near to these") ||
            error_no_memory(error);
 }
 
@@ -294,7 +314,8 @@ bool advise_split(const struct table *table, const struct encoder *encoder, cons
     if (ok)
         want_columns(&inspection, ignored, advice->column);
     advice->groups = table->rows;
-    ok = ok && inspect(&inspection, advice, notes, error);
+    ok = ok && inspect(&inspection, advice, notes, error) &&
+         seek_near_copies(&inspection, advice, notes, error);
     free(inspection.uses);
     free(inspection.wanted);
     ranked_sample_clear(&inspection.sample);

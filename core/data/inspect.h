@@ -9,8 +9,10 @@ struct split_advice {
     size_t groups;
     bool seeks_copies; /* set by the caller, unless the job says what to do with them */
     bool has_copies;
-    /* Other inputs give a row's group away, so that training on can harm new groups. */
-    bool groups_show_in_inputs;
+    double copy_width; /* as in struct holdout */
+    /* Much of the target goes with the group, and no other input gives the group away. Training on
+     * then helps known groups more than it harms new ones. */
+    bool groups_reward_training;
 };
 
 /* Completes `advice`, in which the caller sets the kind and the column that the job names, or

@@ -10,6 +10,7 @@ enum {
     MIN_ROWS = 30,
     MIN_SIDE_ROWS = 8,
     MAX_NESTED_LEVELS = 50,
+    MAX_UNORDERED_CODES = 12,
     TARGET_BINS = 8,
 };
 #define PURE 0.98
@@ -67,10 +68,22 @@ static bool determines(const struct ranked_column *column, const uint32_t *level
            (double)errors <= 2 * (1 - PURE) * (double)others;
 }
 
+/* Whether a column with one level for each value of the target recodes it. Copies of rows, and
+ * groups that each have one target, pair off any column with the target, but in no order. */
+static bool recodes(const struct ranked_column *target, const uint32_t *levels, bool is_number)
+{
+    size_t rises = 0, falls = 0;
+    for (size_t i = 1; i < target->present; i++) {
+        rises += levels[target->order[i]] > levels[target->order[i - 1]];
+        falls += levels[target->order[i]] < levels[target->order[i - 1]];
+    }
+    return target->level_count <= MAX_UNORDERED_CODES || (is_number && !(rises && falls));
+}
+
 /* Whether the levels are stretches of the target's range that meet, as bins do. A category with a
  * large effect leaves gaps between its stretches. */
 static bool bins_the_target(const struct ranked_column *target, const uint32_t *levels,
-                            size_t level_count)
+                            size_t level_count, bool is_number)
 {
     const uint32_t *order = target->order;
     double widths = 0, gaps = 0, top = 0;
@@ -89,7 +102,8 @@ static bool bins_the_target(const struct ranked_column *target, const uint32_t *
         longest = max_size(longest, end - first);
     }
     return target->present - longest >= MIN_SIDE_ROWS && 4 * runs <= target->present &&
-           (gaps / (double)(runs - 1) <= widths / (double)runs || runs == target->level_count);
+           (gaps / (double)(runs - 1) <= widths / (double)runs ||
+            (runs == target->level_count && recodes(target, levels, is_number)));
 }
 
 /* Whether rows with neighbouring targets have all but the same value. Ranks suit any monotone
@@ -148,10 +162,10 @@ static bool separates(const struct ranked_column *input, const struct ranked_col
 }
 
 static bool follows_from_target(const struct leak_search *search, const uint32_t *levels,
-                                size_t level_count)
+                                size_t level_count, bool is_number)
 {
     return search->has_classes ? determines(search->target, levels)
-                               : bins_the_target(search->target, levels, level_count);
+                               : bins_the_target(search->target, levels, level_count, is_number);
 }
 
 static enum leak classes_leak(struct leak_search *search, const struct ranked_column *input)
@@ -176,14 +190,14 @@ static enum leak leak_of(struct leak_search *search, const struct ranked_column 
     if (input->present < rows) {
         for (size_t row = 0; row < rows; row++)
             search->flags[row] = isnan(input->cells[row]);
-        if (follows_from_target(search, search->flags, 2) ||
+        if (follows_from_target(search, search->flags, 2, false) ||
             (search->has_classes && (marks_one_class(search, 0) || marks_one_class(search, 1))))
             return LEAK_PRESENCE;
     }
     /* A total that grows with the date is a trend. */
     if (input->column->type == COLUMN_DATE && target->column->type != COLUMN_DATE)
         return NO_LEAK;
-    if (follows_from_target(search, input->levels, input->level_count + 1))
+    if (follows_from_target(search, input->levels, input->level_count + 1, input->is_number))
         return LEAK_FUNCTION;
     if (input->is_number &&
         (search->has_classes ? share >= PURE

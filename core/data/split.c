@@ -4,6 +4,7 @@
 
 #include "core/base/random.h"
 #include "core/data/encode.h"
+#include "core/data/near_copies.h"
 
 #define KNOWN_SHARE_OF_FOLDS 0.25
 
@@ -125,6 +126,21 @@ static bool join_copies(struct row_splitter *splitter, const struct encoder *enc
     return ok;
 }
 
+static bool join_near_copies(struct row_splitter *splitter, const struct encoder *encoder,
+                             struct error *error)
+{
+    const double width = splitter->holdout->copy_width;
+    bool ok = true;
+    for (size_t grid = 0; ok && width > 0 && grid < COPY_GRIDS; grid++) {
+        uint64_t *hashes = hash_grid_cells(splitter->table, encoder, width, grid, error);
+        uint32_t *firsts = hashes ? join_equals(splitter, hashes, first_copies) : NULL;
+        ok = hashes && (firsts || error_no_memory(error));
+        free(hashes);
+        free(firsts);
+    }
+    return ok;
+}
+
 static bool find_clusters(struct row_splitter *splitter, const struct encoder *encoder,
                           struct error *error)
 {
@@ -135,6 +151,7 @@ static bool find_clusters(struct row_splitter *splitter, const struct encoder *e
     uint64_t *hashes = NULL;
     bool ok = (holdout->kind != SPLIT_GROUP || join_groups(splitter, error)) &&
               (!holdout->joins_copies || join_copies(splitter, encoder, error)) &&
+              join_near_copies(splitter, encoder, error) &&
               (!holdout->learnt.count || (hashes = hash_rows(splitter->table, encoder, error)));
     for (size_t row = 0; ok && row < rows; row++) {
         splitter->leaders[row] = leader_of(splitter->leaders, row);

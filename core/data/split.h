@@ -18,6 +18,7 @@ struct holdout {
     enum split_kind kind; /* SPLIT_AUTO counts as random */
     const char *key;   /* of the column of groups or times; without one, time is the rows' order */
     bool joins_copies; /* rows with equal inputs stay on one side */
+    double copy_width; /* if above 0, so do those that are near, as for hash_grid_cells */
     bool scores_known; /* also hold out some rows of the groups that train */
     struct row_set learnt; /* by the starting weights; such rows and their groups never validate */
     bool has_new_rows;     /* beside those, and half of them must be left to learn from */

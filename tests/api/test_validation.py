@@ -56,6 +56,10 @@ def without(table, *names):
     return {name: column for name, column in table.items() if name not in names}
 
 
+def in_classes(table):
+    return {**table, "y": np.array(["low", "mid", "high"])[np.digitize(table["y"], [-1, 1])]}
+
+
 def with_levels(draw, name, values, effect=1.0):
     """Independent rows with a column that shifts the target, and that nothing else gives away."""
     table, level = independent(draw, ROWS), draw.integers(len(values), size=ROWS)
@@ -97,6 +101,10 @@ def test_the_score_is_that_of_new_patients(daemon, draw, spell, ignore):
     (lambda draw: without(visits(draw, PATIENTS), "dose"), "patient_id"),
     (lambda draw: take(visits(draw, PATIENTS, 1), np.arange(600) % 60), "patient_id"),
     (lambda draw: without(visits(draw, PATIENTS), "patient_id"), "x0"),
+    (lambda draw: visits(draw, range(2001, 2061), name="g"), "g"),
+    (lambda draw: visits(draw, PATIENTS, name="class_id"), "class_id"),
+    (lambda draw: visits(draw, range(8), 100), "patient_id"),
+    (lambda draw: in_classes(visits(draw, PATIENTS, name="g")), "g"),
     (speakers, "g"),
     (lambda draw: with_levels(draw, "HostID", range(40)), "HostID"),
     (lambda draw: with_levels(draw, "g", draw.permutation(9000)[:300]), "g"),
@@ -104,6 +112,12 @@ def test_the_score_is_that_of_new_patients(daemon, draw, spell, ignore):
 ])
 def test_entities_are_found(daemon, draw, make, column):
     assert split_of(plan(daemon, make(draw))) == ("group", column)
+
+
+@pytest.mark.parametrize("effect, stops", [(0.6, True), (3, False)])
+def test_only_groups_that_explain_much_switch_early_stopping_off(daemon, draw, effect, stops):
+    job = plan(daemon, with_levels(draw, "user", PATIENTS, effect))
+    assert (split_of(job), bool(job["spec"]["early_stopping"])) == (("group", "user"), stops)
 
 
 def amount_and_its_functions(draw):
@@ -169,7 +183,18 @@ def turning_slope(draw):
     return {**table, "y": table["y"] + table["x2"] * np.linspace(-2, 2, 730)}
 
 
+def with_its_own_past(draw):
+    level = np.cumsum(draw.normal(size=2001)) / 20 + np.arange(2001) / 300
+    y = level + 9 * (np.arange(2001) % 7 < 2)
+    return {"date": days(range(1994)), "last_week": y[:-7], "y": y[7:]}
+
+
 @pytest.mark.parametrize("make, column", [
+    (with_its_own_past, "date"),
+    (lambda draw: in_classes(daily(draw, 730, step=0.4)), "date"),
+    (lambda draw: take(restamped(draw, "day", np.arange(730)), draw.permutation(730)), "day"),
+    (lambda draw: take(restamped(draw, "year", 2000 + np.arange(730) // 50),
+                       draw.permutation(730)), "year"),
     (lambda draw: take(daily(draw, 730), draw.permutation(730)), "date"),
     (lambda draw: take(daily(draw, 730), slice(None, None, -1)), "date"),
     (lambda draw: restamped(draw, "c", 1_600_000_000 + 86400 * np.arange(730)), "c"),
@@ -185,6 +210,14 @@ def test_drift_is_found(daemon, draw, make, column, ignored):
     assert split_of(plan(daemon, make(draw), ignore=[column] * ignored)) == ("time", column)
 
 
+@pytest.mark.parametrize("step, split", [(0.15, "time"), (0, "random")])
+def test_two_years_in_columns_of_year_and_month_are_cut_in_order(daemon, draw, step, split):
+    year, month = np.divmod(np.arange(720) // 30, 12)
+    job = plan(daemon, {"year": 2021 + year, "month": 1 + month,
+                        **without(daily(draw, 720, step), "date")})
+    assert split_of(job) == (split, None) and warned(job, '"year"', "order") == bool(step)
+
+
 def test_a_panel_that_drifts_names_its_groups_too(daemon, draw):
     assert warned(plan(daemon, panel(draw, 0.2)), '"store"', '"group"')
 
@@ -197,6 +230,52 @@ def test_copies_of_noise_score_as_a_coin_does(daemon, draw, extra):
     assert split_of(job) == ("random", None) and warned(job, "1200 of the 1500 rows are copies")
     assert len({(original[row], fold) for row, fold in held_out(daemon, job).items()}) == 300
     assert job["result"]["validation_accuracy"] == pytest.approx(0.5, abs=0.1)
+
+
+def jittered(draw, originals, each, columns, noise):
+    """Copies of noise with coin-flip labels. Row `i` is near the original `i % originals`."""
+    rows = np.arange(originals * each) % originals
+    return {**{name: column[rows] + noise * draw.normal(size=len(rows))
+               for name, column in inputs(draw, originals, columns).items()},
+            "y": draw.choice(["heads", "tails"], originals)[rows]}
+
+
+@pytest.mark.parametrize("originals, each, columns, noise", [
+    (300, 5, 8, 0.02), (700, 2, 3, 0.001), (60, 20, 40, 0.01)])
+def test_near_copies_stay_together(daemon, draw, originals, each, columns, noise):
+    table = jittered(draw, originals, each, columns, noise)
+    job = train(daemon, table, **INSTANT)
+    assert split_of(job) == ("random", None) and warned(job, "near copies")
+    folds = held_out(daemon, job)
+    assert len({(row % originals, fold) for row, fold in folds.items()}) <= 1.01 * originals
+    assert np.unique(list(folds.values()), return_counts=True)[1].max() < len(folds) / 4
+    assert held_out(daemon, daemon.train(**job["spec"])) == folds
+    assert plan(daemon, table, validation={"copies_together": False})["warnings"] == []
+
+
+def test_near_copies_of_noise_score_as_a_coin_does(daemon, draw):
+    table = jittered(draw, 300, 5, 8, 0.01)
+    assert train(daemon, table, **SMALL)["result"]["validation_accuracy"] < 0.6
+    apart = train(daemon, table, validation={"copies_together": False}, **SMALL)
+    assert apart["result"]["validation_accuracy"] > 0.7
+
+
+@pytest.mark.parametrize("make", [
+    lambda x, z, noise: {"a": x, "b": x * x, "c": np.sin(x)},
+    lambda x, z, noise: {"a": np.exp(4 * x), "b": np.exp(4 * x + z)},
+    lambda x, z, noise: {"a": np.cumsum(x), "b": np.cumsum(z)},
+    lambda x, z, noise: {"a": np.sign(x) + z / 100, "b": np.sign(z) + x / 100},
+], ids=["curve", "skewed", "walk", "blobs"])
+def test_rows_that_are_merely_close_are_not_copies(daemon, draw, make):
+    x, z, noise = draw.normal(size=(3, ROWS))
+    job = plan(daemon, {**make(x, z, noise), "y": x + noise})
+    assert "copies_within" not in job["spec"]["validation"]
+
+
+def test_copies_do_not_make_every_column_a_leak(daemon, draw):
+    for originals in 30, 100:
+        assert not warned(plan(daemon, take(independent(draw, originals),
+                                            np.arange(600) % originals)), "gives the target away")
 
 
 def test_rows_with_equal_inputs_stay_together_whatever_their_targets(daemon, draw):

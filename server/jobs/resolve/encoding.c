@@ -355,7 +355,7 @@ static bool choose_split(struct encoding_state *state, const struct encoder *enc
         return false;
     state->job->stopping_misleads =
         advice.kind == SPLIT_TIME ||
-        (validation->known_groups == true && !advice.groups_show_in_inputs);
+        (validation->known_groups == true && advice.groups_reward_training);
     return true;
 }
 

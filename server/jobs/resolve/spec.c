@@ -43,6 +43,11 @@ const struct field validation_fields[] = {
     {"copies_together",
      "Keeps equal rows on one side. By default it is on if the table has copies.", FIELD_FLAG,
      offsetof(struct validation, copies_together), .optional = true},
+    {"copies_within",
+     "Also keeps rows on one side whose measurements differ by well under this share of their "
+     "ranges. By default it is set if the table has such near copies.",
+     FIELD_NUMBER, offsetof(struct validation, copies_within), .min = 1e-9, .max = 0.25,
+     .optional = true},
     {"known_groups", "With a group split, also scores new rows of the groups that train.",
      FIELD_FLAG, offsetof(struct validation, known_groups), .optional = true},
     {"seed", "Decides which rows are held out, whatever the job's own seed.", FIELD_INTEGER,
@@ -147,14 +152,15 @@ struct holdout job_holdout(const struct job_spec *spec, const char *key)
     const struct validation *validation = &spec->validation;
     if (!validation->enabled || validation->dataset)
         return (struct holdout){0};
-    return (struct holdout){.fraction = validation->folds == UNSET ? validation->fraction : 0,
-                            .seed = (uint64_t)validation->seed,
-                            .folds = validation->folds == UNSET ? 0 : (size_t)validation->folds,
-                            .kind = validation->split == UNSET ? SPLIT_RANDOM
-                                                               : (enum split_kind)validation->split,
-                            .key = key,
-                            .joins_copies = validation->copies_together == true,
-                            .scores_known = validation->known_groups == true};
+    return (struct holdout){
+        .fraction = validation->folds == UNSET ? validation->fraction : 0,
+        .seed = (uint64_t)validation->seed,
+        .folds = validation->folds == UNSET ? 0 : (size_t)validation->folds,
+        .kind = validation->split == UNSET ? SPLIT_RANDOM : (enum split_kind)validation->split,
+        .key = key,
+        .joins_copies = validation->copies_together == true,
+        .copy_width = validation->copies_together == true ? fmax(validation->copies_within, 0) : 0,
+        .scores_known = validation->known_groups == true};
 }
 
 struct architecture job_architecture(const struct job_spec *spec, const struct encoder *encoder)

@@ -15,7 +15,7 @@ struct validation {
     int64_t enabled;
     int64_t split; /* enum split_kind */
     char *column;
-    double fraction;
+    double fraction, copies_within;
     int64_t folds, seed;
     int64_t copies_together, known_groups;
     char *dataset;

@@ -30,10 +30,10 @@ bool validation_check(struct job_spec *spec, size_t rows, struct error *error)
 bool validation_predates_splits(const struct job_spec *spec)
 {
     const struct validation *validation = &spec->validation;
-    return validation->split == UNSET && !validation->column && !isnan(validation->fraction) &&
-           validation->seed != UNSET && spec->training.loss.kind == UNSET &&
-           spec->training.precision != UNSET && spec->training.shuffle != UNSET &&
-           spec->priority != UNSET;
+    return validation->split == UNSET && !validation->column && isnan(validation->copies_within) &&
+           !isnan(validation->fraction) && validation->seed != UNSET &&
+           spec->training.loss.kind == UNSET && spec->training.precision != UNSET &&
+           spec->training.shuffle != UNSET && spec->priority != UNSET;
 }
 
 static bool check_advice(const struct validation *validation, const struct table *table,
@@ -77,6 +77,8 @@ static bool resolve_split(struct job_spec *spec, const struct table *table,
         integer_default(&validation->copies_together, false);
     }
     integer_default(&validation->split, SPLIT_AUTO);
+    if (!isnan(validation->copies_within))
+        integer_default(&validation->copies_together, true);
     const bool guessed = validation->split == SPLIT_AUTO && !validation->column;
     advice->kind = (enum split_kind)validation->split;
     advice->seeks_copies = validation->copies_together == UNSET;
@@ -90,6 +92,8 @@ static bool resolve_split(struct job_spec *spec, const struct table *table,
         advice->column == NO_COLUMN ? NULL : g_strdup(table->columns[advice->column].name);
     integer_default(&validation->seed, 0);
     integer_default(&validation->copies_together, advice->has_copies);
+    if (advice->copy_width > 0)
+        validation->copies_within = advice->copy_width;
     /* The data can show that there are groups, but not whether the model will meet new ones. */
     if (advice->kind == SPLIT_GROUP)
         integer_default(&validation->known_groups, guessed);
