@@ -17,7 +17,8 @@ def test_the_theme_is_switched_and_remembered(page):
 def test_no_page_is_wider_than_a_phone(page):
     job = page.daemon.train(**QUICK, name="long" * 40)["id"]
     page.resize(360)
-    places = {"/jobs": "table", f"/jobs/{job}": "canvas", "/jobs/new?target=arm": "canvas",
+    places = {"/jobs": "table", f"/jobs/{job}": ".report canvas",
+              "/jobs/new?target=arm": "canvas",
               f"/jobs/compare?jobs={job}": "canvas", "/datasets/arcs": "table",
               "/sweeps/new?kind=search": ".axis"}
     for address, ready in places.items():

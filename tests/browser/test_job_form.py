@@ -3,6 +3,9 @@ import pytest
 from page import field
 from tables import QUICK, arcs
 
+CHOICES = {"positive_class": "inner", "threshold": {"recall": 0.9},
+           "validation": {"split": "group", "column": "x", "folds": 3, "known_groups": True}}
+
 
 def submit(page):
     page.press("Start training")
@@ -66,6 +69,7 @@ def test_a_late_reply_does_not_take_the_user_from_another_page(page):
 
 
 @pytest.mark.parametrize("settings", [
+    CHOICES,
     {"features": ["y", "x"], "class_weights": "balanced", "optimizer": "rmsprop"},
     {"target": "y", "features": ["x"], "model": {"weights": [{"weight": [[1]], "bias": [0]}]}},
     {"target": ["y", "x"], "model": {"hidden": []}, "early_stopping": True, "validation": False}])
@@ -76,3 +80,43 @@ def test_a_clone_has_the_same_spec(page, settings):
     clone = submit(page)
     assert clone["id"] != original["id"]
     assert clone["spec"] == original["spec"]
+
+
+def test_the_split_and_the_threshold_are_chosen_in_the_form(page):
+    page.daemon.upload(arcs(classes=("007", "other")), name="codes")
+    page.open("/jobs/new?target=arm")
+    page.type(field("/positive_class"), "007")
+    page.type(field("/threshold"), "f1")
+    page.type(field("/epochs"), "2")
+    page.choose(field("/validation/split"), "time")
+    page.choose(field("/validation/column"), "x")
+    page.type(field("/validation/fraction"), "0.3")
+    page.type(field("/validation/folds"), "3")
+    page.sees("The latest rows by x, in 3 folds", "aside")
+    spec = submit(page)["spec"]
+    assert (spec["positive_class"], spec["threshold"]) == ("007", "f1")
+    assert spec["validation"].items() >= {"split": "time", "column": "x", "folds": 3}.items()
+
+
+def test_a_clone_takes_another_split(page):
+    page.open(f"/jobs/{page.daemon.train(**{**QUICK, **CHOICES})['id']}")
+    page.press("Clone with another split")
+    page.choose(field("/validation/split"), "random")
+    spec = submit(page)["spec"]
+    assert (spec["validation"]["split"], spec["threshold"]) == ("random", CHOICES["threshold"])
+
+
+@pytest.mark.parametrize("dataset, target", [("arcs", "y"), ("other", "arm")])
+def test_a_clone_chooses_afresh_for_another_target(page, dataset, target):
+    page.daemon.upload(arcs(header=("a", "b", "arm"), classes=("near", "far")), name="other")
+    page.open(f"/jobs/new?from={page.daemon.train(**{**QUICK, **CHOICES})['id']}")
+    if dataset != "arcs":
+        page.choose(field("/dataset"), dataset)
+        page.until(lambda: "x" not in page.texts(field("/target"))[0].split())
+    page.choose(field("/target"), target)
+    page.points("Learning rate")
+    page.until(lambda: bool(page.texts(field("/threshold"))) == (target == "arm"))
+    spec = submit(page)["spec"]
+    fresh = page.daemon.post("/v1/jobs", {"dataset": dataset, "target": target}, dry_run=True)
+    for name in "task", "loss", "validation", "positive_class", "threshold":
+        assert spec.get(name) == fresh.expect(200)["spec"].get(name), name

@@ -1,7 +1,6 @@
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.keys import Keys
 
-from harness import eventually
 from tables import ENDLESS, QUICK
 
 
@@ -43,14 +42,9 @@ def test_zooming_fetches_detail_and_the_link_keeps_the_view(page):
     page.until(lambda: page.points("Gradient norm") == overview)
 
 
-def test_metrics_and_downloads_are_the_daemons(page):
+def test_downloads_are_the_daemons(page):
     job = page.daemon.train(**QUICK, name="run")
     page.open(f"/jobs/{job['id']}")
-    page.press("Evaluate")
-    metrics = page.daemon.post(f"/v1/jobs/{job['id']}/evaluate", {"dataset": "arcs"}).expect(200)
-    cells = [str(count) for row in metrics["confusion_matrix"] for count in row]
-    page.until(lambda: page.texts(".matrix td") == cells)
-
     page.press("ONNX")
     assert page.downloaded("run.onnx") == page.daemon.get(
         f"/v1/jobs/{job['id']}/model", format="onnx").body
@@ -126,27 +120,3 @@ def test_a_deep_zoom_tells_its_ticks_apart(page):
     page.open(f"/jobs/{job['id']}?zoom=11000_11010")
     ticks = page.until(lambda: page.texts(".tall .dygraph-axis-label-x"))
     assert "11.005K" in ticks and len(set(ticks)) == len(ticks)
-
-
-def test_metrics_follow_a_job_that_trained_between_two_polls(page):
-    job = page.daemon.submit(**{**ENDLESS, "target": "y"})
-    url = f"/v1/jobs/{job['id']}"
-
-    def pause_after(epoch):
-        eventually(lambda: page.daemon.job(job)["progress"]["epoch"] > epoch)
-        page.daemon.post(f"{url}/pause").expect(200)
-        eventually(lambda: page.daemon.job(job)["state"] == "paused")
-        return page.daemon.post(f"{url}/evaluate", {"dataset": "arcs"}).expect(200)["mae"]
-
-    def shows(mae):
-        shown = '[aria-label="Metrics"] dd:last-child'
-        page.until(lambda: [float(text) for text in page.texts(shown)] == [float(f"{mae:.4g}")])
-
-    first = pause_after(0)
-    page.open(f"/jobs/{job['id']}")
-    shows(first)
-    with page.holding(url[1:]) as asked:
-        asked()
-        epoch = page.daemon.post(f"{url}/resume").expect(200)["progress"]["epoch"]
-        second = pause_after(epoch + 3)
-    shows(second)

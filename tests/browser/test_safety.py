@@ -23,7 +23,7 @@ def test_hostile_names_stay_text(page):
         page.open(address)
         page.sees(MARKUP, selector)
         assert page.run("return document.getElementById('planted')") is None
-    page.press("Evaluate")
+    page.sees(page.daemon.job(job)["spec"]["positive_class"], ".decision")
     page.sees("</td>&amp;", ".matrix th")
     page.press("Predict")
     page.until(lambda: sorted(page.column("Predictions", 1)) == ["</td>&amp;", MARKUP])
@@ -67,10 +67,14 @@ def test_a_read_only_token_sees_curves_and_no_controls(locked):
     locked.type("dialog [name=token]", READ_TOKEN + "\n")
     assert locked.points("Loss") > 0
     assert locked.texts("main button, main .button") == ["Download CSV"]
+    assert locked.points("Precision against recall") > 0
     locked.press("Jobs")
     locked.until(lambda: locked.column("Jobs", 2) == ["run"])
     assert "New job" not in locked.texts("a")
     locked.press("Sweeps")
     locked.sees("No sweeps yet")
+    locked.open("/jobs/" + locked.daemon.train(**{**QUICK, "target": "y"})["id"])
+    locked.sees("RMSE", '[aria-label="Scores"]')
+    locked.sees("Predictions against truth need the full token")
     locked.open("/jobs/new")
     locked.sees("This token is read-only")

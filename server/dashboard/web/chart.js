@@ -4,10 +4,10 @@ import { h, patch } from "./dom.js";
 import { compact, figure, rounded } from "./format.js";
 import { swatch } from "./widgets.js";
 
-/** @typedef {{x: number, y: number | null | undefined, low?: number | null, high?: number | null}} Dot */
-/** @typedef {{label: string, color: string, dots: Dot[], marks?: "joined" | "alone", headline?: number | null}} Line */
+/** @typedef {{x: number, y: number | null | undefined, low?: number | null, high?: number | null, detail?: string}} Dot */
+/** @typedef {{label: string, color: string, dots: Dot[], marks?: "joined" | "alone", markSize?: number, dashed?: boolean, headline?: number | null}} Line */
 /** @typedef {[from: number, to: number] | null} Span */
-/** @typedef {{xLabel: string, log?: boolean, logX?: boolean, span?: Span, empty?: string}} Axes */
+/** @typedef {{xLabel: string, yLabel?: string, log?: boolean, logX?: boolean, span?: Span, ySpan?: Span, empty?: string}} Axes */
 
 // These read well on both the light and the dark background.
 const COLORS = [
@@ -48,19 +48,23 @@ const MOUSE_ZOOM = Object.fromEntries(
   Object.entries(Dygraph.defaultInteractionModel).filter(([name]) => !name.startsWith("touch")),
 );
 
-/** One row for each x of any line, with [low, y, high] for each line. @param {Line[]} lines */
+/** Rows of an x and each line's [low, y, high]. Lines share a row, but a line may repeat an x. @param {Line[]} lines */
 function rowsOf(lines, log = false) {
   /** @type {Map<number, any[]>} */
-  const rows = new Map();
+  const latest = new Map();
+  /** @type {Set<any[]>} */
+  const rows = new Set();
   lines.forEach(({ dots }, index) => {
     for (const { x, y, low, high } of dots) {
       if (y == null || (log && y <= 0)) continue;
-      const row = rows.get(x) ?? [x, ...lines.map(() => null)];
+      const shared = latest.get(x);
+      const row = shared && !shared[index + 1] ? shared : [x, ...lines.map(() => null)];
       row[index + 1] = [low == null || (log && low <= 0) ? y : low, y, high ?? y];
-      rows.set(x, row);
+      latest.set(x, row);
+      rows.add(row);
     }
   });
-  return [...rows.values()].sort((a, b) => a[0] - b[0]);
+  return [...rows].sort((a, b) => a[0] - b[0]);
 }
 
 /**
@@ -93,12 +97,15 @@ const axisOptions = (log) => ({
   axisLabelFormatter: (/** @type {number | Date} */ value) => compact(Number(value)),
 });
 
+/** @param {Dot[]} dots @param {number} x */
+const nearest = (dots, x) => dots.reduce((a, b) => (Math.abs(b.x - x) < Math.abs(a.x - x) ? b : a));
+
 /** The line's value nearest to `x`, unless that is past its end. @param {Line} line @param {number} [x] */
 function valueAt({ dots, headline }, x) {
   const last = dots.findLast((dot) => dot.y != null);
   if (!last || x === undefined) return headline ?? last?.y;
   if (x > last.x) return null;
-  return dots.reduce((a, b) => (Math.abs(b.x - x) < Math.abs(a.x - x) ? b : a)).y;
+  return nearest(dots, x).y;
 }
 
 export class Chart {
@@ -157,9 +164,21 @@ export class Chart {
     else this.#graph = new Dygraph(this.#plot, rows, this.#options(rows));
   }
 
-  /** The legend has each line's value under the pointer, or else its headline or its last. @param {number} [x] */
+  /**
+   * The legend has each line's value under the pointer, or else its headline or its last. Where
+   * the y axis has a label, the caption has the dot under the pointer instead.
+   * @param {number} [x]
+   */
   #describe(x) {
-    patch(this.#caption, this.#axes.xLabel, x !== undefined && ` ${figure(x)}`);
+    const { xLabel, yLabel } = this.#axes;
+    const dots = this.#lines
+      .flatMap((line) => (yLabel ? line.dots : []))
+      .filter((dot) => dot.detail);
+    const dot = x !== undefined && dots.length > 0 && nearest(dots, x);
+    const pair = dot
+      ? `${xLabel} ${figure(dot.x)} · ${yLabel} ${figure(dot.y)} · ${dot.detail}`
+      : `${xLabel} → · ${yLabel} ↑`;
+    patch(this.#caption, yLabel ? pair : [xLabel, x !== undefined && ` ${figure(x)}`]);
     patch(
       this.#legend,
       this.#lines.map((line) =>
@@ -168,7 +187,7 @@ export class Chart {
           {},
           swatch(line.color),
           h("span", {}, line.label),
-          h("b", {}, figure(valueAt(line, x))),
+          !yLabel && h("b", {}, figure(valueAt(line, x))),
         ),
       ),
     );
@@ -176,13 +195,15 @@ export class Chart {
 
   /** @param {any[][]} rows @returns {import("dygraphs").dygraphs.Options} */
   #options(rows) {
-    const { log = false, logX = false, span } = this.#axes;
-    const series = this.#lines.map(({ color, marks, dots }, index) => [
+    const { log = false, logX = false, span, ySpan } = this.#axes;
+    const series = this.#lines.map(({ color, marks, markSize = 3, dashed, dots }, index) => [
       `line${index}`,
       {
         color,
         drawPoints: Boolean(marks) || dots.length === 1,
-        strokeWidth: marks === "alone" ? 0 : 1.75,
+        pointSize: markSize,
+        strokeWidth: marks === "alone" ? 0 : dashed ? 1 : 1.75,
+        strokePattern: dashed ? [4, 4] : null,
       },
     ]);
     // Dygraphs pads even a logarithmic axis linearly, to below zero, and a lone point not at all.
@@ -193,13 +214,17 @@ export class Chart {
       series: Object.fromEntries(series),
       axes: {
         x: { ...axisOptions(logX), drawGrid: false, pixelsPerLabel: 60 },
-        y: { ...axisOptions(log), axisLabelWidth: 54, pixelsPerLabel: 26 },
+        y: {
+          ...axisOptions(log),
+          axisLabelWidth: 54,
+          pixelsPerLabel: 26,
+          valueRange: ySpan ?? undefined,
+        },
       },
       dateWindow: /** @type {[number, number]} */ (span ?? whole),
       customBars: true,
       connectSeparatedPoints: true,
       fillAlpha: 0.16,
-      pointSize: 3,
       xRangePad: span || logX ? 0 : 6,
       yRangePad: 8,
       axisLabelFontSize: 11,

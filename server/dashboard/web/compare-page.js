@@ -5,10 +5,11 @@ import { Chart, colorAt } from "./chart.js";
 import { CurveView, dotsOf, lossDots } from "./curves.js";
 import { h, patch } from "./dom.js";
 import { duration, figure, flatten, setting } from "./format.js";
-import { epochsOf, lossOf, scoreOf } from "./job-facts.js";
+import { epochsOf, lossOf, scoreOf, splitOf } from "./job-facts.js";
 import { hasEnded } from "./lifecycle.js";
 import { linkTo, nameOf } from "./links.js";
 import { poll } from "./poll.js";
+import { scoreColumn, scoreTable } from "./scores.js";
 import {
   badge,
   card,
@@ -59,17 +60,20 @@ export async function comparePage(view) {
     (y) => curves.change({ y }),
   );
   const results = h("div");
+  const scores = h("div", { class: "stack tight" });
   view.show(
     "Compare",
     pageHead("Compare", ""),
     h("section", { class: "card tall" }, curves.toolbar([menu]), chart.element),
     card("Results", results),
+    card("Validation", scores),
     card("Settings that differ", differences(first)),
   );
 
   const refresh = poll(signal, async () => {
     const jobs = await fetchJobs();
     patch(results, resultTable(jobs));
+    patch(scores, jobs.some((job) => job.result?.metrics) && scoresOf(jobs));
     const { name, by } = MEASURES[menu.selectedIndex];
     const axes = { ...curves.axes, empty: "None of these jobs has this measure" };
     const points = await curves.fetch(ids, by);
@@ -96,6 +100,7 @@ function resultTable(jobs) {
     [
       { title: "Job", cell: jobLabel },
       { title: "State", cell: (job) => badge(job.state) },
+      { title: "Split", kind: "wide", cell: (job) => splitOf(job.spec) },
       { title: "Epoch", kind: "number", cell: epochsOf },
       { title: "Time", kind: "number", cell: (job) => duration(job.progress.seconds) },
       { title: "Loss", kind: "number", cell: lossOf },
@@ -108,6 +113,24 @@ function resultTable(jobs) {
     ],
     jobs,
   );
+}
+
+/** @param {Api.Job[]} jobs */
+function scoresOf(jobs) {
+  const tasks = jobs.map(({ spec }) =>
+    JSON.stringify([spec.dataset, spec.target, spec.validation]),
+  );
+  return [
+    scoreTable(
+      jobs.flatMap((job) => job.result?.metrics ?? []),
+      jobs.map((job, index) => scoreColumn(jobLabel(job, index), job.result?.metrics)),
+    ),
+    note(
+      "Beside each figure is its 95% interval.",
+      new Set(tasks).size > 1 &&
+        " The data, target or split differs, so these are not like for like.",
+    ),
+  ];
 }
 
 /** @param {Api.Job[]} jobs */

@@ -28,8 +28,15 @@ export function compact(value) {
   return size >= 1e4 ? short.format(value) : String(rounded(value, 8));
 }
 
-/** @param {number | null | undefined} share */
-export const percent = (share) => (share == null ? ABSENT : `${(share * 100).toFixed(1)}%`);
+/** Only all is 100%. @param {number | null | undefined} share */
+export function percent(share) {
+  if (share == null) return ABSENT;
+  const nearlyAll = share > 0.999 && share < 1;
+  return `${nearlyAll ? Math.min(share * 100, 99.99).toFixed(2) : (share * 100).toFixed(1)}%`;
+}
+
+/** @param {Api.Interval | undefined} interval */
+export const range = (interval, show = figure) => interval?.map(show).join(" to ");
 
 /** @param {number} amount @param {string} noun */
 export const plural = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;

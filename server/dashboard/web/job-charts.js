@@ -57,7 +57,13 @@ export class JobCharts {
       ],
       axes,
     );
-    this.#metric.draw([{ ...validation, dots: dotsOf(epochs, metric) }], { ...axes, log: false });
+    // An epoch's accuracy knows nothing of what moves the served model's labels.
+    const label =
+      job.spec.threshold || job.spec.class_weights ? "Of the likeliest class" : "Validation";
+    this.#metric.draw([{ ...validation, label, dots: dotsOf(epochs, metric) }], {
+      ...axes,
+      log: false,
+    });
     this.#rate.draw([{ label: "", color: colorAt(2), dots: dotsOf(steps, "learning_rate") }], {
       ...axes,
       log: false,

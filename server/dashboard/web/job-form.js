@@ -7,7 +7,8 @@ import { isAbort, toast } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { fieldGrid, markFaults, objectInput } from "./form.js";
 import { count } from "./format.js";
-import { checklistInput, choiceInput, menuInput } from "./inputs.js";
+import { checklistInput, choiceInput, inputFor, menuInput } from "./inputs.js";
+import { splitOf } from "./job-facts.js";
 import { bodyFields } from "./schema.js";
 import { card, emptyState, factList, failure, linkButton, warningList } from "./widgets.js";
 
@@ -18,10 +19,38 @@ const TARGET_FIELDS = {
   target: { description: "The column to predict." },
   more_targets: { description: "Other columns for a regression to predict as well." },
 };
+const OF_TWO_CLASSES = ["positive_class", "threshold"];
+/** @param {string[]} names */
+const ofValidation = (...names) => names.map((name) => `validation/${name}`);
+const OF_THE_SPLIT = ofValidation(
+  "split",
+  "column",
+  "known_groups",
+  "copies_together",
+  "folds",
+  "fraction",
+);
+// A clone names all of these, which would keep the daemon from choosing them for another target.
+const OF_THE_TARGET = [
+  ...OF_TWO_CLASSES,
+  ...OF_THE_SPLIT,
+  "class_weights",
+  "task",
+  "loss",
+  "scale_targets",
+];
+/** The fields that no longer apply once an input gets a new value. @type {Record<string, string[]>} */
+const OUTDATES = {
+  "/validation/split": ofValidation("column", "known_groups"),
+  "/validation/folds": ofValidation("fraction"),
+  "/validation/fraction": ofValidation("folds"),
+  "/validation/dataset": [...OF_THE_SPLIT, ...ofValidation("seed")],
+};
 
 /** @param {Api.DryRun} run */
 const sizeOf = (run) =>
   factList([
+    ["Split", splitOf(run.spec)],
     ["Training rows", count(run.training_rows)],
     ["Validation rows", count(run.validation_rows)],
     ["Parameters", count(run.parameters)],
@@ -33,6 +62,7 @@ export class JobForm {
   remarks = h("div", { class: "stack tight", "aria-live": "polite" });
   size = h("div", { class: "stack" });
   #input = objectInput({});
+  /** @type {string | undefined} */ #target;
   #timer = 0;
   #checking = new AbortController();
   #building = new AbortController();
@@ -77,7 +107,7 @@ export class JobForm {
     this.#sections = sections;
     this.#signal = signal;
     for (const type of ["input", "change"])
-      this.element.addEventListener(type, () => this.#checkSoon());
+      this.element.addEventListener(type, (event) => this.#changed(event));
     signal.addEventListener("abort", () => this.stopChecking());
   }
 
@@ -85,6 +115,11 @@ export class JobForm {
   read() {
     const { more_targets: more, ...spec } = this.#input.read() ?? {};
     return more && spec.target ? { ...spec, target: [...new Set([spec.target, ...more])] } : spec;
+  }
+
+  /** @param {string} pointer @returns {HTMLInputElement | HTMLSelectElement | null} */
+  input(pointer) {
+    return this.element.querySelector(`[data-pointer="${pointer}"]`);
   }
 
   stopChecking() {
@@ -108,17 +143,47 @@ export class JobForm {
         "/dataset": datasetMenu,
         "/target": choiceInput(columns, "Choose a column"),
         "/row_weights": choiceInput(columns, "none"),
+        // A class such as 007 is no number.
+        "/positive_class": inputFor({ type: "string" }),
+        "/validation/column": choiceInput(columns),
         "/validation/dataset": menuInput(datasetChoices(this.#datasets), "none"),
         ...Object.fromEntries(COLUMN_LISTS.map((name) => [`/${name}`, checklistInput(columns)])),
       },
     );
     const [target, ...more] = [spec.target].flat();
     this.#input.write({ ...spec, dataset: dataset.id, target, more_targets: more });
+    this.#target = target;
     this.#layOut();
     this.#checkSoon();
   }
 
+  /** @param {Event} event */
+  #changed(event) {
+    const { value, dataset } = /** @type {HTMLInputElement} */ (event.target);
+    if (dataset.pointer === "/target") this.#changeTarget(this.#input.read().target);
+    else if (value) this.#empty(OUTDATES[dataset.pointer ?? ""] ?? []);
+    this.#checkSoon();
+  }
+
+  /** @param {string[]} fields */
+  #empty(fields) {
+    for (const input of fields.map((field) => this.input(`/${field}`))) {
+      if (!input?.value) continue;
+      input.value = "";
+      input.dispatchEvent(new Event("change", { bubbles: true }));
+    }
+  }
+
+  /** @param {string | undefined} target */
+  #changeTarget(target) {
+    if (this.#target && this.#target !== target) this.#empty(OF_THE_TARGET);
+    this.#target = target;
+    for (const list of [this.#input.parts.get("features"), this.#input.parts.get("categorical")])
+      list?.write(list.read()?.filter((/** @type {string} */ column) => column !== target));
+  }
+
   async #changeDataset() {
+    this.#changeTarget(undefined);
     const spec = this.read();
     for (const name of ["target", "row_weights", ...COLUMN_LISTS]) delete spec[name];
     await this.#build(spec);
@@ -167,6 +232,8 @@ export class JobForm {
   #report(run, empty) {
     markFaults(this.element);
     if (run) this.#input.suggest(run.spec);
+    for (const name of run ? OF_TWO_CLASSES : [])
+      this.#input.parts.get(name)?.element.toggleAttribute("hidden", !run?.spec.positive_class);
     fill(this.size, run && sizeOf(run));
     fill(this.remarks, run && warningList(run.warnings));
     const dots = run?.rates.map((rate) => ({ x: rate.step, y: rate.learning_rate })) ?? [];

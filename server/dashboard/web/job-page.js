@@ -4,13 +4,22 @@ import { access, download, get, path, withQuery } from "./api.js";
 import { datasetName, recentDatasets } from "./datasets.js";
 import { fill, h, patch } from "./dom.js";
 import { evaluationCard } from "./evaluation.js";
-import { count, duration, figure, flatten, sentence, setting, words } from "./format.js";
+import { count, duration, figure, flatten, range, sentence, setting, words } from "./format.js";
 import { JobCharts } from "./job-charts.js";
-import { epochsOf, jobProgress, lossOf, metricName, metricOf, timeLeft } from "./job-facts.js";
+import {
+  epochsOf,
+  intervalOf,
+  jobProgress,
+  lossOf,
+  metricName,
+  metricOf,
+  timeLeft,
+} from "./job-facts.js";
 import { hasEnded, stateButtons } from "./lifecycle.js";
 import { linkTo, nameOf } from "./links.js";
 import { poll } from "./poll.js";
 import { predictionCard } from "./prediction.js";
+import { explainsSplit, validationCard } from "./validation.js";
 import {
   badge,
   button,
@@ -33,23 +42,37 @@ export async function jobPage(view) {
   const fetchJob = () => get(path`v1/jobs/${view.id}`, { signal });
   const [first, datasets] = await Promise.all([fetchJob(), recentDatasets(signal)]);
   const summary = h("div", { class: "stack" });
-  const model = h("div", { class: "stack" });
+  const [validation, evaluation, model] = [1, 2, 3].map(() => h("div", { class: "stack" }));
   const charts = new JobCharts(view, first, () => refresh());
   view.show(
     nameOf(first),
     summary,
+    validation,
     charts.element,
+    evaluation,
     h("div", { class: "columns" }, model, specCard(first)),
   );
 
-  let modelShown = "";
+  let shown = "";
+  let showing = new AbortController();
+  /** A paused job may have trained on between two polls, and then has another model. @param {Api.Job} job */
+  function showModel(job) {
+    const version = JSON.stringify(job.result && [job.progress.step, job.result]);
+    if (version === shown) return;
+    shown = version;
+    showing.abort();
+    showing = new AbortController();
+    const current = AbortSignal.any([signal, showing.signal]);
+    const usable = access.write && job.result !== null;
+    fill(validation, validationCard(job, datasets, current));
+    fill(evaluation, usable && evaluationCard(job, datasets, current));
+    fill(model, usable && [predictionCard(job, datasets, current), exportCard(job)]);
+  }
+
   const refresh = poll(signal, async () => {
     const job = await fetchJob();
     patch(summary, head(job, datasets, refresh), remarks(job), figures(job));
-    // A paused job may have trained on between two polls, and then has another model.
-    const version = access.write && job.result ? `${job.state} at ${job.progress.step}` : "";
-    if (version !== modelShown) fill(model, version && modelCards(job, datasets, signal));
-    modelShown = version;
+    showModel(job);
     await charts.update(job);
     return !hasEnded(job);
   });
@@ -88,13 +111,14 @@ function remarks({ error, warnings, diagnosis }) {
         prose(sentence(advice)),
       ),
     ),
-    warningList(warnings),
+    warningList(warnings.filter((text) => !explainsSplit(text))),
   );
 }
 
 /** @param {Api.Job} job */
 function figures(job) {
   const { progress, result } = job;
+  const metrics = result?.metrics;
   const validated = result?.validation_loss != null;
   return tiles([
     ["Epoch", epochsOf(job), hasEnded(job) ? `${count(progress.step)} steps` : jobProgress(job)],
@@ -104,7 +128,8 @@ function figures(job) {
       figure(result.validation_loss),
       result.best_epoch != null && `at epoch ${count(result.best_epoch)}`,
     ],
-    validated && [metricName(job), metricOf(job), "on the validation rows"],
+    validated && [metricName(job), metricOf(job), intervalOf(job) ?? "on the validation rows"],
+    metrics?.positive_class != null && ["F1", figure(metrics.f1), range(metrics.intervals.f1)],
     ["Training time", duration(progress.seconds), timeLeft(job)],
     ["Rows a second", count(progress.samples_per_second), job.kernel],
   ]);
@@ -118,13 +143,6 @@ function specCard(job) {
     jsonDetails("As JSON", job.spec),
   );
 }
-
-/** @param {Api.Job} job @param {Api.Dataset[]} datasets @param {AbortSignal} signal */
-const modelCards = (job, datasets, signal) => [
-  evaluationCard(job, datasets, signal),
-  predictionCard(job, datasets, signal),
-  exportCard(job),
-];
 
 /** @param {Api.Job} job */
 function exportCard(job) {

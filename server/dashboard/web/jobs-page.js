@@ -5,7 +5,7 @@ import { MAX_COMPARED } from "./compare-page.js";
 import { datasetChoices, datasetName, recentDatasets } from "./datasets.js";
 import { h } from "./dom.js";
 import { figure, plural, setting, words } from "./format.js";
-import { epochsOf, jobProgress, lossOf, scoreOf, timeLeft } from "./job-facts.js";
+import { epochsOf, f1Of, intervalOf, jobProgress, lossOf, scoreOf, timeLeft } from "./job-facts.js";
 import { hasEnded } from "./lifecycle.js";
 import { compareAddress, linkTo, nameOf } from "./links.js";
 import { pagedList } from "./pager.js";
@@ -177,7 +177,11 @@ function columns(datasets, picker, sorter) {
       kind: "number",
       cell: (job) => figure(job.result?.validation_loss),
     },
-    { ...sorter("Score", "-validation_metric"), kind: "number", cell: scoreOf },
+    {
+      ...sorter("Score", "-validation_metric"),
+      kind: "number",
+      cell: (job) => [scoreOf(job), h("small", {}, f1Of(job) || intervalOf(job))],
+    },
     {
       ...sorter("Created", "-created_at", "created_at"),
       kind: "number",

@@ -6,8 +6,9 @@ import { submissionForm } from "./submission.js";
 import { pageHead } from "./widgets.js";
 
 const SECTIONS = {
-  "What to predict": ["dataset", "target", "name"],
+  "What to predict": ["dataset", "target", "name", "positive_class", "threshold"],
   "How to train": ["epochs", "batch_size", "preset", "optimizer", "schedule"],
+  "How to validate": ["validation"],
   Network: ["model"],
 };
 
@@ -29,4 +30,5 @@ export async function newJobPage(view) {
       aside: [job.schedule.element, job.size],
     }),
   );
+  if (view.query.at === "validation") job.input("/validation")?.focus();
 }

@@ -4,7 +4,7 @@ import { path, post } from "./api.js";
 import { firstRows } from "./datasets.js";
 import { toast } from "./dialog.js";
 import { fill, h } from "./dom.js";
-import { count, figure, percent } from "./format.js";
+import { count, figure, percent, setting } from "./format.js";
 import { card, note, progressBar, requestButton, table, warningList } from "./widgets.js";
 
 const MAX_INPUTS = 40;
@@ -62,22 +62,23 @@ function featuresOf(spec, dataset) {
 
 /** @param {Api.Predictions} reply */
 function answer({ predictions, classes, probabilities, targets = [] }) {
-  if (predictions.length === 1 && classes && probabilities)
-    return likeliest(classes, probabilities[0]);
-  /** @type {import("./widgets.js").Column<string | number | number[]>[]} */
-  const columns = probabilities
-    ? [
-        { title: "Prediction", cell: String },
-        {
-          title: "Probability",
-          kind: "number",
-          cell: (_, row) => percent(Math.max(...probabilities[row])),
-        },
-      ]
-    : targets.map((title, index) => ({
-        title,
-        cell: (values) => figure(/** @type {number[]} */ ([values].flat())[index]),
-      }));
+  if (predictions.length === 1 && predictions[0] != null && classes && probabilities)
+    return likeliest(String(predictions[0]), classes, probabilities[0]);
+  /** @type {import("./widgets.js").Column<Api.Predictions["predictions"][0]>[]} */
+  const columns =
+    classes && probabilities
+      ? [
+          { title: "Prediction", cell: setting },
+          {
+            title: "Probability",
+            kind: "number",
+            cell: (label, row) => percent(probabilities[row]?.[classes.indexOf(String(label))]),
+          },
+        ]
+      : targets.map((title, index) => ({
+          title,
+          cell: (values) => figure(/** @type {number[]} */ ([values].flat())[index]),
+        }));
   return [
     table("Predictions", columns, predictions.slice(0, MAX_ROWS_SHOWN)),
     predictions.length > MAX_ROWS_SHOWN &&
@@ -85,12 +86,12 @@ function answer({ predictions, classes, probabilities, targets = [] }) {
   ];
 }
 
-/** @param {string[]} classes @param {number[]} probabilities */
-function likeliest(classes, probabilities) {
+/** The answer comes first, though it need not be the likeliest. @param {string} label @param {string[]} classes @param {number[]} probabilities */
+function likeliest(label, classes, probabilities) {
   const ranked = classes
     .map((name, index) => ({ name, share: probabilities[index] }))
-    .sort((a, b) => b.share - a.share);
-  return table(
+    .sort((a, b) => Number(b.name === label) - Number(a.name === label) || b.share - a.share);
+  const shares = table(
     "Predictions",
     [
       { title: "Prediction", cell: ({ name }, rank) => (rank ? name : h("b", {}, name)) },
@@ -99,4 +100,6 @@ function likeliest(classes, probabilities) {
     ],
     ranked.slice(0, MAX_CLASSES_SHOWN),
   );
+  const overruled = ranked[0].share < ranked[1]?.share;
+  return [shares, overruled && note("The job's threshold or class weights decide the answer.")];
 }

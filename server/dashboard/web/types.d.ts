@@ -2,6 +2,7 @@
 
 declare namespace Api {
   type Figure = number | null;
+  type Interval = [low: number, high: number] | null;
 
   interface Problem {
     detail: string;
@@ -54,7 +55,18 @@ declare namespace Api {
     features?: string | string[];
     ignore?: string | string[];
     row_weights?: string;
-    validation: false | { dataset?: string };
+    positive_class?: string;
+    threshold?: unknown;
+    class_weights?: unknown;
+    validation:
+      | false
+      | {
+          dataset?: string;
+          split?: "random" | "group" | "time";
+          column?: string;
+          folds?: number;
+          fraction?: number;
+        };
     optimizer: { name: string; learning_rate: number };
     schedule: { name: string };
   }
@@ -87,6 +99,8 @@ declare namespace Api {
       validation_accuracy?: Figure;
       validation_r2?: Figure;
       best_epoch: Figure;
+      metrics: Metrics | null;
+      known_group_metrics?: Metrics;
     };
     diagnosis: { kind: string; evidence: string; advice: string }[];
   }
@@ -110,16 +124,44 @@ declare namespace Api {
     points: Point[];
   }
 
-  interface Metrics extends Partial<
-    Record<"accuracy" | "log_loss" | "auc" | "f1" | "r2" | "rmse" | "mae", Figure>
-  > {
+  type ScoreName =
+    | "accuracy"
+    | "precision"
+    | "recall"
+    | "f1"
+    | "average_precision"
+    | "auc"
+    | "log_loss"
+    | "brier"
+    | "r2"
+    | "rmse"
+    | "mae"
+    | "loss";
+  type Scores = Partial<Record<ScoreName, Figure>>;
+  interface TargetMetrics extends Scores {
+    name: string;
+  }
+  interface Metrics extends Scores {
     rows: number;
+    intervals: Partial<Record<ScoreName, Interval>>;
+    baseline: Scores;
+    positive_class?: string | null;
+    threshold?: Figure;
+    calibration?: { rows: number; probability: number; observed: number }[];
+    precision_recall?: { threshold: number; precision: number; recall: number }[] | null;
+    targets?: TargetMetrics[];
     classes?: string[];
     confusion_matrix?: number[][] | null;
     warnings: string[];
   }
+  /** Of a regression. */
+  interface ValidationRows {
+    total: number;
+    targets: string[];
+    rows: { row: number; truth: Figure | Figure[]; prediction: Figure | Figure[] }[];
+  }
   interface Predictions {
-    predictions: (string | number | number[])[];
+    predictions: (string | number | number[] | null)[];
     classes?: string[];
     probabilities?: number[][];
     targets?: string[];

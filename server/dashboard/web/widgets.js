@@ -37,7 +37,7 @@ export const notice = (kind, ...content) => h("p", { class: `notice ${kind}` }, 
 
 /** The daemon's texts put the names of fields in backticks. @param {string} text */
 export const prose = (text) =>
-  text.split(/`([\w.]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+  text.split(/`([\w.]+|\{[^`]*\})`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
 
 /** @param {unknown} error */
 export const failure = (error) =>
