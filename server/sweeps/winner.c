@@ -94,7 +94,8 @@ static struct pseudo_values pick(const struct bootstrap *bootstrap, const double
 /* How much worse than the winner a resample's pick does on the buckets that were not drawn. Over
  * all resamples the winner scores its own figure there, so taking the difference only sheds noise,
  * and a winner that is always picked is not corrected at all. */
-static double optimism(const struct bootstrap *bootstrap, const struct score *winner)
+static struct running_variance shortfalls(const struct bootstrap *bootstrap,
+                                          const struct score *winner)
 {
     const struct pseudo_values own = pseudo_values_of(bootstrap, winner);
     const size_t count = bootstrap->bucket_count;
@@ -110,7 +111,7 @@ static double optimism(const struct bootstrap *bootstrap, const struct score *wi
             variance_add(&undrawn, own.of[i] - picked.of[i], draws[i] == 0);
         sample_add(&shortfall, sample_mean(&undrawn));
     }
-    return sample_mean(&shortfall);
+    return shortfall;
 }
 
 static double within_range(enum figure figure, double value)
@@ -119,6 +120,22 @@ static double within_range(enum figure figure, double value)
     return isnan(value) ? NAN
                         : CLAMP(value, range == RANGE_BELOW_ONE ? -INFINITY : 0,
                                 range == RANGE_POSITIVE ? INFINITY : 1);
+}
+
+static struct estimate corrected_score(const struct bootstrap *bootstrap, const struct score *own)
+{
+    if (bootstrap->trial_count == 1)
+        return (struct estimate){own->value, own->low, own->high};
+    if (bootstrap->bucket_count < 2)
+        return (struct estimate){NAN, NAN, NAN};
+    const struct running_variance shortfall = shortfalls(bootstrap, own);
+    const double shift = -bootstrap->sign * fmax(0, shortfall.mean);
+    /* The correction is uncertain too. Each shortfall is of only 1 / e of the buckets. */
+    const double doubt = student_critical(SIGNIFICANCE, (int64_t)bootstrap->bucket_count - 1) *
+                         sqrt(shortfall.squares / shortfall.weight / M_E);
+    const double below = own->value - own->low, above = own->high - own->value;
+    return (struct estimate){own->value + shift, own->low + shift - (hypot(below, doubt) - below),
+                             own->high + shift + (hypot(above, doubt) - above)};
 }
 
 struct winner winner_of(const struct sweep *sweep, const struct standing *ranking)
@@ -137,14 +154,12 @@ struct winner winner_of(const struct sweep *sweep, const struct standing *rankin
         if (ranking[i].diverged + ranking[i].lost <= ranking->diverged + ranking->lost)
             add_candidate(&bootstrap, ranking[i].point);
 
-    double shift = bootstrap.trial_count > 1 ? NAN : 0;
-    if (bootstrap.trial_count > 1 && bootstrap.bucket_count > 1)
-        shift = -bootstrap.sign * fmax(0, optimism(&bootstrap, own));
+    const struct estimate score = corrected_score(&bootstrap, own);
     return (struct winner){trial,
                            bootstrap.trial_count,
-                           {within_range(sweep->figure, own->value + shift),
-                            within_range(sweep->figure, own->low + shift),
-                            within_range(sweep->figure, own->high + shift)}};
+                           {within_range(sweep->figure, score.mean),
+                            within_range(sweep->figure, score.low),
+                            within_range(sweep->figure, score.high)}};
 }
 
 static char *summary_of(const struct sweep *sweep, const struct winner *winner)

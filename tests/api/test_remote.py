@@ -67,8 +67,9 @@ def test_a_sweep_travels_in_bundles_to_the_local_leaderboard(remote, slurm, loca
     sweep = start_sweep(remote, **request)
     for bundle in 1, 2, 3:
         slurm.work(bundle)
-    board = wait_for_sweep(remote, sweep)["leaderboard"]
-    assert without_ids(board) == without_ids(run_sweep(local, **request)["leaderboard"])
+    there, here = wait_for_sweep(remote, sweep), run_sweep(local, **request)
+    assert without_ids(there["leaderboard"]) == without_ids(here["leaderboard"])
+    assert there["winner"] == here["winner"] is not None
     assert slurm.count == 3
 
 

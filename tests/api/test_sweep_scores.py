@@ -44,6 +44,11 @@ def patients(x, noise):
     return {"patient": np.char.add("p", patient.astype(str)), "y": 3 * noise[patient] + x[0]}
 
 
+def drifting(x, noise):
+    day = np.arange(len(noise))
+    return {"day": (np.datetime64("2020-01-01") + day).astype(str), "y": x[0] + noise + day / 100}
+
+
 def metrics(daemon, job):
     return daemon.job(job)["result"]["metrics"]
 
@@ -111,6 +116,17 @@ def test_all_trials_take_the_split_that_the_data_asks_for(daemon):
     assert held[0] == held[1] == held[2]
     assert len(held[0]) == 12 * len({(n - 1) // 12 for n in held[0]})
     assert sweep["winner"]["score"] > 0.7 * sweep["baseline"]
+
+
+def test_a_halving_on_a_time_split_is_the_same_when_posted_again(daemon):
+    sweep = run_sweep(daemon, job={**JOB, "dataset": upload(daemon, 800, drifting)}, rank_by="mae",
+                      grid={RATE: [1e-4, 1e-3, 0.01, 0.1]}, halving={"factor": 2})
+    chosen = sweep["spec"]["job"]["validation"]
+    assert (chosen["split"], chosen["column"], chosen["fraction"]) == ("time", "day", 0.2)
+    for row in sweep["leaderboard"]:
+        assert row["mean"] == metrics(daemon, row["jobs"][0])["mae"]
+    again = run_sweep(daemon, **sweep["spec"])
+    assert (again["spec"], again["winner"]) == (sweep["spec"], sweep["winner"])
 
 
 @pytest.mark.parametrize("count, target, named, size", [
