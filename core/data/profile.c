@@ -1,5 +1,7 @@
 #include "core/data/profile.h"
 
+#include "core/data/sample.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>

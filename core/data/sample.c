@@ -1,6 +1,7 @@
 #include "core/data/sample.h"
 
-#include "core/data/split.h"
+#include "core/base/numbers.h"
+#include "core/base/random.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -11,6 +12,14 @@ enum { SAMPLE_KEY = 2 };
 
 /* So that no one pair of neighbours can make a column look rough. */
 #define MOST_CHI_SQUARE 9.0
+
+bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row)
+{
+    bool taken = random_uniform(key, row) * (double)sampler->left < (double)sampler->wanted;
+    sampler->left--;
+    sampler->wanted -= taken;
+    return taken;
+}
 
 static bool take_group(struct sample *sample, const struct table *table, struct range group,
                        struct sampler *sampler, struct error *error)

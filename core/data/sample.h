@@ -3,6 +3,12 @@
 
 #include "core/data/table.h"
 
+/* Selection sampling: called for each of `left` rows in turn, it picks exactly `wanted` of them. */
+struct sampler {
+    size_t wanted, left;
+};
+bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row);
+
 struct sample {
     size_t rows;      /* in the table's order */
     double **columns; /* by place in the table; NULL for one that was not wanted */

@@ -5,6 +5,7 @@
 #include "core/base/random.h"
 #include "core/data/encode.h"
 #include "core/data/near_copies.h"
+#include "core/data/sample.h"
 
 #define KNOWN_SHARE_OF_FOLDS 0.25
 
@@ -19,14 +20,6 @@ struct row_splitter {
     uint32_t *originals; /* each row's first copy; NULL unless copies are joined */
     bool *learnt;        /* by leader */
 };
-
-bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row)
-{
-    bool taken = random_uniform(key, row) * (double)sampler->left < (double)sampler->wanted;
-    sampler->left--;
-    sampler->wanted -= taken;
-    return taken;
-}
 
 static bool read_strata(struct row_splitter *splitter, const struct encoder *encoder,
                         struct error *error)

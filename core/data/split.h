@@ -69,9 +69,3 @@ static inline uint32_t split_withheld(const struct split *split, size_t row)
                              : 1U << fold) |
            (known >= NO_FOLD ? 0 : 1U << known);
 }
-
-/* Selection sampling: called for each of `left` rows in turn, it picks exactly `wanted` of them. */
-struct sampler {
-    size_t wanted, left;
-};
-bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row);

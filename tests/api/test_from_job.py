@@ -17,7 +17,8 @@ def noise(count, seed=0):
 
 
 def memorized(daemon, rows, **spec):
-    return daemon.train(**OVERFIT, dataset=daemon.upload(to_csv(rows)), model={"hidden": [128]}, **spec)
+    return daemon.train(**OVERFIT, dataset=daemon.upload(to_csv(rows)), model={"hidden": [128]},
+                        **spec)
 
 
 def child_of(daemon, parent, rows, **spec):
