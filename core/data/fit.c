@@ -47,7 +47,7 @@ static bool warn_of_dropped(const struct profile *profiles, size_t count, const 
 {
     static const char *const reasons[] = {
         [DROP_CONSTANT] = "constant or empty in the training rows",
-        [DROP_ID] = "ids, whose values hardly ever repeat",
+        [DROP_ID] = "ids, which have too many values to learn from",
         [DROP_TEXT] = "free text or ids",
     };
     bool ok = true;
