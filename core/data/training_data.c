@@ -126,7 +126,7 @@ struct training_data training_data_sized(const struct data_source *source, struc
                                       encoder_examples(source->encoder, counts.validation),
                                   .known.examples = encoder_examples(source->encoder, counts.known),
                                   .folds = holdout_networks(&source->holdout),
-                                  .by_time = source->holdout.kind == SPLIT_TIME,
+                                  .kind = source->holdout.kind,
                                   .block_size = arena.used};
 }
 

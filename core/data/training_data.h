@@ -36,7 +36,7 @@ struct training_data {
     struct held_out validation;
     struct held_out known; /* rows of groups that train */
     size_t folds;          /* how many networks validate in place of the served one */
-    bool by_time;
+    enum split_kind kind;
     void *block;
     size_t block_size;
 };

@@ -22,9 +22,12 @@ const struct figure_type figure_types[] = {
 };
 
 /* Buckets are not quite independent: folds share training rows, and in time a level that wanders
- * links even long blocks. */
-static const double WIDENING[] = {
-    [SAMPLING_INDEPENDENT] = 1, [SAMPLING_FOLDS] = 1.15, [SAMPLING_TIME] = 1.25};
+ * links even long blocks. From few groups each network learns quirks of its own, so the served one
+ * strays further from those of the folds. */
+static const double WIDENING[] = {[SAMPLING_INDEPENDENT] = 1,
+                                  [SAMPLING_FOLDS] = 1.15,
+                                  [SAMPLING_GROUP_FOLDS] = 1.6,
+                                  [SAMPLING_TIME] = 1.25};
 /* Neighbouring stretches of time are alike, so only a few long ones count as independent. */
 enum { TIME_BLOCKS = 4 };
 

@@ -50,7 +50,8 @@ struct score {
 enum sampling {
     SAMPLING_INDEPENDENT,
     SAMPLING_FOLDS, /* each was learnt by the networks that scored the others */
-    SAMPLING_TIME,  /* buckets are stretches of time, and the interval is for the next stretch */
+    SAMPLING_GROUP_FOLDS,
+    SAMPLING_TIME, /* buckets are stretches of time, and the interval is for the next stretch */
 };
 
 /* Sets `low` and `high`. A share's interval is no narrower than that of `trials` coin flips. */

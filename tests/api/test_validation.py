@@ -165,13 +165,17 @@ def test_ordinary_categories_amounts_and_dates_change_nothing(daemon, draw, make
 
 
 def test_the_score_is_that_of_later_rows(daemon, draw):
-    table = daily(draw, 730, step=0.4)
+    whole = daily(draw, 730 + 91, step=0.4)
+    table = take(whole, slice(730))
     job = train(daemon, table, **SMALL)
     assert split_of(job) == ("time", "date") and warned(job, '"date"', "drifts")
     assert sorted(held_out(daemon, job)) == list(range(620, 730))
     flattered = train(daemon, table, validation={"split": "random"}, **SMALL)
     assert flattered["warnings"] == []
     assert job["result"]["validation_r2"] < flattered["result"]["validation_r2"] - 0.1
+    later = fresh_score(daemon, job, take(whole, slice(730, None)))["r2"]
+    low, high = job["result"]["metrics"]["intervals"]["r2"]
+    assert low < later < high and later < flattered["result"]["metrics"]["intervals"]["r2"][0]
 
 
 def restamped(draw, name, stamps):

@@ -5,7 +5,6 @@ of each kind of table, and BENCH_SEED the first one's seed.
 """
 
 import os
-import statistics
 
 import numpy as np
 
@@ -42,13 +41,14 @@ def study(kind, figure, split):
     splits, reported, lows, highs, fresh = map(np.array, zip(*runs))
     shares = [splits == split, (lows <= fresh) & (fresh <= highs), fresh < lows]
     return [kind.__name__, figure, *(f"{share.mean():.0%}" for share in shares),
-            *(f"{statistics.mean(each):.3f}" for each in (reported, fresh, highs - lows))]
+            *(f"{np.median(each):.3f}" for each in (reported, fresh, highs - lows))]
 
 
 def main():
     print_table(f"Reported scores against those on fresh rows, over {RUNS} runs of each kind",
                 ["table", "figure", "right split", "interval holds", "fresh is below it",
-                 "mean reported", "mean fresh", "mean width"], [study(*each) for each in KINDS])
+                 "median reported", "median fresh", "median width"],
+                [study(*each) for each in KINDS])
 
 
 if __name__ == "__main__":

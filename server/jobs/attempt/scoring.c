@@ -128,7 +128,11 @@ static bool warn_of_silent_classes(const struct evaluation *evaluation, struct t
 
 static enum sampling sampling_of(const struct training_data *data)
 {
-    return data->by_time ? SAMPLING_TIME : data->folds ? SAMPLING_FOLDS : SAMPLING_INDEPENDENT;
+    if (data->kind == SPLIT_TIME)
+        return SAMPLING_TIME;
+    if (!data->folds)
+        return SAMPLING_INDEPENDENT;
+    return data->kind == SPLIT_GROUP ? SAMPLING_GROUP_FOLDS : SAMPLING_FOLDS;
 }
 
 /* Fills what `scores` has of the validation rows, or of the known groups' rows. */
