@@ -4,6 +4,8 @@
 
 #include "core/base/random.h"
 #include "core/data/encode.h"
+#include "core/data/near_copies.h"
+#include "core/data/sample.h"
 
 #define KNOWN_SHARE_OF_FOLDS 0.25
 
@@ -18,14 +20,6 @@ struct row_splitter {
     uint32_t *originals; /* each row's first copy; NULL unless copies are joined */
     bool *learnt;        /* by leader */
 };
-
-bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row)
-{
-    bool taken = random_uniform(key, row) * (double)sampler->left < (double)sampler->wanted;
-    sampler->left--;
-    sampler->wanted -= taken;
-    return taken;
-}
 
 static bool read_strata(struct row_splitter *splitter, const struct encoder *encoder,
                         struct error *error)
@@ -125,6 +119,21 @@ static bool join_copies(struct row_splitter *splitter, const struct encoder *enc
     return ok;
 }
 
+static bool join_near_copies(struct row_splitter *splitter, const struct encoder *encoder,
+                             struct error *error)
+{
+    const double width = splitter->holdout->copy_width;
+    bool ok = true;
+    for (size_t grid = 0; ok && width > 0 && grid < COPY_GRIDS; grid++) {
+        uint64_t *hashes = hash_grid_cells(splitter->table, encoder, width, grid, error);
+        uint32_t *firsts = hashes ? join_equals(splitter, hashes, first_copies) : NULL;
+        ok = hashes && (firsts || error_no_memory(error));
+        free(hashes);
+        free(firsts);
+    }
+    return ok;
+}
+
 static bool find_clusters(struct row_splitter *splitter, const struct encoder *encoder,
                           struct error *error)
 {
@@ -135,6 +144,7 @@ static bool find_clusters(struct row_splitter *splitter, const struct encoder *e
     uint64_t *hashes = NULL;
     bool ok = (holdout->kind != SPLIT_GROUP || join_groups(splitter, error)) &&
               (!holdout->joins_copies || join_copies(splitter, encoder, error)) &&
+              join_near_copies(splitter, encoder, error) &&
               (!holdout->learnt.count || (hashes = hash_rows(splitter->table, encoder, error)));
     for (size_t row = 0; ok && row < rows; row++) {
         splitter->leaders[row] = leader_of(splitter->leaders, row);
@@ -174,19 +184,35 @@ static struct sampler *count_clusters(const struct row_splitter *splitter)
     return counts;
 }
 
+/* Of each stratum's clusters that may validate, keeps half for training. Otherwise a few new rows
+ * among many learnt ones would all go to make up the fraction. */
+static void spare_new_rows(struct sampler *samplers, size_t count)
+{
+    for (size_t i = 0, seen = 0, taken = 0; i < count; i++) {
+        seen += samplers[i].left;
+        samplers[i].wanted = min_size(samplers[i].wanted,
+                                      min_size(seen / 2 - taken, divide_up(samplers[i].left, 2)));
+        taken += samplers[i].wanted;
+    }
+}
+
 /* Rounding is carried from class to class, so that many small classes still add up to the share. */
 static bool hold_out_fraction(struct row_splitter *splitter)
 {
     const double fraction = splitter->holdout->fraction;
     struct sampler *samplers = count_clusters(splitter);
+    bool any_learnt = false;
     for (size_t i = 0, seen = 0, taken = 0; samplers && i < splitter->stratum_count; i++) {
         const size_t count = samplers[i].wanted, spare = fraction < 1 && count ? count - 1 : count;
+        any_learnt |= samplers[i].left < count;
         seen += count;
         samplers[i].wanted =
             min_size(min_size(share_of(seen, fraction) - taken, share_of(count, fraction)),
                      min_size(spare, samplers[i].left));
         taken += samplers[i].wanted;
     }
+    if (any_learnt && splitter->holdout->has_new_rows)
+        spare_new_rows(samplers, splitter->stratum_count);
     for (size_t row = 0; samplers && row < splitter->table->rows; row++)
         if (may_validate(splitter, row) &&
             sampler_takes(&samplers[splitter->strata[row]], splitter->key, row))

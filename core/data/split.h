@@ -18,8 +18,10 @@ struct holdout {
     enum split_kind kind; /* SPLIT_AUTO counts as random */
     const char *key;   /* of the column of groups or times; without one, time is the rows' order */
     bool joins_copies; /* rows with equal inputs stay on one side */
+    double copy_width; /* if above 0, so do those that are near, as for hash_grid_cells */
     bool scores_known; /* also hold out some rows of the groups that train */
     struct row_set learnt; /* by the starting weights; such rows and their groups never validate */
+    bool has_new_rows;     /* beside those, and half of them must be left to learn from */
 };
 
 /* How many networks train beside the served one, which then learns from every row. If none do, it
@@ -67,9 +69,3 @@ static inline uint32_t split_withheld(const struct split *split, size_t row)
                              : 1U << fold) |
            (known >= NO_FOLD ? 0 : 1U << known);
 }
-
-/* Selection sampling: called for each of `left` rows in turn, it picks exactly `wanted` of them. */
-struct sampler {
-    size_t wanted, left;
-};
-bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row);

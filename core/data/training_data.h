@@ -28,6 +28,7 @@ struct row_counts {
     size_t training, validation, known;
     bool first_class_is_rarer; /* of two */
     size_t learnt;             /* that an ancestor learnt from, in the table that validates */
+    size_t classes, rarest_class, commonest_class; /* the last two count rows; 0 in a regression */
 };
 
 struct training_data {
@@ -35,7 +36,7 @@ struct training_data {
     struct held_out validation;
     struct held_out known; /* rows of groups that train */
     size_t folds;          /* how many networks validate in place of the served one */
-    bool by_time;
+    enum split_kind kind;
     void *block;
     size_t block_size;
 };

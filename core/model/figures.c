@@ -4,8 +4,6 @@
 #include "core/base/student.h"
 #include "core/base/variance.h"
 
-#include <string.h>
-
 enum { CLASSES = 1 << TASK_CLASSIFICATION, NUMBERS = 1 << TASK_REGRESSION };
 
 const struct figure_type figure_types[] = {
@@ -24,18 +22,13 @@ const struct figure_type figure_types[] = {
     [FIGURE_D2] = {"d2", NUMBERS, true, RANGE_BELOW_ONE},
 };
 
-enum figure figure_named(const char *name)
-{
-    enum figure figure = 0;
-    while (figure < FIGURE_COUNT && strcmp(figure_types[figure].name, name) != 0)
-        figure++;
-    return figure;
-}
-
 /* Buckets are not quite independent: folds share training rows, and in time a level that wanders
- * links even long blocks. */
-static const double WIDENING[] = {
-    [SAMPLING_INDEPENDENT] = 1, [SAMPLING_FOLDS] = 1.15, [SAMPLING_TIME] = 1.25};
+ * links even long blocks. From few groups each network learns quirks of its own, so the served one
+ * strays further from those of the folds. */
+static const double WIDENING[] = {[SAMPLING_INDEPENDENT] = 1,
+                                  [SAMPLING_FOLDS] = 1.15,
+                                  [SAMPLING_GROUP_FOLDS] = 1.6,
+                                  [SAMPLING_TIME] = 1.25};
 /* Neighbouring stretches of time are alike, so only a few long ones count as independent. */
 enum { TIME_BLOCKS = 4 };
 

@@ -37,9 +37,6 @@ static inline bool task_has_figure(enum task task, enum figure figure)
     return figure_types[figure].tasks >> task & 1;
 }
 
-/* FIGURE_COUNT if none has this name. */
-enum figure figure_named(const char *name);
-
 /* Each figure is worked out on these subsets of the rows: without bucket 0, 1, ..., and on all. */
 enum { ALL_ROWS = SPLIT_BUCKETS, SUBSETS };
 
@@ -54,7 +51,8 @@ struct score {
 enum sampling {
     SAMPLING_INDEPENDENT,
     SAMPLING_FOLDS, /* each was learnt by the networks that scored the others */
-    SAMPLING_TIME,  /* buckets are stretches of time, and the interval is for the next stretch */
+    SAMPLING_GROUP_FOLDS,
+    SAMPLING_TIME, /* buckets are stretches of time, and the interval is for the next stretch */
 };
 
 /* Sets `low` and `high`. A share's interval is no narrower than that of `trials` coin flips. */

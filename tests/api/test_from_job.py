@@ -17,7 +17,8 @@ def noise(count, seed=0):
 
 
 def memorized(daemon, rows, **spec):
-    return daemon.train(**OVERFIT, dataset=daemon.upload(to_csv(rows)), model={"hidden": [128]}, **spec)
+    return daemon.train(**OVERFIT, dataset=daemon.upload(to_csv(rows)), model={"hidden": [128]},
+                        **spec)
 
 
 def child_of(daemon, parent, rows, **spec):
@@ -49,6 +50,23 @@ def test_nor_do_those_of_an_ancestor_that_was_deleted(start_daemon):
     daemon.restart()
     plan = dry_run(daemon, parent, first + second + noise(30, 3), validation={"folds": 3})
     assert (plan["training_rows"], plan["validation_rows"], plan["warnings"]) == (430, 30, [])
+
+
+@pytest.mark.parametrize("classes", [0, 2, 25])
+def test_half_of_a_few_new_rows_are_left_to_learn_from(daemon, classes):
+    rows = [{**row, "y": f"c{i % classes}" if classes else row["y"]}
+            for i, row in enumerate(noise(1900, 8))]
+    parent = memorized(daemon, rows[:900], validation=False)
+
+    def held_out(parent, rows, fraction=0.2):
+        return dry_run(daemon, parent, rows, validation={"fraction": fraction})["validation_rows"]
+
+    assert held_out(parent, rows[:1000]) == 50
+    assert held_out(parent, rows) == 380
+    assert held_out(parent, rows[900:], 0.7) == 700
+    child = child_of(daemon, parent, rows[:1000], validation={"fraction": 0.2})
+    assert child["result"]["metrics"]["rows"] == 50
+    assert held_out(child, rows[:1000]) == 50  # its own data set, so all that it held out
 
 
 def test_a_deleted_table_is_known_when_it_comes_again(daemon):

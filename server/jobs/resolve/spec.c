@@ -45,6 +45,11 @@ const struct field validation_fields[] = {
     {"copies_together",
      "Keeps equal rows on one side. By default it is on if the table has copies.", FIELD_FLAG,
      offsetof(struct validation, copies_together), .optional = true},
+    {"copies_within",
+     "Also keeps rows on one side whose measurements differ by well under this share of their "
+     "ranges. By default it is set if the table has such near copies.",
+     FIELD_NUMBER, offsetof(struct validation, copies_within), .min = 1e-9, .max = 0.25,
+     .optional = true},
     {"known_groups", "With a group split, also scores new rows of the groups that train.",
      FIELD_FLAG, offsetof(struct validation, known_groups), .optional = true},
     {"seed", "Decides which rows are held out, whatever the job's own seed.", FIELD_INTEGER,
@@ -149,14 +154,15 @@ struct holdout job_holdout(const struct job_spec *spec, const char *key)
     const struct validation *validation = &spec->validation;
     if (!validation->enabled || validation->dataset)
         return (struct holdout){0};
-    return (struct holdout){.fraction = validation->folds == UNSET ? validation->fraction : 0,
-                            .seed = (uint64_t)validation->seed,
-                            .folds = validation->folds == UNSET ? 0 : (size_t)validation->folds,
-                            .kind = validation->split == UNSET ? SPLIT_RANDOM
-                                                               : (enum split_kind)validation->split,
-                            .key = key,
-                            .joins_copies = validation->copies_together == true,
-                            .scores_known = validation->known_groups == true};
+    return (struct holdout){
+        .fraction = validation->folds == UNSET ? validation->fraction : 0,
+        .seed = (uint64_t)validation->seed,
+        .folds = validation->folds == UNSET ? 0 : (size_t)validation->folds,
+        .kind = validation->split == UNSET ? SPLIT_RANDOM : (enum split_kind)validation->split,
+        .key = key,
+        .joins_copies = validation->copies_together == true,
+        .copy_width = validation->copies_together == true ? fmax(validation->copies_within, 0) : 0,
+        .scores_known = validation->known_groups == true};
 }
 
 struct architecture job_architecture(const struct job_spec *spec, const struct encoder *encoder)
@@ -237,6 +243,9 @@ static bool read_learnt_rows(struct job_data *data, const struct bytes *encoder,
         return error_no_memory(error);
     archive_vector(&archive, "learnt_rows", DTYPE_I64, data->learnt_rows, count, sizeof(uint64_t));
     data->source.holdout.learnt = (struct row_set){data->learnt_rows, count};
+    int64_t has_new_rows = 0;
+    archive_vector(&archive, "has_new_rows", DTYPE_I64, &has_new_rows, 1, sizeof has_new_rows);
+    data->source.holdout.has_new_rows = has_new_rows;
     return archive_check(&archive, "damaged_model", "encoder", error);
 }
 
