@@ -1,7 +1,7 @@
 #include "core/data/sample.h"
 
-#include "core/base/numbers.h"
 #include "core/base/random.h"
+#include "core/data/vocabulary.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -275,7 +275,7 @@ static void cut_by_time(struct row_splitter *splitter, const double *times, doub
     if (!held)
         return;
     const size_t first = max_size(1, sorted_place(sorted, count, sorted[count - held]));
-    for (size_t row = 0; row < rows; row++) {
+    for (size_t row = 0; first < count && row < rows; row++) {
         if (!may_validate(splitter, row) || isnan(times[row]))
             continue;
         const size_t rank = sorted_place(sorted, count, times[row]);

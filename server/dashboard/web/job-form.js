@@ -27,6 +27,7 @@ const OF_THE_SPLIT = ofValidation(
   "column",
   "known_groups",
   "copies_together",
+  "copies_within",
   "folds",
   "fraction",
 );
