@@ -4,7 +4,8 @@ from page import field
 from tables import QUICK, arcs
 
 CHOICES = {"positive_class": "inner", "threshold": {"recall": 0.9},
-           "validation": {"split": "group", "column": "x", "folds": 3, "known_groups": True}}
+           "validation": {"split": "group", "column": "x", "folds": 3, "known_groups": True,
+                          "copies_together": True, "copies_within": 0.001}}
 
 
 def submit(page):

@@ -28,6 +28,7 @@ const OF_THE_SPLIT = ofValidation(
   "known_groups",
   "copies_together",
   "copies_within",
+  "copies_within",
   "folds",
   "fraction",
 );
@@ -43,6 +44,7 @@ const OF_THE_TARGET = [
 /** The fields that no longer apply once an input gets a new value. @type {Record<string, string[]>} */
 const OUTDATES = {
   "/validation/split": ofValidation("column", "known_groups"),
+  "/validation/copies_together": ofValidation("copies_within"),
   "/validation/folds": ofValidation("fraction"),
   "/validation/fraction": ofValidation("folds"),
   "/validation/dataset": [...OF_THE_SPLIT, ...ofValidation("seed")],

@@ -24,8 +24,7 @@ const PURPOSES = {
 };
 
 /** The daemon gives its reasons as warnings that name the field to change. @param {string} warning */
-export const explainsSplit = (warning) =>
-  /`validation\.(split|column|copies_together)`/.test(warning);
+export const explainsSplit = (warning) => /`validation\.(split|column|copies_\w+)`/.test(warning);
 
 /** @param {Api.Job} job @param {Api.Dataset[]} datasets */
 function explanation({ spec, warnings }, datasets) {
