@@ -28,7 +28,6 @@ const OF_THE_SPLIT = ofValidation(
   "known_groups",
   "copies_together",
   "copies_within",
-  "copies_within",
   "folds",
   "fraction",
 );
