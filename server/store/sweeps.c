@@ -7,8 +7,8 @@
 
 const char *const sweep_kind_names[] = {"search", "comparison", "range_test", NULL};
 const char *const rank_by_names[] = {
-    "loss",  "accuracy", "log_loss", "auc", "f1",     "precision", "recall", "average_precision",
-    "brier", "rmse",     "mae",      "r2",  "metric", NULL};
+    "loss",  "accuracy", "log_loss", "auc", "f1", "precision", "recall", "average_precision",
+    "brier", "rmse",     "mae",      "r2",  "d2", "metric",    NULL};
 _Static_assert(G_N_ELEMENTS(rank_by_names) == RANK_BY_METRIC + 2, "a name for each figure");
 static const char *const outcome_names[] = {"pending",  "held", "finished",
                                             "diverged", "lost", NULL};
