@@ -62,7 +62,8 @@ void fields_unset(const struct field *fields, void *base)
             *(struct texts *)place = (struct texts){0};
         else if (field->type != FIELD_OBJECT && field->type != FIELD_GROUP)
             *(int64_t *)place = UNSET;
-        fields_unset(field->fields, place);
+        if (field->type != FIELD_OBJECTS)
+            fields_unset(field->fields, place);
         for (size_t i = 0; field->variant && field->variant(i); i++)
             fields_unset(field->variant(i)->fields, place);
     }
@@ -93,7 +94,8 @@ bool fields_default(const struct field *fields, void *base)
         if (has_default && !field_is_set(field, base) && !take_default(field, place))
             return false;
         const int64_t *selector = place;
-        if (!field_is_set(field, base) || (field->type == FIELD_SWITCH && !*selector))
+        if (!field_is_set(field, base) || field->type == FIELD_OBJECTS ||
+            (field->type == FIELD_SWITCH && !*selector))
             continue;
         if (field->variant && !fields_default(field->variant(*selector)->fields, place))
             return false;
@@ -112,7 +114,8 @@ void fields_clear(const struct field *fields, void *base)
             *(char **)place = NULL;
         } else if (field->type == FIELD_TEXTS) {
             texts_clear(place);
+        } else if (field->type != FIELD_OBJECTS) {
+            fields_clear(field->fields, place);
         }
-        fields_clear(field->fields, place);
     }
 }

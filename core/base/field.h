@@ -31,6 +31,7 @@ enum field_type {
     FIELD_TEXTS,    /* struct texts; unset is empty; the bounds, if any, are on its length */
     FIELD_INTEGERS, /* struct integers; the bounds hold for each item */
     FIELD_OBJECT,   /* a struct that `fields` describes */
+    FIELD_OBJECTS,  /* an int64_t count or UNSET, and room for `max` such structs of `item_size` */
     FIELD_SWITCH,   /* an object, true or false: a struct that starts with an int64_t flag */
     FIELD_VARIANT,  /* a name or an object with one: a struct that starts with its int64_t index */
     FIELD_GROUP,    /* nameless: `fields` count as rows of this table, moved by `offset` */
@@ -62,6 +63,7 @@ struct field {
     const char *const *choices; /* ends with NULL */
     const struct field_word *words;
     const struct field *fields;
+    size_t item_size;
     const struct field_variant *(*variant)(size_t index); /* NULL past the last */
     const char *schema;                                   /* of a custom field, as JSON Schema */
 };
@@ -72,6 +74,12 @@ struct field {
 static inline void *field_place(const struct field *field, const void *base)
 {
     return (char *)base + field->offset;
+}
+
+/* An item of the FIELD_OBJECTS at `place`. Its fields have no defaults, and own no memory. */
+static inline void *field_item(const struct field *field, const void *place, size_t index)
+{
+    return (char *)place + sizeof(int64_t) + index * field->item_size;
 }
 
 static inline void number_default(double *number, double value)

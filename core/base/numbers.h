@@ -16,6 +16,11 @@ static inline size_t max_size(size_t a, size_t b)
     return a > b ? a : b;
 }
 
+static inline double clamp(double value, double low, double high)
+{
+    return fmin(fmax(value, low), high);
+}
+
 static inline size_t divide_up(size_t count, size_t unit)
 {
     return (count + unit - 1) / unit;

@@ -24,7 +24,7 @@ struct binding {
     struct bound_column *bound; /* the inputs, then the targets if they are wanted */
     bool strays;                /* any column does */
     double *cells;
-    float *tile;
+    float *tile; /* and a row after it for a quantile */
     size_t tile_stride;
 };
 
@@ -133,7 +133,7 @@ struct binding *binding_new(const struct encoder *encoder, const struct table *t
             .bound_count = count,
             .bound = calloc(count + 1, sizeof *binding->bound),
             .cells = group_buffer(table, sizeof *binding->cells),
-            .tile = reallocarray(NULL, stride, TILE_FEATURES * sizeof *binding->tile),
+            .tile = reallocarray(NULL, stride, (TILE_FEATURES + 1) * sizeof *binding->tile),
             .tile_stride = stride,
         };
     }
@@ -205,9 +205,17 @@ static void encode_numbers(struct binding *binding, const struct input_column *c
         size_t lane = i % TILE_FEATURES;
         feature_apply(&encoder->features[i], column->fill, binding->cells, count,
                       binding->tile + lane * binding->tile_stride);
-        if (lane + 1 == TILE_FEATURES || i + 1 == encoder->dense_width)
+        if (lane + 1 == TILE_FEATURES || i + 1 == encoder->feature_count)
             flush_tile(binding, i - lane, lane + 1, count, rows);
     }
+    if (!column->edge_count)
+        return;
+    float *quantiles = binding->tile + TILE_FEATURES * binding->tile_stride;
+    quantile_apply(encoder, column, binding->cells, count, quantiles);
+    for (size_t i = 0; i < count; i++)
+        if (place_of(rows, i) != NOT_LISTED)
+            rows->dense[place_of(rows, i) * encoder->dense_width + column->quantile_input] =
+                quantiles[i];
 }
 
 static uint32_t level_of(const struct bound_column *bound, double cell)

@@ -22,17 +22,24 @@ void encoder_free(struct encoder *encoder)
     vocabulary_clear(&encoder->classes);
     free(encoder->columns);
     free(encoder->features);
+    free(encoder->edges);
     free(encoder->targets);
     free(encoder);
 }
 
 void encoder_lay_out(struct encoder *encoder)
 {
-    encoder->dense_width = encoder->hot_count = 0;
+    encoder->feature_count = encoder->edge_count = encoder->quantile_count = encoder->hot_count = 0;
     for (size_t i = 0; i < encoder->column_count; i++) {
-        encoder->columns[i].first_feature = encoder->dense_width;
-        encoder->dense_width += encoder->columns[i].feature_count;
+        encoder->columns[i].first_feature = encoder->feature_count;
+        encoder->feature_count += encoder->columns[i].feature_count;
+        encoder->columns[i].first_edge = encoder->edge_count;
+        encoder->edge_count += encoder->columns[i].edge_count;
     }
+    for (size_t i = 0; i < encoder->column_count; i++)
+        if (encoder->columns[i].edge_count)
+            encoder->columns[i].quantile_input = encoder->feature_count + encoder->quantile_count++;
+    encoder->dense_width = encoder->feature_count + encoder->quantile_count;
     size_t next = encoder->dense_width;
     for (size_t i = 0; i < encoder->column_count; i++) {
         struct input_column *column = &encoder->columns[i];
@@ -66,7 +73,7 @@ bool encoder_borrow_notations(struct encoder *encoder, const struct table *table
 static bool is_binned(const struct encoder *encoder)
 {
     /* An unbounded value would swallow its neighbour when one is taken from the other. */
-    for (size_t i = 0; i < encoder->dense_width; i++)
+    for (size_t i = 0; i < encoder->feature_count; i++)
         if (encoder->features[i].curve == CURVE_LINEAR)
             return false;
     /* A column's value, and the bin that it falls in, break the runs of equal inputs in about four
@@ -78,6 +85,7 @@ static bool is_binned(const struct encoder *encoder)
 struct examples encoder_examples(const struct encoder *encoder, size_t rows)
 {
     return (struct examples){rows, encoder->dense_width, encoder->hot_count,
+                             .quantile_count = encoder->quantile_count,
                              .binned = is_binned(encoder)};
 }
 
@@ -135,6 +143,22 @@ VECTORIZED void feature_apply(const struct feature *feature, double fill, const 
             values[i] = feature_of(feature->curve, *feature, fill, cells[i]);
 }
 
+void quantile_apply(const struct encoder *encoder, const struct input_column *column,
+                    const double *cells, size_t count, float *values)
+{
+    const double *edges = encoder->edges + column->first_edge;
+    const size_t bins = column->edge_count - 1;
+    for (size_t i = 0; i < count; i++) {
+        const double cell = isnan(cells[i]) ? column->fill : cells[i];
+        size_t bin = 0;
+        for (size_t left = bins; left > 1; left -= left / 2) /* a binary search, without branches */
+            bin += edges[bin + left / 2] <= cell ? left / 2 : 0;
+        const double half = edges[bin + 1] / 2 - edges[bin] / 2;
+        const double within = clip((cell - (edges[bin] + half)) / half, 1);
+        values[i] = (float)(((double)(2 * (int64_t)bin + 1) + within) / (double)bins - 1);
+    }
+}
+
 /* The functions on numbers serve both writing and reading. */
 
 static void archive_settings(struct archive *archive, struct encoder *encoder)
@@ -144,6 +168,7 @@ static void archive_settings(struct archive *archive, struct encoder *encoder)
     ARCHIVE_VALUE(archive, "scaling", encoder->encoding.scaling);
     ARCHIVE_VALUE(archive, "scale_targets", encoder->encoding.scale_targets);
     ARCHIVE_VALUE(archive, "bins", encoder->encoding.bins);
+    ARCHIVE_VALUE(archive, "quantiles", encoder->encoding.quantiles);
     ARCHIVE_VALUE(archive, "min_level_rows", encoder->encoding.min_level_rows);
 }
 
@@ -152,6 +177,7 @@ static void archive_columns(struct archive *archive, struct input_column *column
     ARCHIVE_MEMBERS(archive, "columns.type", columns, count, type);
     ARCHIVE_MEMBERS(archive, "columns.fill", columns, count, fill);
     ARCHIVE_MEMBERS(archive, "columns.feature_count", columns, count, feature_count);
+    ARCHIVE_MEMBERS(archive, "columns.edge_count", columns, count, edge_count);
     ARCHIVE_MEMBERS(archive, "columns.other_input", columns, count, other_input);
     ARCHIVE_MEMBERS(archive, "columns.missing_input", columns, count, missing_input);
     ARCHIVE_MEMBERS(archive, "columns.sentinels.first", columns, count, sentinels.first);
@@ -199,7 +225,8 @@ void encoder_write(const struct encoder *encoder, struct archive *archive)
     archive_put_texts(archive, "columns.key", &columns->key, encoder->column_count,
                       sizeof *columns);
     archive_columns(archive, columns, encoder->column_count);
-    archive_features(archive, encoder->features, encoder->dense_width);
+    archive_features(archive, encoder->features, encoder->feature_count);
+    archive_put(archive, "edges", DTYPE_F64, SHAPE(encoder->edge_count), encoder->edges);
     archive_put_texts(archive, "targets.name", &targets->name, encoder->target_count,
                       sizeof *targets);
     archive_put_texts(archive, "targets.key", &targets->key, encoder->target_count,
@@ -270,19 +297,24 @@ static bool read_inputs(struct archive *archive, struct encoder *encoder)
     for (size_t i = 0; i < width; i++)
         archive_require(archive, features[i].curve < CURVE_COUNT && isfinite(features[i].center) &&
                                      isfinite(features[i].scale) && isfinite(features[i].gain));
+    size_t edges = 0;
+    encoder->edges = items_for(archive, "edges", DTYPE_F64, sizeof(double), &edges);
+    archive_vector(archive, "edges", DTYPE_F64, encoder->edges, edges, sizeof(double));
     for (size_t i = 0; i < count; i++) {
         const bool category = columns[i].type == COLUMN_CATEGORY;
         archive_require(archive, columns[i].type <= COLUMN_DATE && isfinite(columns[i].fill) &&
                                      category == !columns[i].feature_count &&
-                                     columns[i].feature_count <= width);
+                                     columns[i].feature_count <= width &&
+                                     columns[i].edge_count <= (category ? 0 : edges) &&
+                                     columns[i].edge_count != 1);
         archive_prefix(archive, "encoder.columns.%zu.levels.", i);
         if (category && !read_vocabulary(archive, &columns[i].levels))
             return false;
     }
     encoder_lay_out(encoder);
-    archive_require(archive, encoder->dense_width == width && encoder->inputs &&
-                                 encoder->inputs <= MAX_WIDTH);
-    return features != NULL;
+    archive_require(archive, encoder->feature_count == width && encoder->edge_count == edges &&
+                                 encoder->inputs && encoder->inputs <= MAX_WIDTH);
+    return features && encoder->edges;
 }
 
 static bool read_targets(struct archive *archive, struct encoder *encoder)

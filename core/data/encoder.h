@@ -1,8 +1,8 @@
 /* From raw cells to the network's inputs, and from its outputs back to the data's own terms.
  * An encoder never changes once fitted, so threads may share it.
  *
- * The network's inputs are the `features`, in order, and then the one-hot inputs of each category
- * column, in order. */
+ * The network's inputs are the `features`, the quantile of each column that has edges, and the
+ * one-hot inputs of each category column, all in order. */
 #pragma once
 
 #include "core/base/archive.h"
@@ -57,6 +57,8 @@ struct input_column {
     struct sentinels sentinels;
     double fill;
     size_t first_feature, feature_count;
+    /* With edges it also gives its quantile, which runs linearly between them from -1 to 1. */
+    size_t first_edge, edge_count, quantile_input;
 
     /* A category turns on at most one input: first_input + the index of its level. */
     struct vocabulary levels;
@@ -98,6 +100,7 @@ struct encoding {
     int64_t scaling;
     int64_t scale_targets;
     int64_t bins;           /* the most piecewise-linear bins that a number gets */
+    int64_t quantiles;      /* it gets one input that rises across those, not one for each */
     int64_t min_level_rows; /* rarer levels share one input */
 };
 
@@ -107,10 +110,12 @@ struct encoder {
 
     size_t column_count;
     struct input_column *columns;
-    size_t dense_width;
-    struct feature *features; /* dense_width of them */
-    size_t hot_count;         /* the category columns */
-    size_t inputs;            /* of the network */
+    size_t feature_count, quantile_count, dense_width; /* the last is the sum of the others */
+    struct feature *features;
+    size_t edge_count;
+    double *edges;    /* each column's rise strictly */
+    size_t hot_count; /* the category columns */
+    size_t inputs;    /* of the network */
 
     size_t target_count; /* 1 for classification */
     struct target_column *targets;
@@ -119,8 +124,8 @@ struct encoder {
 
 void encoder_free(struct encoder *encoder);
 
-/* Numbers the features and inputs, given each column's feature_count and levels, and whether its
- * other_input and missing_input are NO_HOT_INPUT. */
+/* Numbers the features and inputs, given each column's feature_count, edge_count and levels, and
+ * whether its other_input and missing_input are NO_HOT_INPUT. */
 void encoder_lay_out(struct encoder *encoder);
 
 static inline size_t encoder_outputs(const struct encoder *encoder)
@@ -134,6 +139,10 @@ struct examples encoder_examples(const struct encoder *encoder, size_t rows);
 /* One feature of `count` cells, in which NaN is a missing one. */
 void feature_apply(const struct feature *feature, double fill, const double *cells, size_t count,
                    float *values);
+
+/* The same for a column's quantile. */
+void quantile_apply(const struct encoder *encoder, const struct input_column *column,
+                    const double *cells, size_t count, float *values);
 
 /* The input that a level turns on, given its index in the column's vocabulary or NOT_LISTED. */
 static inline uint32_t encoder_level_input(const struct input_column *column, uint32_t level)

@@ -18,9 +18,10 @@ enum { MAX_WIDTH = 1 << 20 }; /* of a row, anywhere in a network */
 struct examples {
     size_t rows; /* below 2^32 */
     size_t dense_width, hot_count;
-    bool binned;         /* the dense inputs are bounded, and mostly piecewise-linear bins */
-    const float *dense;  /* rows x dense_width */
-    const uint32_t *hot; /* rows x hot_count: an input at or above dense_width, or NO_HOT_INPUT */
+    size_t quantile_count; /* the last of the dense inputs, which run from -1 to 1 */
+    bool binned;           /* the dense inputs are bounded, and mostly piecewise-linear bins */
+    const float *dense;    /* rows x dense_width */
+    const uint32_t *hot;   /* rows x hot_count: an input at or above dense_width, or NO_HOT_INPUT */
     const uint32_t *labels; /* classification: each row's class */
     const float *targets;   /* regression: rows x outputs */
     const float *weights;   /* each row's share of the loss, averaging 1; NULL if all are equal */

@@ -111,13 +111,12 @@ static double rows_per_bin(const double *sorted, size_t count, size_t bins)
     return rows;
 }
 
-/* The piecewise-linear encoding of Gorishniy et al. (2022): a feature rises across each quantile
- * bin. */
-static void add_bins(struct bytes *features, const struct profile *profile, size_t bins)
+/* The edges of quantile bins, and their count. One bin would tell no more than the value itself. */
+static size_t find_edges(const struct profile *profile, size_t bins, double edges[MAX_BINS + 1])
 {
     const double *sorted = profile->sample;
     size_t count = profile->sample_count, edge_count = 0;
-    double edges[MAX_BINS + 1], step = rows_per_bin(sorted, count, bins), passed = 0;
+    double step = rows_per_bin(sorted, count, bins), passed = 0;
     for (size_t i = 0, run = 0; i < count; i += run) {
         run = run_length_at(sorted, count, i);
         passed += fmin((double)run, step);
@@ -125,7 +124,13 @@ static void add_bins(struct bytes *features, const struct profile *profile, size
         if (due || i + run == count)
             edges[edge_count++] = sorted[i];
     }
-    for (size_t i = 1; edge_count > 2 && i < edge_count; i++) {
+    return edge_count > 2 ? edge_count : 0;
+}
+
+/* The piecewise-linear encoding of Gorishniy et al. (2022): a feature rises across each bin. */
+static void add_bins(struct bytes *features, const double *edges, size_t edge_count)
+{
+    for (size_t i = 1; i < edge_count; i++) {
         double half = edges[i] / 2 - edges[i - 1] / 2;
         add_feature(features,
                     (struct feature){CURVE_BIN, edges[i - 1] + half, inverse(half), BIN_GAIN});
@@ -149,7 +154,8 @@ static void add_cycles(struct bytes *features, const struct profile *profile)
 }
 
 void features_fit(struct input_column *column, struct profile *profile,
-                  const struct encoding *encoding, double shared_stddev, struct bytes *features)
+                  const struct encoding *encoding, double shared_stddev, struct bytes *features,
+                  struct bytes *edges)
 {
     size_t size_before = features->size;
     enum scaling scaling = encoding->scaling;
@@ -164,8 +170,12 @@ void features_fit(struct input_column *column, struct profile *profile,
     struct feature value = scaled_value(profile, scaling, shared_stddev);
     column->fill = robust ? value.center : profile_mean(profile);
     add_feature(features, value);
-    if (encoding->bins)
-        add_bins(features, profile, (size_t)encoding->bins);
+    double found[MAX_BINS + 1];
+    const size_t count = encoding->bins ? find_edges(profile, (size_t)encoding->bins, found) : 0;
+    if (encoding->quantiles)
+        bytes_put(edges, found, (column->edge_count = count) * sizeof *found);
+    else
+        add_bins(features, found, count);
     if (column->type == COLUMN_DATE)
         add_cycles(features, profile);
     if (profile->missing && profile->present)

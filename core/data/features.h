@@ -10,6 +10,7 @@ enum { MAX_BINS = 256 };
 double features_shared_stddev(const struct profile *profiles, size_t count,
                               const struct table *table);
 
-/* Sets the column's fill and feature_count, and appends that many struct feature to `features`. */
+/* Sets the column's fill, feature_count and edge_count, and appends its features and edges. */
 void features_fit(struct input_column *column, struct profile *profile,
-                  const struct encoding *encoding, double shared_stddev, struct bytes *features);
+                  const struct encoding *encoding, double shared_stddev, struct bytes *features,
+                  struct bytes *edges);

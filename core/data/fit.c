@@ -199,7 +199,7 @@ static bool fit_levels(struct input_column *input, const struct profile *profile
 static bool fit_inputs(struct fitting *fitting, double shared_stddev)
 {
     struct encoder *encoder = fitting->encoder;
-    struct bytes features = {0};
+    struct bytes features = {0}, edges = {0};
     bool ok = true;
     /* Past the limit the job will be refused, so there is no use in going on. */
     const size_t most_bytes = MAX_WIDTH * sizeof(struct feature);
@@ -218,10 +218,11 @@ static bool fit_inputs(struct fitting *fitting, double shared_stddev)
             ok = fit_levels(input, profile, fitting->table,
                             (size_t)encoder->encoding.min_level_rows);
         else
-            features_fit(input, profile, &encoder->encoding, shared_stddev, &features);
-        ok = ok && input->name && input->key && !features.failed;
+            features_fit(input, profile, &encoder->encoding, shared_stddev, &features, &edges);
+        ok = ok && input->name && input->key && !features.failed && !edges.failed;
     }
     encoder->features = (struct feature *)(void *)features.data;
+    encoder->edges = (double *)(void *)edges.data;
     encoder_lay_out(encoder);
     return ok;
 }

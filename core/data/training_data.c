@@ -295,6 +295,15 @@ static bool fill_from(struct encoding_block *block, const struct table *table,
     return ok;
 }
 
+/* Training rows raise the highest value, which the others then may not pass. */
+static void cap_input(float *value, float *highest, bool trains)
+{
+    if (trains)
+        *highest = fmaxf(*highest, *value);
+    else if (isfinite(*highest))
+        *value = fminf(*highest, *value);
+}
+
 /* The encoder has seen a fold's rows, so some of their inputs are ones that the fold's network
  * never trained on: a level of their own, or a bin of later times. The served network will meet new
  * rows without those, so take them away. `highest` has room for each input. */
@@ -323,13 +332,12 @@ static void hide_unseen_inputs(const struct encoding_block *block, size_t fold, 
                 *hot = column->other_input != NO_HOT_INPUT && highest[column->other_input] == 1
                            ? column->other_input
                            : NO_HOT_INPUT;
-            for (size_t i = first; i < end; i++) {
-                float *value = &block->rows.dense[row * width + i];
-                if (trains)
-                    highest[i] = fmaxf(highest[i], *value);
-                else if (encoder->features[i].curve == CURVE_BIN)
-                    *value = fminf(highest[i], *value);
-            }
+            for (size_t i = first; i < end; i++)
+                if (encoder->features[i].curve == CURVE_BIN)
+                    cap_input(&block->rows.dense[row * width + i], &highest[i], trains);
+            if (column->edge_count)
+                cap_input(&block->rows.dense[row * width + column->quantile_input],
+                          &highest[column->quantile_input], trains);
         }
     }
 }

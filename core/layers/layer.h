@@ -20,7 +20,8 @@
 #define LAYER_TYPES(ROW) \
     ACTIVATIONS(ROW) \
     ROW(DENSE, dense) \
-    ROW(DROPOUT, dropout)
+    ROW(DROPOUT, dropout) \
+    ROW(EMBEDDING, embedding)
 /* clang-format on */
 
 #define LAYER_KIND(NAME, name) LAYER_##NAME,
@@ -29,13 +30,16 @@ enum layer_kind { LAYER_TYPES(LAYER_KIND) LAYER_KINDS };
 /* The first kinds' names, ending with NULL. */
 extern const char *const activation_names[];
 
-enum { LAYER_MAX_PARAMETERS = 2 };
+enum { LAYER_MAX_PARAMETERS = 3 };
+/* An embedding's vectors have a multiple of four units. */
+enum { EMBEDDING_MULTIPLE = 4, MAX_EMBEDDING_UNITS = 128, MAX_EMBEDDING_BINS = 256 };
 
 /* A layer of a network. Settings that its type does not take are ignored. */
 struct layer {
     int64_t kind;
     int64_t units;
-    double rate;
+    double rate, roughness;
+    int64_t bins, numbers, quantiles, categories;
 
     /* The network fills in the rest. */
     struct shape input, output; /* of one row */

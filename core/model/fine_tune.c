@@ -105,27 +105,52 @@ static void map_inputs(const struct encoder *from, const struct encoder *to, uin
     }
 }
 
-struct network *network_for_added_levels(const struct model *model, const struct encoder *encoder,
-                                         struct error *error)
+/* The first layer holds a vector for each one-hot input: a column of a dense layer's weight, or a
+ * row of an embedding's levels. */
+static struct network *network_for(const struct network *old, const struct encoder *encoder,
+                                   const uint32_t *sources, struct error *error)
 {
-    const struct architecture *old = &model->network->architecture;
-    struct architecture architecture = {.input = SHAPE(encoder->inputs), .loss = old->loss};
-    for (size_t i = 0; i < old->layer_count; i++)
-        architecture_add(&architecture, old->layers[i]);
-    uint32_t *sources = calloc(encoder->inputs, sizeof *sources);
-    struct network *network =
-        sources || error_no_memory(error) ? network_new(&architecture, error) : NULL;
-    if (network) {
-        /* The first layer's weights, units x inputs, come before all other parameters. */
-        const size_t units = old->layers[0].units, inputs = model->encoder->inputs;
-        const float *from = model->network->parameters;
-        float *to = network->parameters;
-        map_inputs(model->encoder, encoder, sources);
+    struct architecture architecture = {.input = SHAPE(encoder->inputs),
+                                        .loss = old->architecture.loss};
+    for (size_t i = 0; i < old->architecture.layer_count; i++)
+        architecture_add(&architecture, old->architecture.layers[i]);
+    struct network *network = network_new(&architecture, error);
+    if (!network)
+        return NULL;
+    const size_t units = architecture.layers->units, dense = encoder->dense_width,
+                 inputs = shape_size(old->architecture.input);
+    const float *from = old->parameters;
+    float *to = network->parameters;
+    if (architecture.layers->kind == LAYER_EMBEDDING) {
+        const size_t rises = encoder->quantile_count * architecture.layers->bins * units;
+        to = mempcpy(to, from, rises * sizeof *to);
+        from += rises;
+        for (size_t i = dense; i < encoder->inputs; i++, to += units)
+            if (sources[i] != NO_HOT_INPUT)
+                memcpy(to, from + (sources[i] - dense) * units, units * sizeof *to);
+        from += (inputs - dense) * units;
+    } else {
         for (size_t unit = 0; unit < units; unit++, from += inputs)
             for (size_t i = 0; i < encoder->inputs; i++)
                 *to++ = sources[i] == NO_HOT_INPUT ? 0 : from[sources[i]];
-        memcpy(to, from, (old->parameter_count - units * inputs) * sizeof *to);
+    }
+    memcpy(to, from, (network->parameters + architecture.parameter_count - to) * sizeof *to);
+    return network;
+}
+
+bool ensemble_for_added_levels(struct ensemble *ensemble, const struct model *model,
+                               const struct encoder *encoder, struct error *error)
+{
+    *ensemble = (struct ensemble){.bag = model->ensemble.bag};
+    uint32_t *sources = calloc(encoder->inputs, sizeof *sources);
+    bool ok = sources || error_no_memory(error);
+    if (ok)
+        map_inputs(model->encoder, encoder, sources);
+    for (; ok && ensemble->count < model->ensemble.count; ensemble->count++) {
+        struct ensemble_member *member = &ensemble->members[ensemble->count];
+        *member = model->ensemble.members[ensemble->count];
+        ok = (member->network = network_for(member->network, encoder, sources, error));
     }
     free(sources);
-    return network;
+    return ok;
 }

@@ -10,5 +10,5 @@ bool encoder_add_levels(struct encoder *encoder, const struct table *table, stru
 
 /* The model's network, for an encoder that is the model's with levels added. It answers as before:
  * a new level starts with the weights of an unknown one. */
-struct network *network_for_added_levels(const struct model *model, const struct encoder *encoder,
-                                         struct error *error);
+bool ensemble_for_added_levels(struct ensemble *ensemble, const struct model *model,
+                               const struct encoder *encoder, struct error *error);

@@ -182,7 +182,7 @@ static bool add_class(struct metrics *metrics, const float *logits, uint32_t lab
 
 static const struct loss *loss_of(const struct metrics *metrics)
 {
-    return &metrics->model->network->architecture.loss;
+    return model_loss(metrics->model);
 }
 
 /* One target's part of a row's loss. */

@@ -37,14 +37,15 @@ static bool is_valid_row(struct shape shape)
 
 bool architecture_check(const struct architecture *architecture, struct error *error)
 {
-    /* No other type takes one-hot inputs. */
-    bool valid = architecture->layer_count > 0 && architecture->layers->kind == LAYER_DENSE &&
-                 is_valid_row(architecture->input);
+    /* No other type takes one-hot inputs, and an embedding takes nothing but a table's. */
+    const struct layer *layers = architecture->layers;
+    bool valid = architecture->layer_count > 0 && is_valid_row(architecture->input) &&
+                 (layers->kind == LAYER_DENSE || layers->kind == LAYER_EMBEDDING);
     for (size_t i = 0; i < architecture->layer_count; i++)
-        valid &= is_valid_row(architecture->layers[i].output);
+        valid &= is_valid_row(layers[i].output) && (i == 0 || layers[i].kind != LAYER_EMBEDDING);
     return valid || error_set(error, ERROR_INVALID, "invalid_shape",
-                              "a network starts with a dense layer, and each layer has 1 to %d "
-                              "inputs and outputs",
+                              "a network starts with a dense layer or an embedding, and each layer "
+                              "has 1 to %d inputs and outputs",
                               MAX_WIDTH);
 }
 
@@ -90,7 +91,9 @@ bool architecture_equal(const struct architecture *a, const struct architecture 
 {
     size_t i = 0, j = 0;
     while (i < a->layer_count && j < b->layer_count && a->layers[i].kind == b->layers[j].kind &&
-           shape_equal(a->layers[i].output, b->layers[j].output)) {
+           shape_equal(a->layers[i].output, b->layers[j].output) &&
+           a->layers[i].first_parameter == b->layers[j].first_parameter &&
+           a->layers[i].units == b->layers[j].units && a->layers[i].bins == b->layers[j].bins) {
         i = next_to_predict(a, i + 1);
         j = next_to_predict(b, j + 1);
     }
@@ -164,34 +167,50 @@ static void archive_variant(struct archive *archive, const struct field_variant 
         archive_fields(archive, variant(*kind)->fields, kind);
 }
 
-void network_write(const struct network *network, struct archive *archive)
+/* The start of the names of a member's tensors. */
+struct scope {
+    char name[32];
+};
+
+static struct scope scope_of(size_t member)
+{
+    struct scope scope = {"network"};
+    if (member > 0)
+        snprintf(scope.name, sizeof scope.name, "network.%zu", member);
+    return scope;
+}
+
+void network_write(const struct network *network, size_t member, struct archive *archive)
 {
     struct architecture *architecture = (struct architecture *)&network->architecture;
-    archive_prefix(archive, "network.");
+    const struct scope scope = scope_of(member);
+    archive_prefix(archive, "%s.", scope.name);
     archive_put(archive, "input_shape", DTYPE_I64, SHAPE(architecture->input.rank),
                 architecture->input.dims);
-    archive_prefix(archive, "network.loss.");
+    archive_prefix(archive, "%s.loss.", scope.name);
     archive_variant(archive, loss_variant, &architecture->loss.kind);
     for (size_t i = 0; i < architecture->layer_count; i++) {
-        archive_prefix(archive, "network.layers.%zu.", i);
+        archive_prefix(archive, "%s.layers.%zu.", scope.name, i);
         archive_variant(archive, layer_variant, &architecture->layers[i].kind);
     }
-    archive_prefix(archive, "network.parameters.");
+    archive_prefix(archive, "%s.parameters.", scope.name);
     network_archive_parameters((struct network *)network, archive);
 }
 
-struct network *network_read(struct archive *archive, struct error *error)
+struct network *network_read(struct archive *archive, size_t member, struct error *error)
 {
     struct architecture architecture = {0};
     struct shape *input = &architecture.input;
-    archive_prefix(archive, "network.");
+    const struct scope scope = scope_of(member);
+    archive_prefix(archive, "%s.", scope.name);
     input->rank = min_size(archive_get(archive, "input_shape", DTYPE_I64).count, SHAPE_MAX_RANK);
     archive_vector(archive, "input_shape", DTYPE_I64, input->dims, input->rank,
                    sizeof *input->dims);
-    archive_prefix(archive, "network.loss.");
+    archive_prefix(archive, "%s.loss.", scope.name);
     archive_variant(archive, loss_variant, &architecture.loss.kind);
-    for (struct layer layer = {0};;) {
-        archive_prefix(archive, "network.layers.%zu.", architecture.layer_count);
+    for (;;) {
+        struct layer layer = {0};
+        archive_prefix(archive, "%s.layers.%zu.", scope.name, architecture.layer_count);
         if (!archive_has(archive, "type"))
             break;
         archive_variant(archive, layer_variant, &layer.kind);
@@ -203,7 +222,7 @@ struct network *network_read(struct archive *archive, struct error *error)
                     architecture_check(&architecture, error) &&
                         architecture.parameter_count <= archive->tensors.left / sizeof(float));
     struct network *network = archive->failed ? NULL : network_new(&architecture, error);
-    archive_prefix(archive, "network.parameters.");
+    archive_prefix(archive, "%s.parameters.", scope.name);
     if (network)
         network_archive_parameters(network, archive);
     if (archive_check(archive, "damaged_model", "network", error))
@@ -215,12 +234,12 @@ struct network *network_read(struct archive *archive, struct error *error)
 void network_save(const struct network *network, struct bytes *out)
 {
     struct archive archive = archive_create(out);
-    network_write(network, &archive);
+    network_write(network, 0, &archive);
     archive_finish(&archive);
 }
 
 struct network *network_load(struct cursor bytes, struct error *error)
 {
     struct archive archive = archive_open(bytes);
-    return network_read(&archive, error);
+    return network_read(&archive, 0, error);
 }

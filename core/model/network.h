@@ -62,10 +62,10 @@ void network_initialize(struct network *network, uint64_t seed);
 
 /* Writes or reads, as the archive does, the parameters alone, under its prefix. */
 void network_archive_parameters(struct network *network, struct archive *archive);
-/* Adds its layers, loss and parameters to an archive. */
-void network_write(const struct network *network, struct archive *archive);
+/* Adds its layers, loss and parameters to an archive, as that member of an ensemble. */
+void network_write(const struct network *network, size_t member, struct archive *archive);
 /* Reads those, and refuses any that make no sense. */
-struct network *network_read(struct archive *archive, struct error *error);
-/* The same as an archive of its own. A model's archive will do too. */
+struct network *network_read(struct archive *archive, size_t member, struct error *error);
+/* The same as an archive of its own. */
 void network_save(const struct network *network, struct bytes *out);
 struct network *network_load(struct cursor bytes, struct error *error);

@@ -26,8 +26,9 @@ static struct descent_model *model_of(struct network *network, struct error *err
 {
     const struct examples like = {.dense_width =
                                       network ? shape_size(network->architecture.input) : 0};
+    const struct ensemble one = ensemble_of(network);
     struct predictor *predictor = network && kernels_prepare(KERNEL_AUTO, error)
-                                      ? predictor_new(network, &like, KERNEL_AUTO, error)
+                                      ? predictor_new(&one, &like, KERNEL_AUTO, error)
                                       : NULL;
     struct descent_model *model = predictor ? malloc(sizeof *model) : NULL;
     if (model) {
@@ -200,16 +201,16 @@ struct descent_model *descent_train(const struct descent_job *job, struct descen
 {
     struct error cause = {0};
     struct run_plan plan;
-    struct network *network = NULL;
+    struct ensemble one = {0};
     struct run *run = kernels_prepare(KERNEL_AUTO, &cause) && read_job(job, &plan, &cause)
                           ? run_new(&plan, &cause)
                           : NULL;
     if (run) {
         advance_to_end(run, job);
-        network = run_network(run, &cause);
+        run_ensemble(run, &one, &cause);
         run_free(run);
     }
-    return model_of(network, &cause, error);
+    return model_of(one.members->network, &cause, error);
 }
 
 bool descent_predict(const struct descent_model *model, const float *inputs, size_t rows,

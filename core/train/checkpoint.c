@@ -1,6 +1,6 @@
 /* Saving a run, and restoring it. */
+#include "core/train/blend.h"
 #include "core/train/run.h"
-#include "core/train/run_state.h"
 
 static bool is_within(int64_t value, int64_t low, int64_t high)
 {
@@ -14,9 +14,8 @@ static bool is_reachable(const struct run *run, const struct run_state *at)
     return is_within(at->status, RUN_GOING, RUN_DIVERGED) && is_within(at->epoch, 0, last_epoch) &&
            is_within(at->step, at->epoch * per_epoch, (at->epoch + 1) * per_epoch) &&
            is_within(at->samples, 0, (at->epoch + 1) * rows) &&
-           is_within(at->blown_steps, 0, at->step) && is_within(at->stale_epochs, 0, at->epoch) &&
-           is_within(at->plateau_epochs, 0, at->epoch) && is_within(at->cuts, 0, at->epoch) &&
-           is_within(at->served.epoch, 0, at->epoch);
+           is_within(at->blown_steps, 0, at->step) && is_within(at->plateau_epochs, 0, at->epoch) &&
+           is_within(at->cuts, 0, at->epoch) && is_within(at->served.epoch, 0, at->epoch);
 }
 
 /* These write or read, as the archive does. */
@@ -47,11 +46,34 @@ static void archive_state(struct archive *archive, struct run_state *at)
     ARCHIVE_VALUE(archive, "grad_norm_sum", at->grad_norm_sum);
     ARCHIVE_VALUE(archive, "last_rate", at->last_rate);
     ARCHIVE_VALUE(archive, "blown_steps", at->blown_steps);
-    ARCHIVE_VALUE(archive, "lowest_loss", at->lowest_loss);
-    ARCHIVE_VALUE(archive, "stale_epochs", at->stale_epochs);
     ARCHIVE_VALUE(archive, "plateau_epochs", at->plateau_epochs);
     ARCHIVE_VALUE(archive, "cuts", at->cuts);
     archive_epoch(archive, "run.served.", &at->served);
+}
+
+static void archive_recipes(struct archive *archive, struct run *run)
+{
+    struct run_recipe *recipes = run->recipes;
+    const size_t count = run->recipe_count;
+    archive_prefix(archive, "run.");
+    ARCHIVE_MEMBERS(archive, "lowest_loss", recipes, count, lowest_loss);
+    ARCHIVE_MEMBERS(archive, "stale_epochs", recipes, count, stale_epochs);
+    if (count > 1) {
+        ARCHIVE_MEMBERS(archive, "weight", recipes, count, weight);
+        ARCHIVE_MEMBERS(archive, "stopped", recipes, count, stopped);
+    }
+}
+
+static bool has_sound_recipes(const struct run *run)
+{
+    bool sound = true;
+    double total = 0;
+    for (const struct run_recipe *each = run->recipes; each < run->recipes + run->recipe_count;
+         each++) {
+        sound &= is_within(each->stale_epochs, 0, run->at.epoch) && each->weight >= 0;
+        total += each->weight;
+    }
+    return sound && fabs(total - 1) < 1e-6;
 }
 
 static void archive_trend(struct archive *archive, struct trend *trend)
@@ -86,7 +108,7 @@ static void archive_tensors(struct archive *archive, struct trainer *trainer, si
         if (network_number == 0)
             archive_prefix(archive, "%s.", names[tensor]);
         else
-            archive_prefix(archive, "folds.%zu.%s.", network_number - 1, names[tensor]);
+            archive_prefix(archive, "networks.%zu.%s.", network_number, names[tensor]);
         if (archive->out)
             pass_unpack(trainer->passes[0], trainer->tensors[tensor], network->parameters);
         network_archive_parameters(network, archive);
@@ -97,21 +119,24 @@ static void archive_tensors(struct archive *archive, struct trainer *trainer, si
 
 static bool archive_run(struct archive *archive, struct run *run, struct error *error)
 {
-    struct network *network = network_new(&run->plan.architecture, error);
-    if (!network)
-        return false;
+    struct run_network *networks = run->networks;
+    const size_t count = run->network_count;
     archive_state(archive, &run->at);
+    archive_recipes(archive, run);
     archive_trend(archive, &run->trend);
-    if (run->plan.folds) {
+    if (count > 1) {
         archive_prefix(archive, "run.interrupted.");
-        archive_vector(archive, "taken", DTYPE_U8, run->at.taken, 1 + run->plan.folds, 1);
-        ARCHIVE_VALUE(archive, "loss", run->at.pending.loss);
-        ARCHIVE_VALUE(archive, "learning_rate", run->at.pending.learning_rate);
-        ARCHIVE_VALUE(archive, "grad_norm", run->at.pending.grad_norm);
+        ARCHIVE_MEMBERS(archive, "outcome", networks, count, outcome);
+        ARCHIVE_MEMBERS(archive, "loss", networks, count, record.loss);
+        ARCHIVE_MEMBERS(archive, "grad_norm", networks, count, record.grad_norm);
     }
-    for (size_t i = 0; i <= run->plan.folds; i++)
-        archive_tensors(archive, run->trainers[i], i, network);
-    network_free(network);
+    for (size_t i = 0; i < count; i++) {
+        struct network *unpacked = network_new(&networks[i].plan.architecture, error);
+        if (!unpacked)
+            return false;
+        archive_tensors(archive, networks[i].trainer, i, unpacked);
+        network_free(unpacked);
+    }
     return true;
 }
 
@@ -126,8 +151,11 @@ bool run_restore(struct run *run, struct archive *archive, struct error *error)
     if (!archive_run(archive, run, error))
         return false;
     run->at.recent_loss.count = run->at.step;
-    archive_require(archive, is_reachable(run, &run->at) &&
+    archive_require(archive, is_reachable(run, &run->at) && has_sound_recipes(run) &&
                                  is_within(run->trend.span_count, 0, TREND_SPANS) &&
                                  is_within(run->trend.span_epochs, 1, run->length.epochs));
-    return archive_check(archive, "damaged_checkpoint", "checkpoint", error);
+    if (!archive_check(archive, "damaged_checkpoint", "checkpoint", error))
+        return false;
+    blend_restore(run);
+    return true;
 }

@@ -64,7 +64,8 @@ static bool add_row(struct regression *fit, struct binding *binding, size_t tabl
     double *terms = memset(fit->terms[fit->rows], 0, sizeof *fit->terms);
     terms[0] = 1;
     for (size_t i = 0; i < encoder->dense_width; i++)
-        terms[1 + i] = unclipped(&encoder->features[i], dense[i]);
+        terms[1 + i] =
+            i < encoder->feature_count ? unclipped(&encoder->features[i], dense[i]) : dense[i];
     for (size_t i = 0; i < encoder->hot_count; i++)
         if (hot[i] != NO_HOT_INPUT)
             terms[1 + hot[i]] = 1;
@@ -101,7 +102,8 @@ static void add_products(struct regression *fit)
     const struct encoder *encoder = fit->encoder;
     size_t factors[MAX_TERMS], count = 0;
     for (size_t i = 0; i < encoder->inputs; i++)
-        if (i >= encoder->dense_width || encoder->features[i].curve <= CURVE_SOFT_CLIP)
+        if (i >= encoder->dense_width ||
+            (i < encoder->feature_count && encoder->features[i].curve <= CURVE_SOFT_CLIP))
             factors[count++] = 1 + i;
 
     /* Factors never fall from left to right, so each product comes up once. */

@@ -3,22 +3,9 @@
 #include "core/base/cpu.h"
 #include "core/base/random.h"
 #include "core/base/variance.h"
-#include "core/train/run_state.h"
+#include "core/train/blend.h"
 
 #include <stdlib.h>
-
-/* The tensor that is judged after each epoch. */
-static enum tensor current_tensor(const struct run *run)
-{
-    return run->trainers[0]->tensors[TENSOR_AVERAGE] && run->at.step > 0 ? TENSOR_AVERAGE
-                                                                         : TENSOR_WEIGHTS;
-}
-
-static enum tensor served_tensor(const struct run *run)
-{
-    return run->trainers[0]->tensors[TENSOR_BEST] && run->at.served.epoch > 0 ? TENSOR_BEST
-                                                                              : current_tensor(run);
-}
 
 /* The order of a full batch's rows changes nothing. */
 static bool shuffles(const struct run_plan *plan)
@@ -27,27 +14,86 @@ static bool shuffles(const struct run_plan *plan)
            training_batch_rows(&plan->training, plan->train.rows) < plan->train.rows;
 }
 
-/* Each network gets its share of the threads. */
-static struct run_plan plan_of_each(const struct run_plan *plan)
+/* With as many members of each recipe as folds, each member leaves one fold out and so validates
+ * itself. Otherwise each learns from every row, beside a network for each fold. */
+static bool is_bagged(const struct run *run)
 {
-    struct run_plan each = *plan;
-    each.max_threads = max_size(1, plan->max_threads / (1 + plan->folds));
-    each.start = NULL;
-    return each;
+    return run->bag > 1 && run->bag == run->plan.folds && !run->plan.folds_in_time;
+}
+
+/* Counts the recipes and networks. */
+static struct run outline_run(const struct run_plan *plan)
+{
+    struct run run = {*plan, training_length(&plan->training, plan->train.rows),
+                      training_batch_rows(&plan->training, plan->train.rows),
+                      .recipe_count = training_recipes(&plan->training),
+                      .bag = training_members(&plan->training) / training_recipes(&plan->training)};
+    run.networks_per_recipe = run.bag * (is_bagged(&run) ? 1 : 1 + plan->folds);
+    run.network_count = run.recipe_count * run.networks_per_recipe;
+    return run;
+}
+
+/* Each network gets its share of the threads. */
+static struct run_plan plan_of_recipe(const struct run *run, size_t index)
+{
+    struct run_plan plan = run->plan;
+    plan.architecture = recipe_architecture(&plan.training, index, &plan.architecture, &plan.train);
+    plan.max_threads = max_size(1, plan.max_threads / run->network_count);
+    plan.start = NULL;
+    if (plan.training.model.recipes.count > 0) {
+        const struct recipe *recipe = &plan.training.model.recipes.items[index];
+        if (!isnan(recipe->weight_decay))
+            plan.training.optimizer.weight_decay = recipe->weight_decay;
+        plan.training.early_stopping.enabled &= !recipe->keeps_last;
+    }
+    return plan;
+}
+
+static bool learns_log(const struct run *run, size_t recipe)
+{
+    const struct recipes *recipes = &run->plan.training.model.recipes;
+    return recipes->count > 0 && recipes->items[recipe].log_target;
+}
+
+/* Call it before and after arena_allocate. */
+static void take_arrays(struct run *run)
+{
+    const struct run_plan *plan = &run->plan;
+    struct arena *arena = &run->arena;
+    const size_t values = plan->validation.rows * architecture_outputs(&plan->architecture),
+                 blended = run->recipe_count > 1 ? values : 0;
+    run->networks = arena_take(arena, run->network_count, sizeof *run->networks);
+    run->order = arena_take(arena, shuffles(plan) ? plan->train.rows : 0, sizeof *run->order);
+    run->blend = arena_take(arena, run->recipe_count * run->bag > 1 ? values : 0, sizeof(float));
+    for (size_t i = 0; i < run->recipe_count; i++) {
+        struct run_recipe *recipe = &run->recipes[i];
+        recipe->targets =
+            arena_take(arena, learns_log(run, i) ? plan->train.rows : 0, sizeof(float));
+        recipe->outputs = arena_take(arena, values, sizeof(float));
+        recipe->served_outputs = arena_take(arena, blended, sizeof(float));
+    }
+    for (size_t i = 0; plan->folds && i < run->network_count; i++) {
+        uint32_t *rows = arena_take(arena, run->batch_rows, sizeof *rows);
+        if (run->networks)
+            run->networks[i].rows = rows;
+    }
 }
 
 size_t run_bytes(const struct run_plan *plan)
 {
-    const struct run_plan each = plan_of_each(plan);
-    const size_t trainer = trainer_bytes(&each);
-    const size_t places = (shuffles(plan) ? plan->train.rows : 0) +
-                          plan->folds * training_batch_rows(&plan->training, plan->train.rows);
-    /* At most one for each network, and one on which folds step side by side. */
-    const size_t pools =
-        plan->max_threads > 1 ? (2 + plan->folds) * thread_pool_bytes(plan->max_threads) : 0;
-    return trainer > SIZE_MAX / 64 ? SIZE_MAX
-                                   : sizeof(struct run) + (1 + plan->folds) * trainer + pools +
-                                         places * sizeof(uint32_t);
+    struct run run = outline_run(plan);
+    take_arrays(&run);
+    /* At most a pool for each network, and one on which they step side by side. */
+    const size_t pools = plan->max_threads > 1 ? 1 + run.network_count : 0;
+    size_t bytes = sizeof run + run.arena.used + pools * thread_pool_bytes(plan->max_threads);
+    for (size_t i = 0; i < run.recipe_count; i++) {
+        const struct run_plan each = plan_of_recipe(&run, i);
+        const size_t trainer = trainer_bytes(&each);
+        if (trainer > SIZE_MAX / 2 / run.network_count)
+            return SIZE_MAX;
+        bytes += run.networks_per_recipe * trainer;
+    }
+    return bytes;
 }
 
 /* The targets' squared distances from their means. NaN if there are none, as R² then is. */
@@ -63,50 +109,87 @@ static double total_squares(const struct examples *examples, size_t outputs)
     return squares > 0 ? squares : NAN;
 }
 
-static bool set_first_weights(struct run *run, const struct network *start, struct error *error)
+/* What a member starts from, or NULL. One network may start them all. */
+static const struct ensemble_member *start_of(const struct run *run, size_t member)
 {
-    if (start && !architecture_equal(&start->architecture, &run->plan.architecture))
+    const struct ensemble *start = run->plan.start;
+    return start ? &start->members[member < start->count ? member : 0] : NULL;
+}
+
+static bool set_first_weights(struct run_network *network, const struct ensemble_member *start,
+                              struct error *error)
+{
+    const struct architecture *architecture = &network->plan.architecture;
+    if (start && !architecture_equal(&start->network->architecture, architecture))
         return error_set(error, ERROR_INVALID, "invalid_shape",
                          "the starting weights are for another shape of network");
     struct network *fresh = NULL;
-    if (!start && !(start = fresh = network_new(&run->plan.architecture, error)))
+    if (!start && !(fresh = network_new(architecture, error)))
         return false;
     if (fresh)
-        network_initialize(fresh, run->plan.training.seed);
-    for (size_t i = 0; i <= run->plan.folds; i++)
-        pass_pack(run->trainers[i]->passes[0], start->parameters,
-                  run->trainers[i]->tensors[TENSOR_WEIGHTS]);
+        network_initialize(fresh, network->plan.training.seed);
+    pass_pack(network->trainer->passes[0], (start ? start->network : fresh)->parameters,
+              network->trainer->tensors[TENSOR_WEIGHTS]);
     network_free(fresh);
     return true;
 }
 
+static bool set_up_recipe(struct run *run, size_t index, struct error *error)
+{
+    struct run_recipe *recipe = &run->recipes[index];
+    const struct ensemble_member *start = start_of(run, index * run->bag);
+    struct run_plan plan = plan_of_recipe(run, index);
+    recipe->networks = run->networks + index * run->networks_per_recipe;
+    recipe->lowest_loss = INFINITY;
+    recipe->weight = start && run->plan.start->count > 1 ? start->weight * (double)run->bag
+                                                         : 1 / (double)run->recipe_count;
+    if (recipe->targets) {
+        recipe->log_scale = start ? start->log_scale : log_scale_fit(&plan.train);
+        log_scale_apply(recipe->log_scale, &plan.train, recipe->targets);
+        plan.train.targets = recipe->targets;
+    }
+    const size_t per_member = run->networks_per_recipe / run->bag;
+    bool ok = architecture_check(&plan.architecture, error);
+    for (size_t i = 0; ok && i < run->networks_per_recipe; i++) {
+        struct run_network *network = &recipe->networks[i];
+        const size_t member = index * run->bag + i / per_member;
+        network->plan = plan;
+        if (member > 0)
+            network->plan.training.seed =
+                (int64_t)(random_bits(random_key(plan.training.seed, RANDOM_MEMBERS), member) >> 1);
+        network->recipe = recipe;
+        network->serves = i % per_member == 0;
+        network->fold = is_bagged(run) ? i : network->serves ? NO_FOLD : i % per_member - 1;
+        ok = (network->trainer = trainer_new(&network->plan, error)) &&
+             set_first_weights(network, start_of(run, member), error);
+    }
+    return ok;
+}
+
 static bool set_up(struct run *run, const struct run_plan *plan, struct error *error)
 {
-    size_t rows = plan->train.rows, outputs = architecture_outputs(&plan->architecture);
-    run->plan = plan_of_each(plan);
-    run->length = training_length(&plan->training, rows);
-    run->batch_rows = training_batch_rows(&plan->training, rows);
+    const size_t outputs = architecture_outputs(&plan->architecture);
+    *run = outline_run(plan);
     run->at = (struct run_state){
         .recent_loss = {.beta = 0.98},
-        .lowest_loss = INFINITY,
         .served = {0, 0, NAN, NAN, NAN, NAN, NAN, NAN},
     };
     run->ordered_epoch = -1;
     run->zeros_loss = loss_of_zeros(&plan->architecture.loss, &plan->train, outputs);
     if (architecture_task(&plan->architecture) == TASK_REGRESSION)
         run->validation_squares = total_squares(&plan->validation, outputs);
-    if (shuffles(plan) && !(run->order = malloc(rows * sizeof *run->order)))
-        return error_no_memory(error);
-    if (plan->folds &&
-        !(run->fold_batches = calloc(plan->folds, run->batch_rows * sizeof(uint32_t))))
-        return error_no_memory(error);
-    if (plan->folds && plan->max_threads > 1)
-        run->pool = thread_pool_new(min_size(plan->max_threads, 1 + plan->folds));
-    for (size_t i = 0; i <= plan->folds; i++)
-        if (!(run->trainers[i] = trainer_new(&run->plan, error)))
+    take_arrays(run);
+    if (!arena_allocate(&run->arena, error))
+        return false;
+    take_arrays(run);
+    if (run->network_count > 1 && plan->max_threads > 1)
+        run->pool = thread_pool_new(min_size(plan->max_threads, run->network_count));
+    for (size_t i = 0; i < run->recipe_count; i++)
+        if (!set_up_recipe(run, i, error))
             return false;
-    return set_first_weights(run, plan->start, error) &&
-           trend_start(&run->trend, &run->plan, plan->start, error);
+    const struct network *start = plan->start ? plan->start->members->network : NULL;
+    run->plan.start = NULL;
+    return trend_start(&run->trend, &run->plan, start, error);
 }
 
 struct run *run_new(const struct run_plan *plan, struct error *error)
@@ -125,10 +208,9 @@ void run_free(struct run *run)
     if (!run)
         return;
     thread_pool_free(run->pool);
-    for (size_t i = 0; i <= run->plan.folds; i++)
-        trainer_free(run->trainers[i]);
-    free(run->fold_batches);
-    free(run->order);
+    for (size_t i = 0; run->networks && i < run->network_count; i++)
+        trainer_free(run->networks[i].trainer);
+    free(run->arena.allocation);
     free(run);
 }
 
@@ -148,12 +230,12 @@ struct run_progress run_progress(const struct run *run)
 
 const char *run_kernel(const struct run *run)
 {
-    return run->trainers[0]->kernels->name;
+    return run->networks->trainer->kernels->name;
 }
 
 enum precision run_precision(const struct run *run)
 {
-    return run->trainers[0]->passes[0]->work.options.bf16 ? PRECISION_BF16 : PRECISION_FP32;
+    return run->networks->trainer->passes[0]->work.options.bf16 ? PRECISION_BF16 : PRECISION_FP32;
 }
 
 size_t run_diagnose(const struct run *run, struct finding findings[FAULT_COUNT])
@@ -161,18 +243,26 @@ size_t run_diagnose(const struct run *run, struct finding findings[FAULT_COUNT])
     return trend_diagnose(&run->trend, (enum run_status)run->at.status, findings);
 }
 
-struct network *run_network(const struct run *run, struct error *error)
+bool run_ensemble(const struct run *run, struct ensemble *ensemble, struct error *error)
 {
-    if (run->at.status == RUN_DIVERGED) {
-        (void)error_set(error, ERROR_CONFLICT, "diverged",
-                        "the run diverged, so it has no model; lower the learning rate");
-        return NULL;
-    }
-    struct network *network = network_new(&run->plan.architecture, error);
-    if (network)
-        pass_unpack(run->trainers[0]->passes[0], run->trainers[0]->tensors[served_tensor(run)],
+    *ensemble = (struct ensemble){.bag = run->bag};
+    if (run->at.status == RUN_DIVERGED)
+        return error_set(error, ERROR_CONFLICT, "diverged",
+                         "the run diverged, so it has no model; lower the learning rate");
+    for (const struct run_network *each = run->networks; each < run->networks + run->network_count;
+         each++) {
+        const struct run_recipe *recipe = each->recipe;
+        if (!each->serves || recipe->weight == 0)
+            continue;
+        struct network *network = network_new(&each->plan.architecture, error);
+        if (!network)
+            return false;
+        pass_unpack(each->trainer->passes[0], each->trainer->tensors[served_tensor(run, recipe)],
                     network->parameters);
-    return network;
+        ensemble->members[ensemble->count++] =
+            (struct ensemble_member){network, recipe->weight / (double)run->bag, recipe->log_scale};
+    }
+    return true;
 }
 
 /* A loss can blow up and stay finite: it is then this many times both that of the first weights and
@@ -205,8 +295,8 @@ static bool measure_first_loss(struct run *run)
 {
     struct probe_rows sample;
     struct validation_score score;
-    bool done = trainer_score(run->trainers[0], TENSOR_WEIGHTS,
-                              take_sample(&run->plan.train, &sample), &score);
+    bool done = trainer_score(run->networks->trainer, TENSOR_WEIGHTS,
+                              take_sample(&run->networks->plan.train, &sample), &score);
     run->at.first_loss = score.loss;
     return done;
 }
@@ -228,55 +318,60 @@ struct joint_step {
     double rate;
 };
 
-static double step_network(void *context, size_t network, size_t thread)
+static double step_network(void *context, size_t index, size_t thread)
 {
     (void)thread;
     const struct joint_step *step = context;
-    struct run *run = step->run;
-    struct batch batch = step->batch;
-    struct examples kept; /* the batch is all of them, so that nothing looks ahead past its end */
-    if (run->at.taken[network] != STEP_NOT_TAKEN)
+    struct run_network *network = &step->run->networks[index];
+    if (network->outcome != STEP_NOT_TAKEN || network->recipe->stopped)
         return 0;
-    if (network > 0) {
-        uint32_t *rows = run->fold_batches + (network - 1) * run->batch_rows;
-        kept = *batch.examples;
+    struct batch batch = step->batch;
+    struct examples kept;
+    batch.examples = &network->plan.train;
+    if (network->fold != NO_FOLD) {
+        kept = *batch.examples; /* the batch is all of them, so nothing looks ahead past its end */
         kept.rows = 0;
         for (size_t i = batch.first; i < batch.first + batch.count; i++) {
-            rows[kept.rows] = batch.order ? batch.order[i] : (uint32_t)i;
-            kept.rows += !(kept.withheld[rows[kept.rows]] >> (network - 1) & 1);
+            network->rows[kept.rows] = batch.order ? batch.order[i] : (uint32_t)i;
+            kept.rows += !(kept.withheld[network->rows[kept.rows]] >> network->fold & 1);
         }
-        batch = (struct batch){&kept, rows, 0, kept.rows};
+        batch = (struct batch){&kept, network->rows, 0, kept.rows};
     }
-    struct step_record record = {0};
-    if (batch.count == 0 ||
-        trainer_step(run->trainers[network], batch, run->at.step + 1, step->rate, &record))
-        run->at.taken[network] =
-            isfinite(record.loss) && isfinite(record.grad_norm) ? STEP_TAKEN : STEP_OVERFLOWED;
-    if (network == 0)
-        run->at.pending = record;
+    struct step_record *record = &network->record;
+    *record = (struct step_record){0};
+    if (batch.count > 0 &&
+        !trainer_step(network->trainer, batch, step->run->at.step + 1, step->rate, record))
+        return 1;
+    network->outcome = batch.count == 0                                        ? STEP_EMPTY
+                       : isfinite(record->loss) && isfinite(record->grad_norm) ? STEP_TAKEN
+                                                                               : STEP_OVERFLOWED;
     return 0;
 }
 
-/* The pool, if each network has enough to do in this many rows to repay waking it. */
-static struct thread_pool *pool_for(const struct run *run, size_t rows)
-{
-    return thread_pool_for(run->pool, rows * run->trainers[0]->packed_size);
-}
-
-/* False if it was interrupted. A fold that overflows ends the run too, since it leaves no score. */
+/* The record is the mean over the members that took the step. False if it was interrupted. A fold
+ * that overflows ends the run too, since it leaves no score. */
 static bool step_networks(struct run *run, struct batch batch, double rate,
                           struct step_record *record)
 {
-    const size_t networks = 1 + run->plan.folds;
     /* Updating the weights costs about as much as 16 more rows. */
-    parallel_for(pool_for(run, batch.count + 16), networks, step_network,
-                 &(struct joint_step){run, batch, rate});
-    if (memchr(run->at.taken, STEP_NOT_TAKEN, networks))
+    if (parallel_for(pool_for(run, batch.count + 16), run->network_count, step_network,
+                     &(struct joint_step){run, batch, rate}) > 0)
         return false;
-    if (memchr(run->at.taken, STEP_OVERFLOWED, networks))
-        run->at.status = RUN_DIVERGED;
-    memset(run->at.taken, STEP_NOT_TAKEN, networks);
-    *record = run->at.pending;
+    double loss = 0, grad_norm = 0, members = 0;
+    for (struct run_network *each = run->networks; each < run->networks + run->network_count;
+         each++) {
+        if (each->outcome == STEP_OVERFLOWED)
+            run->at.status = RUN_DIVERGED;
+        if (each->serves && (each->outcome == STEP_TAKEN || each->outcome == STEP_OVERFLOWED)) {
+            loss += each->record.loss;
+            grad_norm += each->record.grad_norm;
+            members++;
+        }
+        each->outcome = STEP_NOT_TAKEN;
+    }
+    members = fmax(members, 1);
+    *record =
+        (struct step_record){(float)(loss / members), (float)rate, (float)(grad_norm / members)};
     return true;
 }
 
@@ -294,7 +389,7 @@ static bool take_step(struct run *run, struct step_record *record)
                           min_size(run->batch_rows, run->plan.train.rows - first)};
     double rate = training->optimizer.learning_rate *
                   schedule_factor(&training->schedule, run->length, at->step, at->cuts);
-    if ((at->step == 0 && at->taken[0] == STEP_NOT_TAKEN && !measure_first_loss(run)) ||
+    if ((at->step == 0 && run->networks->outcome == STEP_NOT_TAKEN && !measure_first_loss(run)) ||
         !step_networks(run, batch, rate, record))
         return false;
 
@@ -310,69 +405,12 @@ static bool take_step(struct run *run, struct step_record *record)
     return true;
 }
 
-/* Takes the first of the rows that one network answers for off `rows`, and returns its trainer. */
-static struct trainer *take_fold(const struct run *run, const struct examples *held_out,
-                                 struct range *rows, struct batch *batch)
-{
-    const size_t fold = run->plan.folds ? held_out->folds[rows->first] : 0;
-    *batch = (struct batch){held_out, NULL, rows->first, run->plan.folds ? 0 : rows->count};
-    while (batch->count < rows->count && held_out->folds[rows->first + batch->count] == fold)
-        batch->count++;
-    *rows = (struct range){rows->first + batch->count, rows->count - batch->count};
-    return run->trainers[run->plan.folds ? 1 + fold : 0];
-}
-
 void run_predict(struct run *run, const struct examples *held_out, struct range rows,
                  float *outputs)
 {
     uint64_t mode = flush_to_zero_begin();
-    for (struct batch batch; rows.count > 0;) {
-        struct trainer *trainer = take_fold(run, held_out, &rows, &batch);
-        trainer_predict(trainer, served_tensor(run), batch, outputs);
-        outputs += batch.count * architecture_outputs(&run->plan.architecture);
-    }
+    blend_predict(run, held_out, rows, outputs);
     flush_to_zero_end(mode);
-}
-
-/* One network's share of the validation rows. */
-struct fold_score {
-    struct trainer *trainer;
-    enum tensor tensor;
-    struct batch batch;
-    struct validation_score score;
-};
-
-/* Returns 1 if it was interrupted. */
-static double score_fold(void *context, size_t index, size_t thread)
-{
-    (void)thread;
-    struct fold_score *fold = (struct fold_score *)context + index;
-    return !trainer_score(fold->trainer, fold->tensor, fold->batch, &fold->score);
-}
-
-static bool validate(struct run *run, struct epoch_record *record)
-{
-    const struct examples *validation = &run->plan.validation;
-    if (validation->rows == 0)
-        return true;
-    struct fold_score folds[MAX_FOLDS];
-    size_t count = 0;
-    for (struct range rows = {0, validation->rows}; rows.count > 0; count++) {
-        folds[count].tensor = current_tensor(run);
-        folds[count].trainer = take_fold(run, validation, &rows, &folds[count].batch);
-    }
-    if (parallel_for(pool_for(run, folds[0].batch.count), count, score_fold, folds) > 0)
-        return false;
-    struct validation_score all = {0};
-    for (const struct fold_score *fold = folds; fold < folds + count; fold++) {
-        all.loss += fold->score.loss * ((double)fold->batch.count / (double)validation->rows);
-        all.errors += fold->score.errors;
-    }
-    bool classifies = architecture_task(&run->plan.architecture) == TASK_CLASSIFICATION;
-    record->validation_loss = all.loss;
-    record->validation_metric =
-        1 - all.errors / (classifies ? (double)validation->rows : run->validation_squares);
-    return true;
 }
 
 static double count_dead_units(struct run *run, int64_t epoch)
@@ -383,20 +421,23 @@ static double count_dead_units(struct run *run, int64_t epoch)
     if (!due)
         return NAN;
     struct probe_rows sample;
-    return trainer_dead_units(run->trainers[0], take_sample(&plan->train, &sample));
+    return trainer_dead_units(run->networks->trainer,
+                              take_sample(&run->networks->plan.train, &sample));
 }
 
-/* Feeds the watched loss to early stopping and to the plateau schedule. */
-static void watch(struct run *run, const struct epoch_record *record)
+static bool has_stopped(const struct run *run)
+{
+    for (size_t i = 0; i < run->recipe_count; i++)
+        if (!run->recipes[i].stopped)
+            return false;
+    return true;
+}
+
+/* Acts on whether the watched loss has reached a new low. */
+static void watch(struct run *run, const struct epoch_record *record, bool lowest)
 {
     const struct training *training = &run->plan.training;
     struct run_state *at = &run->at;
-    double loss = run->plan.validation.rows > 0 ? record->validation_loss : record->loss;
-    bool lowest = loss < at->lowest_loss;
-    if (lowest)
-        at->lowest_loss = loss;
-    at->stale_epochs = lowest ? 0 : at->stale_epochs + 1;
-
     if (training->schedule.kind == SCHEDULE_PLATEAU) {
         bool warming_up = schedule_is_warming_up(&training->schedule, run->length,
                                                  at->step - run->length.steps_per_epoch);
@@ -406,18 +447,12 @@ static void watch(struct run *run, const struct epoch_record *record)
             at->plateau_epochs = 0;
         }
     }
-
-    if (lowest || !training->early_stopping.enabled)
+    /* A blend's record is always that of the served weights. */
+    if (lowest || !run->networks->plan.training.early_stopping.enabled || run->recipe_count > 1)
         at->served = *record;
-    for (size_t i = 0; lowest && training->early_stopping.enabled && i <= run->plan.folds; i++) {
-        float *const *tensors = run->trainers[i]->tensors;
-        memcpy(tensors[TENSOR_BEST], tensors[current_tensor(run)],
-               run->trainers[i]->packed_size * sizeof(float));
-    }
     if (at->epoch == run->length.epochs)
         at->status = RUN_FINISHED;
-    else if (training->early_stopping.enabled &&
-             at->stale_epochs >= training->early_stopping.patience)
+    else if (has_stopped(run))
         at->status = RUN_STOPPED_EARLY;
 }
 
@@ -425,8 +460,8 @@ static void watch(struct run *run, const struct epoch_record *record)
  * later step would show either. */
 static bool ends_blown(struct run *run)
 {
-    for (size_t i = 0; i <= run->plan.folds; i++) {
-        const struct trainer *each = run->trainers[i];
+    for (size_t i = 0; i < run->network_count; i++) {
+        const struct trainer *each = run->networks[i].trainer;
         if (!isfinite(
                 each->kernels->sum_squares(each->tensors[current_tensor(run)], each->packed_size)))
             return true;
@@ -434,11 +469,11 @@ static bool ends_blown(struct run *run)
     if (run->at.blown_steps == 0)
         return false;
     struct probe_rows sample;
-    const struct batch batch = take_sample(&run->plan.train, &sample);
+    const struct batch batch = take_sample(&run->networks->plan.train, &sample);
     struct validation_score last, served;
-    run->trainers[0]->stop = NULL; /* the epoch is closed, so this can't be taken up again */
-    trainer_score(run->trainers[0], TENSOR_WEIGHTS, batch, &last);
-    trainer_score(run->trainers[0], served_tensor(run), batch, &served);
+    run->networks->trainer->stop = NULL; /* the epoch is closed, so this can't be taken up again */
+    trainer_score(run->networks->trainer, TENSOR_WEIGHTS, batch, &last);
+    trainer_score(run->networks->trainer, served_tensor(run, run->recipes), batch, &served);
     return is_blown(run, last.loss) || is_blown(run, served.loss);
 }
 
@@ -454,12 +489,12 @@ static bool close_epoch(struct run *run, struct epoch_record *record)
         .validation_loss = NAN,
         .validation_metric = NAN,
     };
-    if (!validate(run, record))
+    if (!blend_validate(run))
         return false;
     record->dead_units = count_dead_units(run, record->epoch);
     at->epoch++;
     at->loss_sum = at->grad_norm_sum = 0;
-    watch(run, record);
+    watch(run, record, blend_update(run, record));
     trend_add(&run->trend, record);
     if (at->status != RUN_GOING && ends_blown(run))
         at->status = RUN_DIVERGED;
@@ -489,10 +524,11 @@ enum run_status run_advance(struct run *run, struct run_slice *slice)
     uint64_t mode = flush_to_zero_begin();
     if (run->pool)
         thread_pool_set_threads(run->pool, slice->threads);
-    for (size_t i = 0; i <= run->plan.folds; i++) {
-        run->trainers[i]->stop = slice->stop;
-        if (run->trainers[i]->pool)
-            thread_pool_set_threads(run->trainers[i]->pool, slice->threads / (1 + run->plan.folds));
+    for (size_t i = 0; i < run->network_count; i++) {
+        struct trainer *trainer = run->networks[i].trainer;
+        trainer->stop = slice->stop;
+        if (trainer->pool)
+            thread_pool_set_threads(trainer->pool, slice->threads / run->network_count);
     }
     slice->step_count = slice->epoch_count = 0;
     while (run->at.status == RUN_GOING && advance_once(run, slice))

@@ -23,7 +23,8 @@ struct run_progress {
     int64_t samples;
     double recent_loss; /* a weighted average of the last steps' */
     /* The epoch whose weights would be served, 0 before the first has ended: the best by the
-     * watched loss under early stopping, and else the last. */
+     * watched loss under early stopping, and else the last. In a blend each recipe has a best epoch
+     * of its own, and the last record scores those. */
     struct epoch_record served;
 };
 
@@ -41,8 +42,9 @@ const char *run_kernel(const struct run *run);
 /* The precision in use, which is fp32 if the kernels have no bf16. */
 enum precision run_precision(const struct run *run);
 
-/* A copy of the weights that would be served now. Fails if the run has diverged. */
-struct network *run_network(const struct run *run, struct error *error);
+/* Copies the networks that would be served now. Fails if the run has diverged. Clear the ensemble
+ * either way. */
+bool run_ensemble(const struct run *run, struct ensemble *ensemble, struct error *error);
 
 /* Writes the outputs for some held-out rows, from the weights that would be served now; or, with
  * folds, from those of each row's own fold at the same epoch. */

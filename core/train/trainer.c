@@ -136,8 +136,8 @@ static double update_span(void *context, size_t index, size_t thread)
 static struct matrix muon_matrix(const struct trainer *trainer, const struct op *op)
 {
     const struct pass *pass = trainer->passes[0];
-    if (trainer->plan->training.optimizer.kind != OPTIMIZER_MUON || !op->packed_size ||
-        op == pass->ops[pass->op_count - 1])
+    if (trainer->plan->training.optimizer.kind != OPTIMIZER_MUON ||
+        op->layer->kind != LAYER_DENSE || op == pass->ops[pass->op_count - 1])
         return (struct matrix){0};
     const struct shape shape = op->type->parameter_shape(op->layer, 0);
     const size_t columns = shape_size(shape) / shape.dims[0];
@@ -225,9 +225,7 @@ bool trainer_step(struct trainer *trainer, struct batch batch, int64_t number, d
     return true;
 }
 
-/* Predicts as many of the batch's rows as a pass holds, and takes them off the batch. */
-static const struct pass *predict_some(struct trainer *trainer, enum tensor tensor,
-                                       struct batch *batch)
+const struct pass *trainer_predict(struct trainer *trainer, enum tensor tensor, struct batch *batch)
 {
     struct pass *pass = trainer->passes[0];
     struct batch some = *batch;
@@ -260,28 +258,41 @@ static double count_errors(const struct pass *pass)
     return errors;
 }
 
+static void add_score(const struct pass *pass, size_t all_rows, struct validation_score *score)
+{
+    score->errors += count_errors(pass);
+    score->loss += pass_loss(pass, 0) / (double)all_rows;
+}
+
 bool trainer_score(struct trainer *trainer, enum tensor tensor, struct batch batch,
                    struct validation_score *score)
 {
     *score = (struct validation_score){0};
-    for (const double rows = (double)batch.count; batch.count > 0;) {
+    for (const size_t rows = batch.count; batch.count > 0;) {
         if (is_stopped(trainer))
             return false;
-        const struct pass *pass = predict_some(trainer, tensor, &batch);
-        score->errors += count_errors(pass);
-        score->loss += pass_loss(pass, 0) / rows;
+        add_score(trainer_predict(trainer, tensor, &batch), rows, score);
     }
     return true;
 }
 
-void trainer_predict(struct trainer *trainer, enum tensor tensor, struct batch batch,
-                     float *outputs)
+struct validation_score trainer_score_outputs(struct trainer *trainer,
+                                              const struct examples *examples, const float *outputs)
 {
-    while (batch.count > 0) {
-        const struct matrix some = pass_outputs(predict_some(trainer, tensor, &batch));
-        for (size_t row = 0; row < some.rows; row++, outputs += some.columns)
-            memcpy(outputs, matrix_row(some, row), some.columns * sizeof *outputs);
+    struct pass *pass = trainer->passes[0];
+    struct matrix *room = &pass->buffers[pass->op_count].values;
+    struct validation_score score = {0};
+    pass->examples = examples;
+    for (size_t first = 0; first < examples->rows; first += room->rows) {
+        room->rows = min_size(pass->max_rows, examples->rows - first);
+        for (size_t i = 0; i < room->rows; i++) {
+            pass->rows[i] = (uint32_t)(first + i);
+            for (size_t column = 0; column < room->columns; column++)
+                matrix_row(*room, i)[column] = *outputs++;
+        }
+        add_score(pass, examples->rows, &score);
     }
+    return score;
 }
 
 /* How many of an op's outputs are ReLU's. */
@@ -308,7 +319,7 @@ double trainer_dead_units(struct trainer *trainer, struct batch batch)
     memset(trainer->alive, 0, units * sizeof *trainer->alive);
     size_t dead = units;
     while (batch.count > 0 && dead > 0) {
-        const struct pass *pass = predict_some(trainer, TENSOR_WEIGHTS, &batch);
+        const struct pass *pass = trainer_predict(trainer, TENSOR_WEIGHTS, &batch);
         bool *alive = trainer->alive;
         for (size_t i = 0; i < pass->op_count; i++) {
             const struct matrix values = pass->buffers[i + 1].values;

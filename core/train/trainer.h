@@ -55,8 +55,12 @@ struct validation_score {
 /* How a tensor does as the weights. False if it was interrupted. */
 bool trainer_score(struct trainer *trainer, enum tensor tensor, struct batch batch,
                    struct validation_score *score);
-/* Writes the batch's outputs, row by row. */
-void trainer_predict(struct trainer *trainer, enum tensor tensor, struct batch batch,
-                     float *outputs);
+/* How these outputs do, which are one row for each of the examples. */
+struct validation_score trainer_score_outputs(struct trainer *trainer,
+                                              const struct examples *examples,
+                                              const float *outputs);
+/* Takes as many rows off the batch as a pass holds, and returns the pass with their outputs. */
+const struct pass *trainer_predict(struct trainer *trainer, enum tensor tensor,
+                                   struct batch *batch);
 /* The share of ReLU units that give 0 for all of the batch's rows. NaN if there are none. */
 double trainer_dead_units(struct trainer *trainer, struct batch batch);

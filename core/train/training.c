@@ -17,6 +17,39 @@ const struct field model_fields[] = {
     {0},
 };
 
+#define RECIPE(member, kind)                                                                       \
+    .name = #member, .type = (kind), .offset = offsetof(struct recipe, member), .optional = true
+
+static const struct field recipe_fields[] = {
+    {RECIPE(hidden, FIELD_INTEGERS), .min = 1, .max = MAX_WIDTH, .help = "By default the model's."},
+    {RECIPE(activation, FIELD_CHOICE), .choices = activation_names,
+     .help = "By default the model's."},
+    {RECIPE(dropout, FIELD_NUMBER), .max = 1, .below_max = true, .help = "By default the model's."},
+    {RECIPE(input_dropout, FIELD_NUMBER), .max = 1, .below_max = true, .help = "x"},
+    {RECIPE(embedding, FIELD_INTEGER), .max = MAX_EMBEDDING_UNITS,
+     .help =
+         "The length of each column's learned vector, a multiple of 4. By default 0, for none."},
+    {RECIPE(bins, FIELD_INTEGER), .max = MAX_EMBEDDING_BINS,
+     .help = "The linear pieces of a quantile's vector. By default 0, which leaves them out."},
+    {RECIPE(roughness, FIELD_NUMBER), .max = 100,
+     .help = "How far a quantile's vector wanders at the start. By default 0.1."},
+    {RECIPE(keeps_last, FIELD_FLAG),
+     .help = "Ignores early stopping. Members that overfit apart can still do well together."},
+    {RECIPE(log_target, FIELD_FLAG), .help = "Learns the logarithm of one skewed target."},
+    {RECIPE(weight_decay, FIELD_NUMBER), .max = 1e6, .help = "In place of adamw's."},
+    {0},
+};
+
+const struct field ensemble_fields[] = {
+    {MODEL(members, FIELD_INTEGER), .min = 1, .max = MAX_MEMBERS, .optional = true,
+     .help = "How many networks answer together. By default 1 under `plain`, in a sweep, and if "
+             "the job names `hidden` or `weights`; otherwise it follows from the data."},
+    {MODEL(recipes, FIELD_OBJECTS), .min = 1, .max = MAX_RECIPES, .optional = true,
+     .fields = recipe_fields, .item_size = sizeof(struct recipe),
+     .help = "The kinds of member, with as many of each. They are blended on the validation rows."},
+    {0},
+};
+
 static const struct field early_stopping_fields[] = {
     {.name = "patience",
      .type = FIELD_INTEGER,
@@ -60,6 +93,7 @@ const char *const precision_names[] = {"fp32", "bf16", NULL};
 void training_unset(struct training *training)
 {
     fields_unset(model_fields, &training->model);
+    fields_unset(ensemble_fields, &training->model);
     fields_unset(training_fields, training);
 }
 
@@ -88,6 +122,40 @@ struct run_length training_length(const struct training *training, size_t rows)
                                (int64_t)divide_up(rows, training_batch_rows(training, rows))};
 }
 
+static bool complete_recipes(struct training *training, enum task task, struct error *error)
+{
+    struct model_settings *model = &training->model;
+    integer_default(&model->members, (int64_t)training_recipes(training));
+    if (model->members % (int64_t)training_recipes(training))
+        return error_at(error, "/model/members",
+                        "each of the %zu recipes has as many members, so `members` must be a "
+                        "multiple of that; or leave `recipes` out",
+                        training_recipes(training));
+    for (int64_t i = 0; i < model->recipes.count; i++) {
+        struct recipe *recipe = &model->recipes.items[i];
+        if (recipe->hidden.count == UNSET)
+            recipe->hidden = model->hidden;
+        integer_default(&recipe->activation, model->activation);
+        number_default(&recipe->dropout, model->dropout);
+        integer_default(&recipe->embedding, 0);
+        integer_default(&recipe->bins, 0);
+        number_default(&recipe->roughness, 0.1);
+        integer_default(&recipe->log_target, false);
+        integer_default(&recipe->keeps_last, false);
+        const char *fault =
+            recipe->embedding % EMBEDDING_MULTIPLE ? "`embedding` must be a multiple of 4"
+            : recipe->bins && !recipe->embedding   ? "`bins` needs an `embedding`"
+            : recipe->log_target && (task != TASK_REGRESSION || loss_has_log_link(&training->loss))
+                ? "`log_target` needs a regression whose loss has no log link"
+            : !isnan(recipe->weight_decay) && training->optimizer.kind != OPTIMIZER_ADAMW
+                ? "`weight_decay` goes only with the optimizer adamw"
+                : NULL;
+        if (fault)
+            return error_at(error, "/model/recipes", "in recipe %d, %s", (int)i, fault);
+    }
+    return true;
+}
+
 bool training_complete(struct training *training, enum task task, size_t rows,
                        struct texts *warnings, struct error *error)
 {
@@ -107,10 +175,24 @@ bool training_complete(struct training *training, enum task task, size_t rows,
     if (!fields_default(model_fields, &training->model) ||
         !fields_default(training_fields, training))
         return error_no_memory(error);
-    return schedule_check(&training->schedule, training_length(training, rows), warnings, error);
+    return complete_recipes(training, task, error) &&
+           schedule_check(&training->schedule, training_length(training, rows), warnings, error);
 }
 
-_Static_assert(MAX_LAYERS > 3 * FIELD_MAX_INTEGERS, "room for every perceptron");
+_Static_assert(MAX_LAYERS > 3 * FIELD_MAX_INTEGERS + 2, "room for every perceptron");
+
+static void add_perceptron(struct architecture *architecture, const struct integers *hidden,
+                           int64_t activation, double dropout, size_t outputs)
+{
+    for (int64_t i = 0; i < hidden->count; i++) {
+        architecture_add(architecture, (struct layer){LAYER_DENSE, .units = hidden->items[i]});
+        architecture_add(architecture,
+                         (struct layer){.kind = activation == UNSET ? LAYER_RELU : activation});
+        if (dropout > 0)
+            architecture_add(architecture, (struct layer){LAYER_DROPOUT, .rate = dropout});
+    }
+    architecture_add(architecture, (struct layer){LAYER_DENSE, .units = (int64_t)outputs});
+}
 
 struct architecture training_architecture(const struct training *training, enum task task,
                                           size_t inputs, size_t outputs)
@@ -118,17 +200,59 @@ struct architecture training_architecture(const struct training *training, enum 
     const struct model_settings *model = &training->model;
     struct architecture architecture = {.input = SHAPE(inputs), .loss = training->loss};
     integer_default(&architecture.loss.kind, loss_default_kind(task));
-    for (int64_t i = 0; i < model->hidden.count; i++) {
-        architecture_add(&architecture,
-                         (struct layer){LAYER_DENSE, .units = model->hidden.items[i]});
-        architecture_add(
-            &architecture,
-            (struct layer){.kind = model->activation == UNSET ? LAYER_RELU : model->activation});
-        if (model->dropout > 0)
-            architecture_add(&architecture, (struct layer){LAYER_DROPOUT, .rate = model->dropout});
-    }
-    architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = (int64_t)outputs});
+    add_perceptron(&architecture, &model->hidden, model->activation, model->dropout, outputs);
     return architecture;
+}
+
+struct architecture recipe_architecture(const struct training *training, size_t index,
+                                        const struct architecture *base,
+                                        const struct examples *like)
+{
+    if (training->model.recipes.count <= 0)
+        return *base;
+    const struct recipe *recipe = &training->model.recipes.items[index];
+    struct architecture architecture = {.input = base->input, .loss = base->loss};
+    if (recipe->embedding)
+        architecture_add(&architecture,
+                         (struct layer){LAYER_EMBEDDING, recipe->embedding, .bins = recipe->bins,
+                                        .roughness = recipe->roughness,
+                                        .numbers = (int64_t)like->dense_width,
+                                        .quantiles = (int64_t)like->quantile_count,
+                                        .categories = (int64_t)like->hot_count});
+    if (recipe->embedding && recipe->input_dropout > 0)
+        architecture_add(&architecture,
+                         (struct layer){LAYER_DROPOUT, .rate = recipe->input_dropout});
+    add_perceptron(&architecture, &recipe->hidden, recipe->activation, recipe->dropout,
+                   architecture_outputs(base));
+    return architecture;
+}
+
+size_t training_parameters(const struct training *training, const struct architecture *base,
+                           const struct examples *like)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < training_recipes(training); i++)
+        count += recipe_architecture(training, i, base, like).parameter_count;
+    return count * (training_members(training) / training_recipes(training));
+}
+
+struct recipe recipe_of(const struct ensemble_member *member)
+{
+    const struct architecture *architecture = &member->network->architecture;
+    const struct layer *first = architecture->layers;
+    struct recipe recipe = {architecture_hidden(architecture),
+                            architecture_activation(architecture),
+                            .dropout = 0,
+                            .input_dropout = NAN,
+                            .embedding = first->kind == LAYER_EMBEDDING ? first->units : 0,
+                            .bins = first->bins,
+                            .roughness = first->roughness,
+                            .log_target = member->log_scale.knee > 0,
+                            .weight_decay = NAN};
+    for (size_t i = 0; i < architecture->layer_count; i++)
+        if (architecture->layers[i].kind == LAYER_DROPOUT)
+            recipe.dropout = architecture->layers[i].rate;
+    return recipe;
 }
 
 struct integers architecture_hidden(const struct architecture *architecture)

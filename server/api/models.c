@@ -168,9 +168,8 @@ static bool predict(struct service *service, struct request *request, struct err
 
     struct texts warnings = {0};
     struct dataset *rows = read_rows(service->config, request, model, &warnings, error);
-    if (!rows ||
-        (rows->table.rows * model->trained.network->architecture.parameter_count > INLINE_WORK &&
-         request_defer(request, EXECUTION_HEAVY))) {
+    if (!rows || (rows->table.rows * ensemble_parameters(&model->trained.ensemble) > INLINE_WORK &&
+                  request_defer(request, EXECUTION_HEAVY))) {
         bool deferred = rows;
         dataset_free(rows);
         texts_clear(&warnings);
@@ -314,8 +313,8 @@ static bool measure_curvature(struct service *service, struct request *request, 
     struct curvature found;
     bool ok =
         job_plan_open_stored(&plan, service->features, service->store, model->job_id, error) &&
-        curvature_measure(model->trained.network, &plan.run.train, service->config->kernel,
-                          &service->stopping, &found, error);
+        curvature_measure(model->trained.ensemble.members->network, &plan.run.train,
+                          service->config->kernel, &service->stopping, &found, error);
     job_plan_close(&plan, service->features);
     feature_cache_trim(service->features); /* the workers do this only after work of their own */
     if (!ok && strcmp(error->code, "dataset_not_found") == 0)

@@ -240,6 +240,12 @@ static void emit_field_value(struct bytes *out, const char *key, const struct fi
             emit_integer(out, NULL, integers->items[i]);
         emit_array_end(out);
         break;
+    case FIELD_OBJECTS:
+        emit_array(out, key);
+        for (int64_t i = 0; i < *integer; i++)
+            emit_nested(out, NULL, field, field_item(field, place, (size_t)i));
+        emit_array_end(out);
+        break;
     case FIELD_CUSTOM:
         emit_json(out, key, *(const json_t *const *)place);
         break;

@@ -401,11 +401,30 @@ static bool read_object(const struct field *owner, void *place, const json_t *ob
     return check_required(owner->fields, place, path, error);
 }
 
+static bool read_objects(const struct field *field, int64_t *place, const json_t *list,
+                         const struct json_path *path, struct error *error)
+{
+    const size_t count = json_array_size(list);
+    if (!json_is_array(list) || !field_allows(field, (double)count))
+        return refuse_value(field, list, path, error);
+    const struct field item = {.type = FIELD_OBJECT, .fields = field->fields};
+    for (size_t i = 0; i < count; i++) {
+        fields_unset(field->fields, field_item(field, place, i));
+        if (!read_object(&item, field_item(field, place, i), json_array_get(list, i),
+                         &(struct json_path){.parent = path, .index = i}, error))
+            return false;
+    }
+    *place = (int64_t)count;
+    return true;
+}
+
 static bool read_field(const struct field *field, void *place, const json_t *value,
                        const struct json_path *path, struct error *error)
 {
     if (json_is_null(value))
         return true;
+    if (field->type == FIELD_OBJECTS)
+        return read_objects(field, place, value, path, error);
     bool takes_object = field->type == FIELD_SWITCH || field->type == FIELD_VARIANT;
     if (field->type == FIELD_OBJECT || (takes_object && json_is_object(value)))
         return read_object(field, place, value, path, error);

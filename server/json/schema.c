@@ -54,6 +54,7 @@ static const char *const kind_phrases[] = {
     [FIELD_TEXTS] = "a text or a list of texts",
     [FIELD_INTEGERS] = "a list of whole numbers",
     [FIELD_OBJECT] = "an object",
+    [FIELD_OBJECTS] = "a list of objects",
     [FIELD_SWITCH] = "an object, true or false",
     [FIELD_VARIANT] = "",
     [FIELD_CUSTOM] = "as described",
@@ -72,9 +73,10 @@ char *describe_allowed(const struct field *field)
         append_number(text, " of at most ", field->max);
         g_string_append(text, " bytes");
     }
-    if (field->type == FIELD_TEXTS && field->min > 0)
+    const bool is_list = field->type == FIELD_TEXTS || field->type == FIELD_OBJECTS;
+    if (is_list && field->min > 0)
         append_number(text, ", no shorter than ", field->min);
-    if (field->type == FIELD_TEXTS && field->max > 0)
+    if (is_list && field->max > 0)
         append_number(text, ", no longer than ", field->max);
     if (field->type == FIELD_VARIANT)
         g_string_append(text, ", alone or as the \"name\" of an object");
@@ -260,6 +262,11 @@ static void emit_field_keywords(struct schema_writer *writer, const struct field
         emit_integer(out, "maxItems", FIELD_MAX_INTEGERS);
     } else if (field->type == FIELD_OBJECT) {
         emit_object_keywords(writer, &(struct schema){.fields = field->fields});
+    } else if (field->type == FIELD_OBJECTS) {
+        emit_type(out, "array", false);
+        json_schema_use(writer, "items", &(struct schema){.fields = field->fields});
+        emit_number(out, "minItems", field->min);
+        emit_number(out, "maxItems", field->max);
     } else if (field->type == FIELD_CUSTOM) {
         emit_custom_keywords(out, field->schema ? field->schema : "{}");
     } else {

@@ -182,7 +182,7 @@ static uint32_t write_class(struct prediction_answer *answer, size_t row, float 
 {
     const struct texts *classes = &answer->model->trained.encoder->classes.names;
     size_t label = decision_label(&answer->model->trained.decision, outputs, classes->count);
-    loss_type(answer->model->trained.network->architecture.loss.kind)
+    loss_type(ensemble_architecture(&answer->model->trained.ensemble)->loss.kind)
         ->link(outputs, classes->count);
     bool finite = isfinite(outputs[0]);
     if (answer->format == ANSWER_JSON) {

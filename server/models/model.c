@@ -39,15 +39,15 @@ static bool load(const struct model_cache *cache, struct served_model *model, co
         return false;
     g_strlcpy(model->job_id, job_id, sizeof model->job_id);
     const struct encoder *encoder = model->trained.encoder;
-    const struct network *network = model->trained.network;
+    const struct ensemble *ensemble = &model->trained.ensemble;
     const struct examples like = encoder_examples(encoder, 0);
-    if (!(model->predictor = predictor_new(network, &like, cache->kernel, error)) ||
+    if (!(model->predictor = predictor_new(ensemble, &like, cache->kernel, error)) ||
         !(model->training = store_open_description(cache->store, dataset, error)) ||
         !encoder_borrow_notations(model->trained.encoder, &model->training->table, error) ||
         !(model->form = input_form_new(model->training, encoder, error)))
         return false;
     const struct table *table = &model->training->table;
-    model->bytes = 2 * sizeof(float) * network->architecture.parameter_count;
+    model->bytes = 2 * sizeof(float) * ensemble_parameters(ensemble);
     model->bytes += sizeof(float) * encoder->target_count * model->trained.conformal.points;
     model->bytes += sizeof(float) * model->trained.background.examples.rows *
                     (encoder->dense_width + encoder->hot_count);

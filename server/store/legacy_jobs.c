@@ -76,8 +76,8 @@ static void take_encoder(struct cursor *in, struct encoder *encoder)
     for (size_t i = 0; i < encoder->column_count; i++)
         take_input(in, &encoder->columns[i]);
     encoder_lay_out(encoder);
-    encoder->features = take_room(in, &encoder->dense_width, sizeof *encoder->features);
-    for (size_t i = 0; i < encoder->dense_width; i++) {
+    encoder->features = take_room(in, &encoder->feature_count, sizeof *encoder->features);
+    for (size_t i = 0; i < encoder->feature_count; i++) {
         encoder->features[i].curve = (enum feature_curve)take_count(in);
         CURSOR_GET(in, encoder->features[i].center);
         CURSOR_GET(in, encoder->features[i].scale);
@@ -217,7 +217,8 @@ static bool put_model(struct db *db, int64_t job, struct network *network)
         db_next(db, row) ? encoder_load(db_column_blob(row, 0), &error) : NULL;
     db_reset_statements(db);
     if (encoder)
-        model_save(&(struct model){encoder, network, .decision = DEFAULT_DECISION}, &archive);
+        model_save(&(struct model){encoder, ensemble_of(network), .decision = DEFAULT_DECISION},
+                   &archive);
     bool sound =
         db_require_memory(db, error.kind != ERROR_NO_MEMORY && !archive.failed) && encoder &&
         db_run(db, "REPLACE INTO models (job, dataset) SELECT key, dataset FROM jobs WHERE key = ?",

@@ -224,7 +224,7 @@ static bool close_round(struct sweeps *sweeps, const char *id, struct error *err
 {
     struct round_end end = {
         .batch = {.spec = &end.spec,
-                  .resolver = {sweeps->config, sweeps->store, .fits = sweeps->fits}}};
+                  .resolver = {sweeps->config, sweeps->store, sweeps->fits, .of_trials = true}}};
     struct db *db = store_read(sweeps->store);
     json_t *document = NULL;
     if (store_read_end(db, store_get_sweep(db, id, &end.sweep, error), error))
@@ -450,7 +450,7 @@ bool sweeps_submit(struct sweeps *sweeps, json_t *request, const struct idempote
         .idempotency = idempotency,
         .proposals = proposals_new(),
         .batch = {.spec = &submission.spec,
-                  .resolver = {sweeps->config, sweeps->store, .fits = sweeps->fits}}};
+                  .resolver = {sweeps->config, sweeps->store, sweeps->fits, .of_trials = true}}};
     bool ok = sweep_spec_read(&submission.spec, request, error) && propose(&submission, error) &&
               trials_prepare(&submission.batch, submission.proposals, error) &&
               measure_choose_figure(&submission.spec, &submission.batch, submission.notes,

@@ -197,7 +197,8 @@ static bool is_scoring_due(const struct attempt *attempt)
     const struct job_plan *plan = &attempt->plan;
     const size_t rows = plan->data->validation.examples.rows + plan->data->known.examples.rows;
     return attempt->sent.next != JOB_RUNNING ||
-           rows * plan->run.architecture.parameter_count <= SLIGHT_WORK ||
+           rows * plan->run.architecture.parameter_count * training_recipes(&plan->run.training) <=
+               SLIGHT_WORK ||
            attempt->progress.run.samples - attempt->checkpoint_samples >=
                (int64_t)rows * TRAINED_PER_SCORED;
 }
@@ -221,13 +222,14 @@ static bool add_scores(struct attempt *attempt, struct model *model)
 
 static bool add_model(struct attempt *attempt)
 {
-    struct model model = {attempt->plan.encoder, run_network(attempt->run, &attempt->error),
-                          .decision = attempt->plan.decision, .background = attempt->background};
-    bool ok = model.network && (!is_scoring_due(attempt) || add_scores(attempt, &model));
+    struct model model = {attempt->plan.encoder, .decision = attempt->plan.decision,
+                          .background = attempt->background};
+    bool ok = run_ensemble(attempt->run, &model.ensemble, &attempt->error) &&
+              (!is_scoring_due(attempt) || add_scores(attempt, &model));
     if (ok)
         model_save(&model, &attempt->model);
     conformal_clear(&model.conformal);
-    network_free(model.network);
+    ensemble_clear(&model.ensemble);
     attempt->sent.model = cursor_of(&attempt->model);
     return ok && (!attempt->model.failed || error_no_memory(&attempt->error));
 }

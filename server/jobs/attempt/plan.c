@@ -121,7 +121,7 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
     json_t *document = job_spec_parse(&spec, &assignment->spec, error);
     data.weighs_classes_in_loss = spec.training.loss.kind == UNSET;
     bool ok = document && job_data_open(&data, &spec, &assignment->encoder, error) &&
-              (!start.left || (plan->start = network_load(start, error))) &&
+              (!start.left || ensemble_load(&plan->start, start, error)) &&
               (plan->features = acquire(cache, &data, error));
     plan->decision = DEFAULT_DECISION;
     ok = ok && (data.weighs_classes_in_loss ||
@@ -139,7 +139,8 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
                                       .train = plan->features->data.train,
                                       .validation = plan->features->data.validation.examples,
                                       .folds = plan->features->data.folds,
-                                      .start = plan->start,
+                                      .folds_in_time = plan->data->kind == SPLIT_TIME,
+                                      .start = plan->start.count ? &plan->start : NULL,
                                       .kernel = (enum kernel_choice)assignment->kernel};
     }
     job_data_close(&data);
@@ -165,7 +166,7 @@ void job_plan_close(struct job_plan *plan, struct feature_cache *cache)
 {
     encoder_free(plan->encoder);
     decision_clear(&plan->decision);
-    network_free(plan->start);
+    ensemble_clear(&plan->start);
     if (plan->features) {
         pthread_mutex_lock(&cache->lock);
         g_hash_table_foreach_remove(cache->by_key, clear_if_unused, NULL);
@@ -173,6 +174,23 @@ void job_plan_close(struct job_plan *plan, struct feature_cache *cache)
         pthread_mutex_unlock(&cache->lock);
     }
     *plan = (struct job_plan){0};
+}
+
+/* The blend may have left recipes out. */
+static bool follows_recipes(const struct model *model, const struct job_spec *spec)
+{
+    const struct ensemble *ensemble = &model->ensemble;
+    const struct architecture base = job_architecture(spec, model->encoder);
+    const struct examples like = encoder_examples(model->encoder, 0);
+    const size_t recipes = training_recipes(&spec->training);
+    size_t member = 0;
+    for (size_t i = 0; i < recipes && member < ensemble->count; i++) {
+        const struct architecture expected = recipe_architecture(&spec->training, i, &base, &like);
+        if (architecture_equal(&ensemble->members[member].network->architecture, &expected))
+            member += ensemble->bag;
+    }
+    return member == ensemble->count &&
+           ensemble->bag * recipes == training_members(&spec->training);
 }
 
 /* Equal encoders save to equal bytes. */
@@ -194,9 +212,8 @@ bool job_check_model(const struct assignment *definition, const struct report *r
     json_t *document = job_spec_parse(&spec, &definition->spec, error);
     bool ok = own && document && (!(encoder.failed || stored.failed) || error_no_memory(error));
     if (ok) {
-        const struct architecture expected = job_architecture(&spec, model.encoder);
         ok = (encoder.size == stored.size && memcmp(encoder.data, stored.data, encoder.size) == 0 &&
-              architecture_equal(&model.network->architecture, &expected)) ||
+              follows_recipes(&model, &spec)) ||
              error_set(error, ERROR_INVALID, "wrong_model",
                        "the model does not fit the job's columns and layers");
     }

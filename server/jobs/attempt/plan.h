@@ -22,7 +22,7 @@ struct job_plan {
     struct decision decision;
     struct threshold_rule threshold_rule; /* by which the attempt sets its threshold */
     bool has_validation_dataset, is_plain;
-    struct network *start;
+    struct ensemble start;
     struct shared_features *features;
 };
 

@@ -92,7 +92,7 @@ static bool warn_of_no_gain(const struct evaluation *evaluation, struct texts *w
     if (evaluation->scores.rows < MIN_ROWS)
         return true;
     /* R² is the yardstick of the squared error alone. */
-    const bool squared = evaluation->model->network->architecture.loss.kind == LOSS_SQUARED;
+    const bool squared = model_loss(evaluation->model)->kind == LOSS_SQUARED;
     const struct score *gain = &figures[squared ? FIGURE_R2 : FIGURE_D2];
     g_autofree char *evidence = NULL;
     if (gain->value < 1 - BASELINE_UNLEARNT_SHARE && !(gain->low > SLIGHT))
@@ -186,7 +186,7 @@ bool score_run(struct run *run, const struct job_plan *plan, struct model *model
     scorer.block = g_try_new(float, scorer.block_rows *outputs);
     scorer.kept_outputs = g_try_new(float, scorer.kept *outputs);
     bool ok = ((scorer.block && scorer.kept_outputs) || error_no_memory(error)) &&
-              (data->folds || (scorer.predictor = predictor_new(model->network, &data->train,
+              (data->folds || (scorer.predictor = predictor_new(&model->ensemble, &data->train,
                                                                 plan->run.kernel, error))) &&
               choose_threshold(&scorer, &scores->warnings, error) &&
               score_rows(&scorer, &data->validation, scores, error) &&

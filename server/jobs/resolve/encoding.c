@@ -3,7 +3,7 @@
 #include "core/data/fit.h"
 #include "core/data/task.h"
 #include "core/train/noise.h"
-#include "core/train/recipe.h"
+#include "core/train/preset.h"
 #include "server/formats/text.h"
 #include "server/jobs/resolve/lineage.h"
 #include "server/jobs/resolve/validation.h"
@@ -211,11 +211,15 @@ static void resolve_settings(struct encoding_state *state)
     for (size_t i = 0; i < state->inputs.count; i++)
         numbers += column_holds_numbers(&table->columns[state->inputs.items[i]]) &&
                    !state->categorical[state->inputs.items[i]];
+    /* Without validation there is nothing to blend recipes on. */
+    if (!spec->validation.enabled && spec->training.model.recipes.count == UNSET)
+        integer_default(&spec->training.model.members, 1);
     if (spec->preset == PRESET_AUTO)
-        recipe_encoding(&spec->encoding, table->rows, numbers);
+        preset_encoding(&spec->encoding, &spec->training.model, table->rows, numbers);
     integer_default(&spec->encoding.scaling, SCALING_NONE);
     integer_default(&spec->encoding.scale_targets, false);
     integer_default(&spec->encoding.bins, 0);
+    integer_default(&spec->encoding.quantiles, false);
     integer_default(&spec->encoding.min_level_rows, 1);
 }
 
@@ -322,6 +326,8 @@ static bool name_fit(const struct encoding_state *state, const struct fit_reques
     archive_put(&values, "targets", DTYPE_U8, SHAPE(request->targets.count, sizeof(size_t)),
                 request->targets.items);
     archive_put(&values, "roles", DTYPE_U32, SHAPE(state->table->column_count), state->roles);
+    ARCHIVE_VALUE(&values, "bag",
+                  (size_t){recipes_folds(&state->spec->training.model, state->table->rows)});
     ARCHIVE_VALUE(&values, "preset", state->spec->preset);
     ARCHIVE_VALUE(&values, "resolved_before", (int64_t){validation_predates_splits(state->spec)});
     if (state->inherited)

@@ -2,7 +2,7 @@
 
 #include "core/model/fine_tune.h"
 #include "core/model/metrics.h"
-#include "core/train/recipe.h"
+#include "core/train/preset.h"
 #include "server/json/emit.h"
 #include "server/models/model.h"
 #include "server/models/validation_rows.h"
@@ -22,13 +22,48 @@ static bool take_hidden(struct integers *hidden, struct integers found, const ch
                             "these are not the hidden layers of `%s`; leave `hidden` out", origin);
 }
 
-static bool resolve_from_parent(struct training *training, const struct architecture *parent,
+/* Each of the parent's members goes on learning. */
+static bool take_recipes(struct model_settings *model, const struct ensemble *parent,
+                         struct error *error)
+{
+    const size_t count = parent->count / parent->bag;
+    integer_default(&model->members, (int64_t)parent->count);
+    if ((size_t)model->members != parent->count || count > MAX_RECIPES)
+        return error_at(error, "/model/members",
+                        "the model of `from_job` has %zu members; leave `members` out",
+                        parent->count);
+    const bool named = model->recipes.count != UNSET;
+    bool same = !named || (size_t)model->recipes.count == count;
+    for (size_t i = 0; same && i < count; i++) {
+        const struct recipe own = recipe_of(&parent->members[i * parent->bag]);
+        struct recipe *recipe = &model->recipes.items[i];
+        if (!named) {
+            *recipe = own;
+            recipe->dropout = isnan(model->dropout) ? own.dropout : model->dropout;
+        }
+        same = take_hidden(&recipe->hidden, own.hidden, "from_job", error) &&
+               recipe->activation == own.activation && recipe->embedding == own.embedding &&
+               recipe->bins == own.bins && recipe->log_target == own.log_target;
+    }
+    model->recipes.count = (int64_t)count;
+    return same || error_at(error, "/model/recipes",
+                            "these are not the recipes of `from_job`; leave `recipes` out");
+}
+
+static bool resolve_from_parent(struct training *training, const struct ensemble *ensemble,
                                 struct error *error)
 {
+    const struct architecture *parent = ensemble_architecture(ensemble);
     const struct integers hidden = architecture_hidden(parent);
     const enum layer_kind activation = architecture_activation(parent);
     if (training->loss.kind == UNSET)
         training->loss = parent->loss;
+    if (ensemble->count > 1 || parent->layers->kind != LAYER_DENSE ||
+        ensemble->members->log_scale.knee)
+        return take_recipes(&training->model, ensemble, error);
+    if (training->model.recipes.count != UNSET)
+        return error_at(error, "/model/recipes",
+                        "the model of `from_job` has no recipes; leave them out");
     integer_default(&training->model.activation, activation);
     if (hidden.count && training->model.activation != activation)
         return error_at(error, "/model/activation",
@@ -62,10 +97,13 @@ static bool resolve_from_weights(struct model_settings *model, const json_t *lay
  * the parent's network, and refuses a spec that names others. */
 static bool resolve_layers(struct job_spec *spec, const struct model *parent, struct error *error)
 {
+    if (spec->weights && spec->training.model.recipes.count != UNSET)
+        return error_at(error, "/model",
+                        "`weights` are those of one network, so leave `recipes` out");
     if (parent && spec->weights)
         return error_at(error, "/model", "start either `from_job` or from `weights`, not both");
     if (parent)
-        return resolve_from_parent(&spec->training, &parent->network->architecture, error);
+        return resolve_from_parent(&spec->training, &parent->ensemble, error);
     return !spec->weights || resolve_from_weights(&spec->training.model, spec->weights, error);
 }
 
@@ -118,18 +156,41 @@ static bool save_weights(const json_t *layers, const struct architecture *archit
     return ok;
 }
 
+/* Whether the one target reaches much further above its mean than below. */
+static bool is_skewed(const struct data_source *source)
+{
+    const struct encoder *encoder = source->encoder;
+    const struct target_column *target = encoder->targets;
+    if (encoder->task != TASK_REGRESSION || encoder->target_count > 1 ||
+        !encoder->encoding.scale_targets)
+        return false;
+    for (const struct column *column = source->table->columns;
+         column < source->table->columns + source->table->column_count; column++)
+        if (g_str_equal(column->key, target->key))
+            return column->max - target->center > 3 * (target->center - column->min);
+    return false;
+}
+
 static bool resolve_training(struct job_spec *spec, const struct data_source *source,
                              struct new_job *job, struct texts *warnings, struct error *error)
 {
     const struct encoder *encoder = source->encoder;
     struct training *training = &spec->training;
     if (spec->preset == PRESET_AUTO)
-        recipe_training(training, &(struct workload){.encoder = encoder,
-                                                     .noise = job->noise,
-                                                     .training_rows = job->rows.training,
-                                                     .validation_rows = job->rows.validation,
-                                                     .stopping_misleads = job->stopping_misleads,
-                                                     .fine_tuning = spec->from_job != NULL});
+        preset_training(
+            training,
+            &(struct workload){
+                .encoder = encoder,
+                .noise = job->noise,
+                .skewed = is_skewed(source),
+                .folds = source->holdout.kind == SPLIT_TIME ? 0 : source->holdout.folds,
+                .training_rows = job->rows.training,
+                .validation_rows = job->rows.validation,
+                .stopping_misleads = job->stopping_misleads,
+                .fine_tuning = spec->from_job || (spec->weights && training->model.members > 1)});
+    for (int64_t i = 0; encoder->target_count > 1 && i < training->model.recipes.count; i++)
+        if (training->model.recipes.items[i].log_target == true)
+            return error_at(error, "/model/recipes", "`log_target` needs a job with one target");
     if (!training_complete(training, encoder->task, job->rows.training, warnings, error))
         return false;
     job->length = training_length(training, job->rows.training);
@@ -193,7 +254,9 @@ static void estimate_memory(struct new_job *job, const struct job_spec *spec,
     size_t run = run_bytes(&(struct run_plan){.training = spec->training,
                                               .architecture = job_architecture(spec, data->encoder),
                                               .train = sized.train,
+                                              .validation = sized.validation.examples,
                                               .folds = sized.folds,
+                                              .folds_in_time = sized.kind == SPLIT_TIME,
                                               .max_threads = threads});
     job->footprint.run_bytes =
         (int64_t)MIN(run, INT64_MAX / 4) * 2 + (int64_t)scoring_bytes(data->encoder, job->rows);
@@ -206,15 +269,17 @@ static bool resolve_network(const struct config *config, const struct job_spec *
                             struct new_job *job, struct error *error)
 {
     const struct architecture architecture = job_architecture(spec, data->encoder);
-    job->parameters = architecture.parameter_count;
+    const struct examples like = encoder_examples(data->encoder, 0);
+    job->parameters = training_parameters(&spec->training, &architecture, &like);
     if (!check_limits(job, data->encoder->inputs, config, error) ||
         (spec->weights && !save_weights(spec->weights, &architecture, &job->start_network, error)))
         return false;
-    struct network *start = parent ? network_for_added_levels(parent, data->encoder, error) : NULL;
-    if (start)
-        network_save(start, &job->start_network);
-    network_free(start);
-    if (parent && !start)
+    struct ensemble start = {0};
+    const bool ok = !parent || ensemble_for_added_levels(&start, parent, data->encoder, error);
+    if (ok && parent)
+        ensemble_save(&start, &job->start_network);
+    ensemble_clear(&start);
+    if (!ok)
         return false;
     estimate_memory(job, spec, data, config->cores);
     return !job->start_network.failed || error_no_memory(error);
@@ -251,13 +316,18 @@ bool job_resolve_spec(const struct resolver *resolver, struct job_spec *spec,
     struct job_data data = {.source = {.table = training, .validation = validation}};
     struct texts warnings = {0};
     integer_default(&spec->preset, PRESET_AUTO);
-    bool ok = job_spec_check_tags(spec, error) && resolve_layers(spec, parent, error) &&
-              job_resolve_encoding(resolver->fits, resolver->store, spec, &data,
-                                   parent ? parent->encoder : NULL, job, &warnings, error) &&
-              resolve_classes(spec, &data, &job->rows, &warnings, error) &&
-              resolve_training(spec, &data.source, job, &warnings, error) &&
-              resolve_network(resolver->config, spec, &data, parent, job, error) &&
-              describe(job, spec, &warnings, error);
+    bool ok = job_spec_check_tags(spec, error) && resolve_layers(spec, parent, error);
+    struct model_settings *model = &spec->training.model;
+    if (model->recipes.count == UNSET &&
+        (model->hidden.count != UNSET || spec->preset == PRESET_PLAIN || resolver->of_trials))
+        integer_default(&model->members, 1);
+    ok = ok &&
+         job_resolve_encoding(resolver->fits, resolver->store, spec, &data,
+                              parent ? parent->encoder : NULL, job, &warnings, error) &&
+         resolve_classes(spec, &data, &job->rows, &warnings, error) &&
+         resolve_training(spec, &data.source, job, &warnings, error) &&
+         resolve_network(resolver->config, spec, &data, parent, job, error) &&
+         describe(job, spec, &warnings, error);
     texts_clear(&warnings);
     job_data_close(&data);
     return ok;

@@ -6,11 +6,12 @@
 #include "server/config.h"
 #include "server/jobs/resolve/encoding.h"
 
-/* Keeps the data sets open from one job to the next. Set the first three, and zero the rest. */
+/* Keeps the data sets open from one job to the next. Set the first four, and zero the rest. */
 struct resolver {
     const struct config *config;
     struct store *store;
     struct fit_cache *fits;
+    bool of_trials; /* a sweep's, which get one network unless they name more */
     struct open_dataset {
         char *reference;
         char id[ID_SIZE];

@@ -21,6 +21,8 @@ const struct field encoding_fields[] = {
      FIELD_FLAG, offsetof(struct encoding, scale_targets), .optional = true},
     {"bins", "The most quantile bins in each number's piecewise-linear encoding; 0 for none.",
      FIELD_INTEGER, offsetof(struct encoding, bins), .max = MAX_BINS, .optional = true},
+    {"quantiles", "Gives each number one input for its quantile, in place of one for each bin.",
+     FIELD_FLAG, offsetof(struct encoding, quantiles), .optional = true},
     {"min_level_rows", "Categories with fewer training rows than this share one input.",
      FIELD_INTEGER, offsetof(struct encoding, min_level_rows), .min = 1, .max = 1e9,
      .optional = true},
@@ -61,6 +63,7 @@ const struct field validation_fields[] = {
 
 static const struct field job_model_fields[] = {
     {.type = FIELD_GROUP, AT(training.model), .fields = model_fields},
+    {.type = FIELD_GROUP, AT(training.model), .fields = ensemble_fields},
     {"from_job", "Start from this job's weights and encoder.", FIELD_TEXT, AT(from_job),
      .max = MAX_NAME_BYTES, .optional = true},
     {"weights", "Start from these weights: for each layer, outputs x inputs, and the biases.",

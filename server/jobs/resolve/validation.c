@@ -1,7 +1,7 @@
 #include "server/jobs/resolve/validation.h"
 
 #include "core/data/leaks.h"
-#include "core/train/recipe.h"
+#include "core/train/preset.h"
 
 #include <glib.h>
 
@@ -23,7 +23,7 @@ bool validation_check(struct job_spec *spec, size_t rows, struct error *error)
     if (validation->column && validation->split == SPLIT_RANDOM)
         return error_at(error, "/validation/column",
                         "a random split has no column; set `split` to \"group\" or \"time\"");
-    integer_default(&validation->enabled, spec->preset == PRESET_AUTO && recipe_validates(rows));
+    integer_default(&validation->enabled, spec->preset == PRESET_AUTO && preset_validates(rows));
     return true;
 }
 
@@ -99,9 +99,10 @@ static bool resolve_split(struct job_spec *spec, const struct table *table,
         integer_default(&validation->known_groups, guessed);
     if (validation->folds != UNSET || !isnan(validation->fraction))
         return true;
-    const struct holdout holdout = spec->preset == PRESET_AUTO
-                                       ? recipe_holdout(advice->kind, table->rows, advice->groups)
-                                       : (struct holdout){.fraction = PLAIN_FRACTION};
+    const struct holdout holdout =
+        spec->preset == PRESET_AUTO
+            ? preset_holdout(&spec->training.model, advice->kind, table->rows, advice->groups)
+            : (struct holdout){.fraction = PLAIN_FRACTION};
     if (holdout.folds)
         validation->folds = (int64_t)holdout.folds;
     else

@@ -225,13 +225,14 @@ static const char *apply_nodes(struct graph *graph, const struct layer_type *typ
 static const char *weigh_numbers(struct graph *graph, const struct model *model, const char *biases)
 {
     const struct encoder *encoder = model->encoder;
-    size_t width = encoder->dense_width, outputs = model->network->architecture.layers->units;
+    size_t width = encoder->dense_width,
+           outputs = model->ensemble.members->network->architecture.layers->units;
     size_t *order = graph_room(graph, width, sizeof *order);
     float *sorted = graph_room(graph, outputs * width, sizeof *sorted);
     if (!order || !sorted)
         return NULL;
     const char *features = encode_numbers(graph, encoder, order);
-    const float *weights = model->network->parameters;
+    const float *weights = model->ensemble.members->network->parameters;
     for (size_t output = 0; output < outputs; output++)
         for (size_t i = 0; i < width; i++)
             sorted[output * width + i] = weights[output * encoder->inputs + order[i]];
@@ -245,7 +246,7 @@ static const char *weigh_numbers(struct graph *graph, const struct model *model,
 static const char *first_layer(struct graph *graph, const struct model *model)
 {
     const struct encoder *encoder = model->encoder;
-    const struct network *network = model->network;
+    const struct network *network = model->ensemble.members->network;
     const size_t outputs = network->architecture.layers->units;
     const char *sum = graph_constant(
         graph, ELEMENT_FLOAT, network->parameters + outputs * encoder->inputs, SHAPE(outputs));
@@ -260,7 +261,7 @@ static const char *first_layer(struct graph *graph, const struct model *model)
 
 static const char *apply_network(struct graph *graph, const struct model *model)
 {
-    const struct network *network = model->network;
+    const struct network *network = model->ensemble.members->network;
     const struct architecture *architecture = &network->architecture;
     const char *value = first_layer(graph, model);
     for (size_t i = 1; i < architecture->layer_count; i++) {
@@ -277,7 +278,8 @@ static const char *apply_network(struct graph *graph, const struct model *model)
 static void output_classes(struct graph *graph, const struct model *model, const char *logits)
 {
     const struct texts *classes = &model->encoder->classes.names;
-    const char *link = loss_type(model->network->architecture.loss.kind)->onnx_link;
+    const char *link =
+        loss_type(model->ensemble.members->network->architecture.loss.kind)->onnx_link;
     const float *log_weights = model->decision.log_weights;
     const char *weighted = logits;
     if (log_weights)

@@ -116,8 +116,9 @@ static void emit_metadata(struct bytes *out, const struct model *model)
     emit_object(out, "__metadata__");
     emit_text(out, "format", "pt");
     emit_text(out, "task", task_names[model->encoder->task]);
-    emit_text(out, "activation",
-              activation_names[architecture_activation(&model->network->architecture)]);
+    emit_text(
+        out, "activation",
+        activation_names[architecture_activation(&model->ensemble.members->network->architecture)]);
     emit_text(out, "encoder", text);
     emit_object_end(out);
     free(text);
@@ -140,7 +141,7 @@ static void emit_tensor(struct bytes *out, const struct parameter *parameter)
 
 void export_safetensors(const struct model *model, struct bytes *out)
 {
-    const struct network *network = model->network;
+    const struct network *network = model->ensemble.members->network;
     struct bytes header = {0};
     emit_object(&header, NULL);
     emit_metadata(&header, model);

@@ -1,4 +1,4 @@
-#include "core/train/recipe.h"
+#include "core/train/preset.h"
 
 #include "core/base/numbers.h"
 
@@ -11,9 +11,12 @@ enum {
     MAX_ROWS_FOR_FOLDS = 10000,
     MAX_GROUPS_FOR_FOLDS = 300,
     MIN_BINS = 4,
-    MAX_RECIPE_BINS = 48,
+    MAX_PRESET_BINS = 48,
     MAX_ROW_BINS = 400,
     MAX_TABLE_BINS = 1 << 26, /* 256 MB */
+    QUANTILE_BINS = 64,
+    MAX_QUANTILES = 200,
+    MAX_ENSEMBLE_NUMBERS = 500,
     FULL_BATCH_EPOCHS = 200,
     ENOUGH_STEPS = 300,
     MIN_BATCH_ROWS = 4,
@@ -26,26 +29,24 @@ enum {
  * it is as good as a formula. */
 static const double LOW_NOISE = 0.05, NO_NOISE = 0.002;
 
-static double clamp(double value, double low, double high)
-{
-    return fmin(fmax(value, low), high);
-}
-
 static double rounded(double value)
 {
     return significant(value, 2);
 }
 
-bool recipe_validates(size_t rows)
+bool preset_validates(size_t rows)
 {
     return rows >= MIN_ROWS_TO_VALIDATE;
 }
 
 /* Folds cost a network each, and are worth that while a share would be too few rows or groups. */
-struct holdout recipe_holdout(enum split_kind kind, size_t rows, size_t groups)
+struct holdout preset_holdout(const struct model_settings *model, enum split_kind kind, size_t rows,
+                              size_t groups)
 {
     if (kind == SPLIT_TIME)
         return (struct holdout){.fraction = rows <= 100000 ? 0.15 : 0.1};
+    if (recipes_folds(model, rows))
+        return (struct holdout){.folds = max_size(2, min_size(groups, recipes_folds(model, rows)))};
     if (groups <= (kind == SPLIT_GROUP ? MAX_GROUPS_FOR_FOLDS : 0) || rows <= MAX_ROWS_FOR_FOLDS)
         return (struct holdout){.folds = max_size(2, min_size(groups, rows <= SMALL_ROWS ? 5 : 3))};
     return (struct holdout){.fraction = kind == SPLIT_GROUP ? 0.1 : 0.05};
@@ -54,15 +55,22 @@ struct holdout recipe_holdout(enum split_kind kind, size_t rows, size_t groups)
 static int64_t bins_for(size_t rows, size_t number_columns)
 {
     size_t row_bins = min_size(MAX_ROW_BINS, MAX_TABLE_BINS / rows);
-    size_t bins = min_size((size_t)clamp(sqrt((double)rows) / 3, 0, MAX_RECIPE_BINS),
+    size_t bins = min_size((size_t)clamp(sqrt((double)rows) / 3, 0, MAX_PRESET_BINS),
                            row_bins / max_size(number_columns, 1));
     return bins < MIN_BINS ? 0 : (int64_t)bins;
 }
 
-void recipe_encoding(struct encoding *encoding, size_t rows, size_t number_columns)
+void preset_encoding(struct encoding *encoding, struct model_settings *model, size_t rows,
+                     size_t number_columns)
 {
+    /* So many numbers are pixels or a signal, on which one larger network does better. */
+    if (number_columns > MAX_ENSEMBLE_NUMBERS && model->recipes.count == UNSET)
+        integer_default(&model->members, 1);
     integer_default(&encoding->scaling, SCALING_AUTO);
     integer_default(&encoding->scale_targets, true);
+    integer_default(&encoding->quantiles, wants_recipes(model));
+    if (encoding->scaling == SCALING_AUTO && encoding->quantiles)
+        integer_default(&encoding->bins, number_columns <= MAX_QUANTILES ? QUANTILE_BINS : 0);
     integer_default(&encoding->bins,
                     encoding->scaling == SCALING_AUTO ? bins_for(rows, number_columns) : 0);
     integer_default(&encoding->min_level_rows, (int64_t)max_size(2, rows / 2000));
@@ -198,9 +206,12 @@ static double decay_for(const struct training *training, const struct workload *
     return rounded(regularization(training) * shrinking / fmax(2, rate * fmax(steps, 200)));
 }
 
-void recipe_training(struct training *training, const struct workload *workload)
+void preset_training(struct training *training, const struct workload *workload)
 {
     size_t rows = workload->training_rows;
+    if (wants_recipes(&training->model) &&
+        (!workload->fine_tuning || training->model.recipes.count != UNSET))
+        recipes_choose(training, workload);
     choose_model(&training->model, workload);
     integer_default(&training->optimizer.kind, OPTIMIZER_ADAMW);
     bool epochs_named = training->epochs != UNSET;

@@ -1,0 +1,325 @@
+/* The first layer for a table. Each number's quantile and each category becomes a short learned
+ * vector, and every other input gets a learned scale:
+ *
+ *     inputs     other numbers | quantiles | one-hot levels
+ *     outputs    a vector for each quantile | one for each category | the other numbers, scaled
+ *
+ * A quantile's vector is piecewise linear over equal bins (Gorishniy et al., 2022). Its parameters
+ * are how far it rises across each bin, so that what one row teaches carries over to its
+ * neighbours. Their running sums make a table, in which a row interpolates between two entries. */
+#include "core/base/random.h"
+#include "core/data/examples.h"
+#include "core/kernels/vector.h"
+#include "core/layers/layer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static double knob(const char *name, double value)
+{
+    return getenv(name) ? atof(getenv(name)) : value;
+}
+
+typedef float quad __attribute__((vector_size(EMBEDDING_MULTIPLE * sizeof(float)), aligned(4)));
+
+enum { RISES, LEVELS, SCALES };
+
+/* The packed parameters are the rises, with a row of zeros after each quantile's so that its table
+ * fits in their place; the levels; and the scales. */
+struct embedding {
+    struct op op;
+    size_t quads; /* in one vector */
+    size_t bins, quantiles, categories, others;
+    size_t levels_at, scales_at; /* in floats */
+    float rise_gain, level_gain, scale_gain;
+};
+
+static size_t other_inputs(const struct layer *layer)
+{
+    return (size_t)(layer->numbers - layer->quantiles);
+}
+
+static size_t embedded_quantiles(const struct layer *layer)
+{
+    return layer->bins ? (size_t)layer->quantiles : 0;
+}
+
+/* No outputs, which no network may have, if the settings contradict each other. */
+static struct shape output_shape(const struct layer *layer)
+{
+    if (layer->units % EMBEDDING_MULTIPLE || layer->quantiles > layer->numbers ||
+        (size_t)layer->numbers > shape_size(layer->input))
+        return SHAPE(0);
+    return SHAPE((embedded_quantiles(layer) + layer->categories) * layer->units +
+                 other_inputs(layer));
+}
+
+static struct shape parameter_shape(const struct layer *layer, size_t index)
+{
+    return index == RISES    ? SHAPE(embedded_quantiles(layer), layer->bins, layer->units)
+           : index == LEVELS ? SHAPE(shape_size(layer->input) - layer->numbers, layer->units)
+                             : SHAPE(other_inputs(layer));
+}
+
+static void initialize(const struct layer *layer, const struct layer_type *next, uint64_t key,
+                       float *parameters)
+{
+    (void)next;
+    const size_t rises = shape_size(parameter_shape(layer, RISES)),
+                 vectors = rises + shape_size(parameter_shape(layer, LEVELS));
+    const double a = layer->roughness / knob("RG", 4), b = knob("LI", 0.3) / knob("LG", 2);
+    for (size_t i = 0; i < vectors; i++)
+        parameters[i] = (float)((i < rises ? a : b) * (2 * random_uniform(key, i) - 1));
+    for (size_t i = 0; i < other_inputs(layer); i++)
+        parameters[vectors + i] = (float)(knob("SI", 1) / knob("SG", 4));
+}
+
+static void plan(struct op *op, const struct op *previous, size_t following)
+{
+    (void)previous, (void)following;
+    struct embedding *embedding = (struct embedding *)op;
+    const struct layer *layer = op->layer;
+    embedding->quads = layer->units / EMBEDDING_MULTIPLE;
+    embedding->bins = layer->bins;
+    embedding->quantiles = embedded_quantiles(layer);
+    embedding->categories = layer->categories;
+    embedding->others = other_inputs(layer);
+    embedding->levels_at = embedding->quantiles * (layer->bins + 1) * layer->units;
+    embedding->scales_at =
+        round_up(embedding->levels_at + shape_size(parameter_shape(layer, LEVELS)), LANES);
+    static double g[3];
+    if (!g[2]) {
+        g[0] = knob("RG", 4);
+        g[1] = knob("LG", 2);
+        g[2] = knob("SG", 4);
+    }
+    embedding->rise_gain = (float)(g[0] * 2 / sqrt(fmax(1, (double)layer->bins)));
+    embedding->level_gain = (float)g[1];
+    embedding->scale_gain = (float)g[2];
+    op->packed_size = embedding->scales_at + round_up(embedding->others, LANES);
+    op->span_count = 2;
+    op->scratch_size = op->work->options.mode == PASS_PREDICT ? 0 : op->packed_size;
+}
+
+static bool scale_is_bias(void)
+{
+    static int v = -1;
+    if (v < 0)
+        v = (int)knob("SB", 1);
+    return v;
+}
+
+static struct parameter_span span(const struct op *op, size_t index)
+{
+    const size_t scales_at = ((const struct embedding *)op)->scales_at;
+    return index ? (struct parameter_span){op->offset + scales_at, op->packed_size - scales_at,
+                                           scale_is_bias()}
+                 : (struct parameter_span){op->offset, scales_at, false};
+}
+
+/* The mean over all rows of the share of a bin that they have risen through. */
+INLINE float mean_share(const struct embedding *embedding, size_t bin)
+{
+    return 1 - ((float)bin + 0.5F) / (float)embedding->bins;
+}
+
+/* The vectors at the bins' edges, with a mean of zero over the rows. It may work in place. */
+static void sum_rises(const struct embedding *embedding, const quad *rises, quad *table)
+{
+    const size_t quads = embedding->quads, bins = embedding->bins;
+    for (size_t i = 0; i < embedding->quantiles * quads; i++) {
+        const size_t first = i / quads * (bins + 1) * quads + i % quads;
+        quad sum = {0};
+        for (size_t bin = 0; bin < bins; bin++)
+            sum -= rises[first + bin * quads] * mean_share(embedding, bin);
+        for (size_t edge = 0; edge <= bins; edge++) {
+            const quad rise = rises[first + edge * quads];
+            table[first + edge * quads] = sum * embedding->rise_gain;
+            sum += rise;
+        }
+    }
+}
+
+/* Turns the table's gradient into that of the rises. */
+static void sum_rises_backward(const struct embedding *embedding, quad *gradient)
+{
+    const size_t quads = embedding->quads, bins = embedding->bins;
+    for (size_t i = 0; i < embedding->quantiles * quads; i++) {
+        quad *edges = gradient + i / quads * (bins + 1) * quads + i % quads, total = {0};
+        for (size_t edge = 0; edge <= bins; edge++)
+            total += edges[edge * quads];
+        quad above = total;
+        for (size_t bin = 0; bin < bins; bin++) {
+            above -= edges[bin * quads];
+            edges[bin * quads] =
+                (above - total * mean_share(embedding, bin)) * embedding->rise_gain;
+        }
+        edges[bins * quads] = (quad){0};
+    }
+}
+
+INLINE void copy_floats(bool packs, float **parameters, float *packed, size_t count)
+{
+    memcpy(packs ? packed : *parameters, packs ? *parameters : packed, count * sizeof(float));
+    *parameters += count;
+}
+
+static void copy_parameters(const struct op *op, bool packs, float *parameters, float *packed)
+{
+    const struct embedding *embedding = (const struct embedding *)op;
+    const size_t units = op->layer->units, bins = embedding->bins;
+    packed += op->offset;
+    for (size_t i = 0; i < embedding->quantiles; i++)
+        copy_floats(packs, &parameters, packed + i * (bins + 1) * units, bins * units);
+    copy_floats(packs, &parameters, packed + embedding->levels_at,
+                shape_size(parameter_shape(op->layer, LEVELS)));
+    copy_floats(packs, &parameters, packed + embedding->scales_at, embedding->others);
+}
+
+/* Rises that will never change are summed once and for all. */
+static void pack(const struct op *op, const float *parameters, float *packed)
+{
+    copy_parameters(op, true, (float *)parameters, packed);
+    quad *rises = (quad *)(packed + op->offset);
+    if (op->work->options.mode == PASS_PREDICT)
+        sum_rises((const struct embedding *)op, rises, rises);
+}
+
+static void unpack(const struct op *op, const float *packed, float *parameters)
+{
+    copy_parameters(op, false, parameters, (float *)packed);
+}
+
+/* The table's entry below a quantile from -1 to 1, and the share of the way to the next. */
+INLINE size_t find_entry(size_t bins, size_t column, float quantile, float *share)
+{
+    const float position = (quantile + 1) * (0.5F * (float)bins);
+    const size_t bin = min_size((uint32_t)(int32_t)position, bins - 1);
+    *share = position - (float)(int32_t)bin;
+    return column * (bins + 1) + bin;
+}
+
+INLINE void embed_rows(const struct embedding *embedding, size_t quads, const quad *table,
+                       const float *packed, struct matrix x, struct matrix y)
+{
+    const struct embedding e = *embedding; /* a copy, which no store can alias */
+    const quad *levels = (const quad *)(packed + e.levels_at);
+    const size_t first_level = e.op.layer->numbers;
+    const uint32_t *hot = e.op.work->hot;
+    for (size_t row = 0; row < x.rows; row++) {
+        const float *inputs = matrix_row(x, row);
+        quad *to = (quad *)matrix_row(y, row);
+        for (size_t i = 0; i < e.quantiles; i++) {
+            float share;
+            const quad *low = table + quads * find_entry(e.bins, i, inputs[e.others + i], &share);
+            for (size_t k = 0; k < quads; k++)
+                *to++ = low[k] + (low[quads + k] - low[k]) * share;
+        }
+        for (size_t i = 0; i < e.categories; i++, hot++)
+            for (size_t k = 0; k < quads; k++)
+                *to++ = *hot == NO_HOT_INPUT
+                            ? (quad){0}
+                            : levels[(*hot - first_level) * quads + k] * e.level_gain;
+#pragma omp simd
+        for (size_t i = 0; i < e.others; i++)
+            ((float *)to)[i] = inputs[i] * (packed[e.scales_at + i] * e.scale_gain);
+    }
+}
+
+static void forward(const struct op *op, const float *packed, const struct buffer *in,
+                    const struct buffer *out)
+{
+    const struct embedding *embedding = (const struct embedding *)op;
+    packed += op->offset;
+    const quad *table = (const quad *)packed;
+    if (op->work->options.mode != PASS_PREDICT) {
+        sum_rises(embedding, table, (quad *)op->work->scratch);
+        table = (const quad *)op->work->scratch;
+    }
+    if (embedding->quads == 1) /* the commonest size gets a loop of its own */
+        embed_rows(embedding, 1, table, packed, in->values, out->values);
+    else
+        embed_rows(embedding, embedding->quads, table, packed, in->values, out->values);
+}
+
+INLINE void add_gradients(const struct embedding *embedding, size_t quads, float *gradient,
+                          struct matrix x, struct matrix dy)
+{
+    const struct embedding e = *embedding;
+    quad *table = (quad *)gradient, *levels = (quad *)(gradient + e.levels_at);
+    const size_t first_level = e.op.layer->numbers;
+    const uint32_t *hot = e.op.work->hot;
+    for (size_t row = 0; row < x.rows; row++) {
+        const float *inputs = matrix_row(x, row);
+        const quad *from = (const quad *)matrix_row(dy, row);
+        for (size_t i = 0; i < e.quantiles; i++, from += quads) {
+            float share;
+            quad *low = table + quads * find_entry(e.bins, i, inputs[e.others + i], &share);
+            for (size_t k = 0; k < quads; k++) {
+                const quad whole = from[k], upper = whole * share;
+                low[k] += whole - upper;
+                low[quads + k] += upper;
+            }
+        }
+        for (size_t i = 0; i < e.categories; i++, hot++, from += quads)
+            for (size_t k = 0; *hot != NO_HOT_INPUT && k < quads; k++)
+                levels[(*hot - first_level) * quads + k] += from[k] * e.level_gain;
+#pragma omp simd
+        for (size_t i = 0; i < e.others; i++)
+            gradient[e.scales_at + i] += ((const float *)from)[i] * (inputs[i] * e.scale_gain);
+    }
+}
+
+/* It is the first layer, so its input needs no gradient. */
+static double backward(const struct op *op, const float *packed, const struct buffer *in,
+                       const struct buffer *out, const struct gradient_sink *sink)
+{
+    (void)packed;
+    const struct embedding *embedding = (const struct embedding *)op;
+    float *gradient = memset(op->work->scratch, 0, op->packed_size * sizeof(float));
+    if (embedding->quads == 1)
+        add_gradients(embedding, 1, gradient, in->values, buffer_gradient(out));
+    else
+        add_gradients(embedding, embedding->quads, gradient, in->values, buffer_gradient(out));
+    sum_rises_backward(embedding, (quad *)gradient);
+
+    static const float one = 1;
+    double sum = 0;
+    for (size_t i = 0; i < op->span_count; i++) {
+        const struct parameter_span part = span(op, i);
+        if (part.count)
+            sum += sink->take(sink->context,
+                              &(struct gradient_block){part.offset, part.is_bias, &one,
+                                                       gradient + part.offset - op->offset, 1,
+                                                       part.count});
+    }
+    return sum;
+}
+
+#define COUNT(member, text, most)                                                                  \
+    {                                                                                              \
+#member, text, FIELD_INTEGER, offsetof(struct layer, member), .max = (most)                \
+    }
+
+const struct layer_type SIMD(embedding_layer) = {
+    .variant = {"embedding", "Gives each column of a table a learned vector or scale.",
+                FIELDS(COUNT(units, "The length of each vector.", MAX_EMBEDDING_UNITS),
+                       COUNT(bins, "Of each quantile; 0 leaves the quantiles out.",
+                             MAX_EMBEDDING_BINS),
+                       {"roughness", "The bound of the first rises.", FIELD_NUMBER,
+                        offsetof(struct layer, roughness), .max = 100},
+                       COUNT(numbers, "The inputs that are not one-hot.", MAX_WIDTH),
+                       COUNT(quantiles, "How many of those, the last, are quantiles.", MAX_WIDTH),
+                       COUNT(categories, "The one-hot columns.", MAX_WIDTH))},
+    .output_shape = output_shape,
+    .parameters = {"rises", "levels", "scales"},
+    .parameter_shape = parameter_shape,
+    .initialize = initialize,
+    .pack = pack,
+    .unpack = unpack,
+    .span = span,
+    .op_size = sizeof(struct embedding),
+    .plan = plan,
+    .forward = forward,
+    .backward = backward,
+};
