@@ -33,6 +33,9 @@ extern const char *const activation_names[];
 enum { LAYER_MAX_PARAMETERS = 3 };
 /* An embedding's vectors have a multiple of four units. */
 enum { EMBEDDING_MULTIPLE = 4, MAX_EMBEDDING_UNITS = 128, MAX_EMBEDDING_BINS = 256 };
+/* Its parameters count this many times over, and so learn that much faster than the dense layers'.
+ * A rise counts 2 / sqrt(bins) times that again. Stored models depend on these. */
+enum { EMBEDDING_RISE_GAIN = 4, EMBEDDING_LEVEL_GAIN = 2, EMBEDDING_SCALE_GAIN = 4 };
 
 /* A layer of a network. Settings that its type does not take are ignored. */
 struct layer {
