@@ -266,8 +266,10 @@ bool conformal_read(struct conformal *conformal, size_t targets, struct archive 
         archive_get(archive, "predictions", DTYPE_F64).count / targets;
     const size_t points = conformal->points =
         archive_get(archive, "scores", DTYPE_F32).count / targets;
-    if (!archive_require(archive, knots >= 1 && points >= 2 && conformal->rows >= points &&
-                                      conformal->rows <= MAX_ROWS))
+    const bool sound =
+        knots >= 1 && points >= 2 && conformal->rows >= points && conformal->rows <= MAX_ROWS;
+    archive_require(archive, sound);
+    if (!sound)
         return true;
     if (!make_room(conformal, targets))
         return false;

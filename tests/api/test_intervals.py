@@ -110,7 +110,8 @@ def test_csv_long_replies_and_validation_rows_agree_for_several_targets(daemon):
     truth, lower, upper = (np.array([row[key] for row in held])
                            for key in ("truth", "lower", "upper"))
     assert ((lower <= truth) & (truth <= upper)).mean(axis=0) == pytest.approx([0.8] * 2, abs=0.005)
-    assert daemon.get(path, interval=0.8, format="csv").text.splitlines()[0].split(",")[4:] == header
+    lines = daemon.get(path, interval=0.8, format="csv").text.splitlines()
+    assert lines[0].split(",")[4:] == header
 
 
 @pytest.mark.parametrize("target, header", [

@@ -56,7 +56,7 @@ def metrics(daemon, job):
 @pytest.mark.parametrize("target, name, figure", [
     *((even, name, name) for name in ("loss", "accuracy", "log_loss", "auc", "f1", "precision",
                                       "recall", "average_precision", "brier")),
-    *((amount, name, name) for name in ("loss", "rmse", "mae", "r2")),
+    *((amount, name, name) for name in ("loss", "rmse", "mae", "r2", "d2")),
     (even, "metric", "accuracy"), (amount, "metric", "r2")])
 def test_any_figure_ranks_in_its_own_direction(daemon, target, name, figure):
     sweep = run_sweep(daemon, job={**JOB, "dataset": upload(daemon, 500, target)}, rank_by=name,

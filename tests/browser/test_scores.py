@@ -10,7 +10,8 @@ from tables import ENDLESS, QUICK, arcs
 OWN, EVALUATED = '[aria-label="Validation"]', '[aria-label="Evaluate on a data set"]'
 NAMES = {"Accuracy": "accuracy", "Precision": "precision", "Recall": "recall", "F1": "f1",
          "Average precision": "average_precision", "AUC": "auc", "Log loss": "log_loss",
-         "Brier score": "brier", "R²": "r2", "RMSE": "rmse", "MAE": "mae", "Loss": "loss"}
+         "Brier score": "brier", "R²": "r2", "D²": "d2", "RMSE": "rmse", "MAE": "mae",
+         "Loss": "loss"}
 
 
 def rounded(*values):
@@ -58,10 +59,30 @@ def test_a_group_split_says_why_and_shows_both_scores(page):
         f"/v1/jobs/{job['id']}/validation", format="csv").body
 
 
-def test_rows_with_one_truth_are_all_drawn(page):
-    job = train(page, {"x": np.arange(200) / 7, "y": np.arange(200) // 50}, task="regression")
+def test_rows_with_one_prediction_are_all_drawn(page):
+    job = train(page, {"x": np.arange(200) % 40, "y": np.arange(200) / 7}, task="regression")
     page.open(f"/jobs/{job['id']}")
     assert page.points("Predictions against truth") == job["result"]["metrics"]["rows"] > 4
+
+
+@pytest.mark.parametrize("held_out, levels", [(0.5, [50, 80, 90, 95]), (0.05, [50, 80])])
+def test_intervals_are_offered_as_far_as_the_rows_allow(page, held_out, levels):
+    job = page.daemon.train(**{**QUICK, "dataset": page.daemon.upload(arcs(rows=200)),
+                               "target": "y", "validation": {"fraction": held_out}})
+    page.open(f"/jobs/{job['id']}")
+    page.points("Predictions against truth")
+    assert ("90% interval" in page.texts(f"{OWN} .legend")[0]) == (90 in levels)
+    menu = 'select[aria-label="Prediction interval"]'
+    assert page.find(menu).text.split("\n") == ["No interval"] + [f"{n}% interval" for n in levels]
+    page.press("Paste rows as CSV")
+    page.type("textarea", "x,arm\n0,inner")
+    page.press("Predict")
+    page.until(lambda: page.column("Predictions", 1))
+    page.choose(menu, "80% interval")
+    reply = page.daemon.post(f"/v1/jobs/{job['id']}/predict", "x,arm\n0,inner", interval=0.8).json
+    page.until(lambda: [[float(end) for end in cell.split(" to ")]
+                        for cell in page.column("Predictions", 2)]
+               == [rounded(*reply["lower"], *reply["upper"])])
 
 
 def test_a_rare_class_has_its_threshold_and_curves(page):

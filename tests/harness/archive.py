@@ -31,7 +31,7 @@ def scores(metrics="{}", label=0):
     """A report's tensors for the scores of two classes, with one validation row."""
     rows = pack([tensor("total", "q", [1]), tensor("rows", "I", [0]), tensor("folds", "B", b"\0"),
                  tensor("truth", "I", [label]), tensor("outputs", "f", [0, 1])])
-    return [tensor("scores.metrics", "s", [metrics]), tensor("scores.figures", "d", [0] * 12 * 24),
+    return [tensor("scores.metrics", "s", [metrics]), tensor("scores.figures", "d", [0] * 13 * 24),
             tensor("scores.warnings", "s", []), tensor("scores.rows", "B", rows)]
 
 

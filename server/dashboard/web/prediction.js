@@ -5,7 +5,8 @@ import { firstRows } from "./datasets.js";
 import { toast } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { count, figure, percent, setting } from "./format.js";
-import { card, note, progressBar, requestButton, table, warningList } from "./widgets.js";
+import { intervalLevels, intervalName, USUAL_LEVEL } from "./intervals.js";
+import { card, note, progressBar, requestButton, select, table, warningList } from "./widgets.js";
 
 const MAX_INPUTS = 40;
 const MAX_ROWS_SHOWN = 100;
@@ -37,11 +38,19 @@ export function predictionCard(job, datasets, signal) {
     csv,
   );
   const result = h("div", { class: "stack", "aria-live": "polite" });
+  const levels = intervalLevels(job);
+  const interval = select(
+    "Prediction interval",
+    [["", "No interval"], ...levels.map(levelChoice)],
+    String(USUAL_LEVEL),
+    () => result.hasChildNodes() && predict.click(),
+  );
   const predict = requestButton("Predict", result, async () => {
     const row = Object.fromEntries(inputs.map(({ name, value }) => [name, value.trim() || null]));
     const body = pasting.open && csv.value.trim() ? csv.value : { rows: [row] };
+    const query = { interval: interval.value };
     /** @type {Api.Predictions} */
-    const reply = await post(path`v1/jobs/${job.id}/predict`, { body, signal });
+    const reply = await post(path`v1/jobs/${job.id}/predict`, { query, body, signal });
     fill(result, warningList(reply.warnings), answer(reply));
   });
   const fields = h(
@@ -50,8 +59,15 @@ export function predictionCard(job, datasets, signal) {
     inputs.map((input) => h("label", { class: "field" }, input.name, input)),
   );
   fields.addEventListener("keydown", (event) => event.key === "Enter" && predict.click());
-  return card("Try a prediction", fields, pasting, h("div", {}, predict), result);
+  const actions = h("div", { class: "actions" }, predict, levels.length > 0 && interval);
+  return card("Try a prediction", fields, pasting, actions, result);
 }
+
+/** @param {number} level @returns {[string, string]} */
+const levelChoice = (level) => [String(level), intervalName(level)];
+
+/** @param {unknown} values one number, or one for each target @param {number} target */
+const figureOf = (values, target) => figure(/** @type {number[]} */ ([values].flat())[target]);
 
 /** @param {Api.Spec} spec @param {Api.Dataset} [dataset] */
 function featuresOf(spec, dataset) {
@@ -61,7 +77,7 @@ function featuresOf(spec, dataset) {
 }
 
 /** @param {Api.Predictions} reply */
-function answer({ predictions, classes, probabilities, targets = [] }) {
+function answer({ predictions, classes, probabilities, lower, upper, targets = [] }) {
   if (predictions.length === 1 && predictions[0] != null && classes && probabilities)
     return likeliest(String(predictions[0]), classes, probabilities[0]);
   /** @type {import("./widgets.js").Column<Api.Predictions["predictions"][0]>[]} */
@@ -75,10 +91,17 @@ function answer({ predictions, classes, probabilities, targets = [] }) {
             cell: (label, row) => percent(probabilities[row]?.[classes.indexOf(String(label))]),
           },
         ]
-      : targets.map((title, index) => ({
-          title,
-          cell: (values) => figure(/** @type {number[]} */ ([values].flat())[index]),
-        }));
+      : targets.flatMap((title, at) => {
+          /** @type {typeof columns} */
+          const both = [
+            { title, cell: (values) => figureOf(values, at) },
+            {
+              title: "Interval",
+              cell: (_, row) => `${figureOf(lower?.[row], at)} to ${figureOf(upper?.[row], at)}`,
+            },
+          ];
+          return lower ? both : both[0];
+        });
   return [
     table("Predictions", columns, predictions.slice(0, MAX_ROWS_SHOWN)),
     predictions.length > MAX_ROWS_SHOWN &&

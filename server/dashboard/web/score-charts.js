@@ -2,6 +2,7 @@
 
 import { Chart, colorAt } from "./chart.js";
 import { figure, plural } from "./format.js";
+import { intervalName } from "./intervals.js";
 
 /** @import { Axes, Line } from "./chart.js" */
 
@@ -25,9 +26,6 @@ const guide = (label, ...ends) => ({
   dashed: true,
   dots: ends.map(([x, y]) => ({ x, y })),
 });
-
-/** @param {number} low @param {number} high */
-const diagonal = (low, high) => guide("Perfect", [low, low], [high, high]);
 
 /** @param {Api.Metrics} metrics @param {AbortSignal} signal */
 export function precisionRecallChart(metrics, signal) {
@@ -66,25 +64,33 @@ export function calibrationChart({ calibration, positive_class: positive }, sign
   const lines = [
     { label: "Model", color: colorAt(0), marks: "joined", dots: dots(false) },
     { label: `Under ${FEW_ROWS} rows`, color: colorAt(4), marks: "alone", dots: dots(true) },
-    diagonal(0, 1),
+    guide("Perfect", [0, 0], [1, 1]),
   ];
   const xLabel = `Probability of ${positive ?? "the likeliest class"}`;
   return drawn("Calibration", lines, { ...SHARES, xLabel, yLabel: "Share observed" }, signal);
 }
 
-/** @param {Api.ValidationRows} sample @param {number} target which of them @param {AbortSignal} signal */
-export function truthChart({ rows, total, targets }, target, signal) {
-  const dots = rows.flatMap(({ row, truth, prediction }) => {
-    const [x, y] = [truth, prediction].map((values) => [values].flat()[target]);
-    return x == null || y == null ? [] : { x, y, detail: `row ${row}` };
+/**
+ * The band is of the prediction intervals, and so needs the prediction along x.
+ * @param {Api.ValidationRows} sample @param {number} target which of them
+ * @param {number | undefined} level of the sample's intervals @param {AbortSignal} signal
+ */
+export function truthChart({ rows, total, targets }, target, level, signal) {
+  const answers = rows.flatMap(({ row, prediction, truth, lower, upper }) => {
+    const [x, y, low, high] = [prediction, truth, lower, upper].map((all) => [all].flat()[target]);
+    return x == null || y == null ? [] : { x, y, low, high, detail: `row ${row}` };
   });
-  const truths = dots.map(({ x }) => x);
+  const dots = answers.map(({ x, y, detail }) => ({ x, y, detail }));
+  const band = new Map(answers.map(({ x, low, high }) => [x, { x, y: x, low, high }]));
   const label = `${rows.length < total ? "A sample of " : ""}${plural(rows.length, "row")}`;
   /** @type {Line[]} */
   const lines = [
     { label, color: `${colorAt(0)}99`, marks: "alone", markSize: 2, dots },
-    diagonal(Math.min(...truths), Math.max(...truths)),
+    {
+      ...guide(level ? `Perfect, with the ${intervalName(level)}` : "Perfect"),
+      dots: [...band.values()],
+    },
   ];
-  const axes = { xLabel: `True ${targets[target]}`, yLabel: "Predicted" };
-  return drawn("Predictions against truth", dots.length ? lines : [], axes, signal);
+  const axes = { xLabel: "Predicted", yLabel: `True ${targets[target]}` };
+  return drawn("Predictions against truth", lines, axes, signal);
 }

@@ -21,6 +21,7 @@ const SCORES = [
   ["log_loss", "Log loss"],
   ["brier", "Brier score"],
   ["r2", "R²"],
+  ["d2", "D²"],
   ["rmse", "RMSE"],
   ["mae", "MAE"],
   ["loss", "Loss"],

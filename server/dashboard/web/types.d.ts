@@ -134,6 +134,7 @@ declare namespace Api {
     | "log_loss"
     | "brier"
     | "r2"
+    | "d2"
     | "rmse"
     | "mae"
     | "loss";
@@ -155,15 +156,24 @@ declare namespace Api {
     warnings: string[];
   }
   /** Of a regression. */
+  type ByTarget = Figure | Figure[];
   interface ValidationRows {
     total: number;
     targets: string[];
-    rows: { row: number; truth: Figure | Figure[]; prediction: Figure | Figure[] }[];
+    rows: {
+      row: number;
+      truth: ByTarget;
+      prediction: ByTarget;
+      lower?: ByTarget;
+      upper?: ByTarget;
+    }[];
   }
   interface Predictions {
     predictions: (string | number | number[] | null)[];
     classes?: string[];
     probabilities?: number[][];
+    lower?: ByTarget[];
+    upper?: ByTarget[];
     targets?: string[];
     warnings: string[];
   }

@@ -5,6 +5,7 @@ import { datasetName } from "./datasets.js";
 import { messageOf } from "./dialog.js";
 import { fill, h } from "./dom.js";
 import { sentence } from "./format.js";
+import { intervalLevels, USUAL_LEVEL } from "./intervals.js";
 import { splitOf } from "./job-facts.js";
 import { nameOf } from "./links.js";
 import { truthChart } from "./score-charts.js";
@@ -45,11 +46,15 @@ function truthCharts(job, signal) {
   if (job.spec.task !== "regression") return [];
   if (!access.write) return [note("Predictions against truth need the full token.")];
   const holder = h("div", { class: "contents" });
-  get(path`v1/jobs/${job.id}/validation`, { query: { limit: MAX_ROWS_DRAWN }, signal }).then(
+  const interval = intervalLevels(job).find((level) => level === USUAL_LEVEL);
+  const query = { limit: MAX_ROWS_DRAWN, interval };
+  get(path`v1/jobs/${job.id}/validation`, { query, signal }).then(
     (/** @type {Api.ValidationRows} */ sample) =>
       fill(
         holder,
-        sample.targets.slice(0, MAX_TARGETS_DRAWN).map((_, at) => truthChart(sample, at, signal)),
+        sample.targets
+          .slice(0, MAX_TARGETS_DRAWN)
+          .map((_, at) => truthChart(sample, at, interval, signal)),
       ),
     (error) => fill(holder, note(`No predictions against truth. ${messageOf(error)}.`)),
   );
