@@ -5,14 +5,19 @@ BENCH_PACKAGES += wrk dataset-fashion-mnist $(BROWSER_PACKAGES)
 PEER_PACKAGES += python=3.12 pytorch-cpu jax optax scikit-learn pandas
 # The folder of an environment that has the peers; by default one is made from conda-forge.
 PEERS ?= $$(scripts/need-conda peers $(PEER_PACKAGES))
+TREES ?= $$(scripts/need-conda trees python=3.12 catboost lightgbm pandas scikit-learn)
 
 # The dashboard has no peer, and is driven from the system's Python, as in its tests.
 .PHONY: bench
 bench:
 	@scripts/need-packages $(BUILD_PACKAGES) $(BENCH_PACKAGES)
 	@$(MAKE) --silent $(JOBS) all
-	@set -e; peers=$(PEERS); for name in $(BENCH); do \
-	    python=$$peers/bin/python; if [ $$name = dashboard ]; then python=$(PYTHON); fi; \
+	@set -e; for name in $(BENCH); do \
+	    case $$name in \
+	        dashboard) python=$(PYTHON) ;; \
+	        quality | large) python=$(TREES)/bin/python ;; \
+	        *) python=$(PEERS)/bin/python ;; \
+	    esac; \
 	    DESCENTD_BINARY=$(abspath $(BUILD)/descentd) PYTHONPATH=tests \
 	        $$python tests/bench/bench_$$name.py; \
 	done
