@@ -35,7 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                              .steps = steps,
                                              .max_epochs = COUNT_OF(epochs),
                                              .epochs = epochs});
-        network_free(run_network(run, &error));
+        struct ensemble served;
+        run_ensemble(run, &served, &error);
+        ensemble_clear(&served);
     }
     free(checkpoint.data);
     run_free(run);

@@ -38,7 +38,8 @@ static void encode(const struct new_job *job, const struct job_spec *spec,
         const struct architecture architecture = job_architecture(spec, plan.encoder);
         assert(plan.run.train.rows == job->rows.training &&
                architecture_equal(&plan.run.architecture, &architecture) &&
-               architecture.parameter_count == job->parameters);
+               training_parameters(&spec->training, &architecture, &plan.run.train) ==
+                   job->parameters);
     }
     job_plan_close(&plan, features);
     feature_cache_free(features);

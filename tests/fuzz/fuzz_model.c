@@ -16,7 +16,7 @@ static void write_model(struct archive *archive)
     struct encoder encoder = {
         TASK_REGRESSION,    .column_count = 2,
         .columns = columns, .features = &(struct feature){CURVE_BIN, 0, 1, 1},
-        .target_count = 1,  .targets = &(struct target_column){"y", "y", 0, 1}};
+        .target_count = 1,  .targets = &(struct target_column){"y", "y", .stddev = 1}};
     encoder_lay_out(&encoder);
     struct architecture architecture = {.input = SHAPE(encoder.inputs), .loss.kind = LOSS_SQUARED};
     architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = 3});
@@ -24,7 +24,7 @@ static void write_model(struct archive *archive)
     architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = 1});
     struct network *network = network_new(&architecture, &(struct error){0});
     encoder_write(&encoder, archive);
-    network_write(network, archive);
+    network_write(network, 0, archive);
     network_free(network);
 }
 
@@ -47,7 +47,7 @@ static void predict(const struct model *model)
     row.dense = dense;
     row.hot = hot;
     struct error error;
-    struct predictor *predictor = predictor_new(model->network, &row, KERNEL_AUTO, &error);
+    struct predictor *predictor = predictor_new(&model->ensemble, &row, KERNEL_AUTO, &error);
     assert(predictor && predictor_run(predictor, &row, dense + encoder->dense_width, &error));
     predictor_free(predictor);
     free(dense);

@@ -154,7 +154,7 @@ static void check_last_prediction(const struct trial *trial, const struct refere
     const struct run_plan *plan = &trial->plan;
     size_t last = trial->depth, out = trial->widths[last];
     struct error error = {0};
-    struct predictor *predictor = predictor_new(trial->start, &plan->train, plan->kernel, &error);
+    struct predictor *predictor = predictor_new(&trial->alone, &plan->train, plan->kernel, &error);
     float *outputs = calloc(plan->train.rows * out, sizeof *outputs);
     assert_true(predictor_run(predictor, &plan->train, outputs, &error));
     for (size_t o = 0; o < out; o++)

@@ -29,7 +29,7 @@ static struct metrics *metrics_for(enum task task, size_t outputs, size_t rows)
     encoder = (struct encoder){task, .target_count = outputs, .targets = targets,
                                .classes.names.count = outputs};
     network.architecture.loss.kind = loss_default_kind(task);
-    model = (struct model){&encoder, &network, .decision = DEFAULT_DECISION};
+    model = (struct model){&encoder, ensemble_of(&network), .decision = DEFAULT_DECISION};
     struct metrics *metrics = metrics_new(&model, rows, &error);
     assert_non_null(metrics);
     return metrics;

@@ -1,12 +1,13 @@
 /* Every row in the tables of layers and of losses, on every instruction set: its gradient against
  * finite differences of its loss, and its Hessian against those of its gradient. */
+#include "core/base/numbers.h"
 #include "core/base/random.h"
 #include "core/train/hessian.h"
 #include "tests/unit/core/trial.h"
 
 #include <stdlib.h>
 
-enum { ROWS = 6, INPUTS = 4, OUTPUTS = 3, MAX_PARAMETERS = 256, MAX_PACKED = 4096 };
+enum { ROWS = 6, INPUTS = 4, LEVELS = 2, OUTPUTS = 3, MAX_PARAMETERS = 256, MAX_PACKED = 4096 };
 static const float STEP = 1.F / 512;
 
 struct point {
@@ -19,7 +20,9 @@ static struct point measure(const struct network *network, const struct examples
                             enum pass_mode mode, enum kernel_choice kernel)
 {
     struct error error;
-    const struct pass_options options = {mode, kernels_to_predict(kernel), .dense_width = INPUTS};
+    const struct pass_options options = {mode, kernels_to_predict(kernel),
+                                         .dense_width = examples->dense_width,
+                                         .hot_count = examples->hot_count};
     struct pass *pass = pass_new(&network->architecture, &options, &error);
     struct arena arena = {0};
     pass_allocate(pass, ROWS, 1, &arena);
@@ -84,11 +87,13 @@ static void set_defaults(const struct field *fields, void *base)
             integer_default(field_place(field, base), (int64_t)field->min + 4);
 }
 
-static struct trial *rows_for(struct loss *loss)
+static struct trial *rows_for(struct loss *loss, size_t categories)
 {
     set_defaults(loss_type(loss->kind)->variant.fields, loss);
     struct trial *trial = trial_new((struct trial_size){.rows = ROWS,
                                                         .dense = INPUTS,
+                                                        .hot_columns = categories,
+                                                        .hot_levels = LEVELS,
                                                         .outputs = OUTPUTS,
                                                         .task = loss_type(loss->kind)->task,
                                                         .weighted = true});
@@ -97,12 +102,13 @@ static struct trial *rows_for(struct loss *loss)
     return trial;
 }
 
-/* Between a first and a last dense layer. `kinds` ends with LAYER_KINDS. */
-static void check_network(const enum layer_kind *kinds, enum loss_kind loss)
+/* Before a last dense layer. `kinds` ends with LAYER_KINDS. */
+static void check_after(struct layer first, const enum layer_kind *kinds, enum loss_kind loss)
 {
-    struct architecture architecture = {.input = SHAPE(INPUTS), .loss.kind = loss};
-    struct trial *trial = rows_for(&architecture.loss);
-    architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = 7});
+    struct architecture architecture = {.input = SHAPE(INPUTS + first.categories * LEVELS),
+                                        .loss.kind = loss};
+    struct trial *trial = rows_for(&architecture.loss, (size_t)first.categories);
+    architecture_add(&architecture, first);
     for (; *kinds != LAYER_KINDS; kinds++) {
         struct layer layer = {.kind = *kinds};
         set_defaults(layer_type(*kinds)->variant.fields, &layer);
@@ -124,11 +130,37 @@ static void check_network(const enum layer_kind *kinds, enum loss_kind loss)
     trial_free(trial);
 }
 
+static void check_network(const enum layer_kind *kinds, enum loss_kind loss)
+{
+    check_after((struct layer){LAYER_DENSE, .units = 7}, kinds, loss);
+}
+
+/* It can only come first. Vectors of 4 have a loop of their own. */
+static void test_the_embedding(void **state)
+{
+    (void)state;
+    const struct layer layers[] = {
+        {LAYER_EMBEDDING, 4, .bins = 5, .numbers = INPUTS, .quantiles = 2, .categories = 2},
+        {LAYER_EMBEDDING, 8, .bins = 3, .numbers = INPUTS, .quantiles = 2, .categories = 1},
+        {LAYER_EMBEDDING, 4, .bins = 1, .numbers = INPUTS, .quantiles = INPUTS},
+        {LAYER_EMBEDDING, 4, .numbers = INPUTS, .quantiles = 1, .categories = 2},
+        {LAYER_EMBEDDING, 4, .numbers = INPUTS},
+    };
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        check_after(layers[i], (enum layer_kind[]){LAYER_KINDS}, LOSS_SQUARED);
+        check_after(layers[i],
+                    (enum layer_kind[]){LAYER_DROPOUT, LAYER_DENSE, LAYER_TANH, LAYER_KINDS},
+                    LOSS_CROSS_ENTROPY);
+    }
+}
+
 /* Alone and before dropout, which a dense layer may fuse, and after it, which none does. */
 static void test_every_layer(void **state)
 {
     (void)state;
     for (enum layer_kind kind = 0; kind < LAYER_KINDS; kind++) {
+        if (kind == LAYER_EMBEDDING)
+            continue;
         check_network((enum layer_kind[]){kind, LAYER_KINDS}, LOSS_SQUARED);
         check_network((enum layer_kind[]){kind, LAYER_DROPOUT, LAYER_KINDS}, LOSS_CROSS_ENTROPY);
         check_network((enum layer_kind[]){LAYER_DROPOUT, kind, LAYER_KINDS}, LOSS_SQUARED);
@@ -148,7 +180,7 @@ static void test_the_best_constant_of_every_loss_is_its_minimum(void **state)
     (void)state;
     for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++) {
         struct architecture architecture = {.input = SHAPE(INPUTS), .loss.kind = kind};
-        struct trial *trial = rows_for(&architecture.loss);
+        struct trial *trial = rows_for(&architecture.loss, 0);
         for (size_t row = 0; row < ROWS; row++) {
             trial->labels[row] = row % OUTPUTS;
             trial->targets[row * OUTPUTS] *= (float)(row * row);
@@ -206,6 +238,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_layer),
+        cmocka_unit_test(test_the_embedding),
         cmocka_unit_test(test_every_loss),
         cmocka_unit_test(test_the_best_constant_of_every_loss_is_its_minimum),
         cmocka_unit_test(test_the_hessian_of_a_confident_softmax_is_symmetric),

@@ -113,7 +113,7 @@ static struct network *weights_after(struct trial *trial, int64_t epochs)
     trial->plan.training.epochs = epochs;
     struct outcome outcome = trial_finish(trial);
     struct network *network = outcome.network;
-    outcome.network = NULL;
+    outcome.ensemble.members->network = NULL;
     outcome_clear(&outcome);
     return network;
 }
@@ -184,9 +184,10 @@ static void test_a_stopped_slice_takes_no_step(void **state)
         run_advance(run, &(struct run_slice){.max_steps = 1, .steps = &step, .stop = &stop}),
         RUN_GOING);
     assert_int_equal(run_progress(run).step, 0);
-    struct network *network = run_network(run, &(struct error){0});
-    assert_same_weights(network, trial->start);
-    network_free(network);
+    struct ensemble served;
+    assert_true(run_ensemble(run, &served, &(struct error){0}));
+    assert_same_weights(served.members->network, trial->start);
+    ensemble_clear(&served);
     run_free(run);
     trial_free(trial);
 }

@@ -17,6 +17,7 @@ static struct examples rows_of(const struct trial *trial, struct trial_size size
         .rows = count,
         .dense_width = size.dense,
         .hot_count = size.hot_columns,
+        .quantile_count = size.quantiles,
         .binned = size.binned,
         .dense = trial->dense + first * size.dense,
         .hot = trial->hot + first * size.hot_columns,
@@ -86,7 +87,9 @@ struct trial *trial_new(struct trial_size size)
     plan->validation = rows_of(trial, size, size.rows, size.validation_rows);
     plan->max_threads = 4;
 
-    plan->start = trial->start = network_new(&plan->architecture, &(struct error){0});
+    trial->start = network_new(&plan->architecture, &(struct error){0});
+    trial->alone = ensemble_of(trial->start);
+    plan->start = &trial->alone;
     network_initialize(trial->start, 7);
     for (size_t l = 0; l < trial->depth; l++)
         for (size_t i = 0; i < trial->widths[l + 1]; i++)
@@ -185,7 +188,8 @@ struct outcome trial_run(struct trial *trial, size_t slice_steps, size_t threads
         if (reloads)
             run = trial_reload(trial, run);
     }
-    outcome.network = run_network(run, &(struct error){0});
+    run_ensemble(run, &outcome.ensemble, &(struct error){0});
+    outcome.network = outcome.ensemble.members->network;
     run_free(run);
     return outcome;
 }
@@ -199,7 +203,7 @@ void outcome_clear(struct outcome *outcome)
 {
     free(outcome->steps);
     free(outcome->epochs);
-    network_free(outcome->network);
+    ensemble_clear(&outcome->ensemble);
 }
 
 void assert_near(double actual, double expected, double tolerance)

@@ -15,12 +15,14 @@ struct trial {
     uint32_t *hot, *labels, *withheld;
     uint8_t *folds;
     struct network *start;
+    struct ensemble alone;                        /* of that one */
     size_t depth, widths[FIELD_MAX_INTEGERS + 2]; /* dense layer l takes widths[l] inputs */
 };
 
 struct trial_size {
     size_t rows, validation_rows;
     size_t dense, hot_columns, hot_levels;
+    size_t quantiles; /* the last of the dense inputs */
     struct integers hidden;
     size_t outputs;
     enum task task;
@@ -51,7 +53,8 @@ struct outcome {
     struct step_record *steps;
     struct epoch_record *epochs;
     size_t step_count, epoch_count;
-    struct network *network; /* NULL if the run diverged */
+    struct ensemble ensemble; /* empty if the run diverged */
+    struct network *network;  /* its first */
 };
 
 /* Runs to the end in slices of `slice_steps`. With `reloads`, each slice goes on in a new run from
