@@ -82,6 +82,23 @@ static void balance(const struct imbalance *imbalance, struct row_buffer *backgr
     }
 }
 
+static size_t bags_in(const struct row_buffer *background)
+{
+    return background->examples.rows * background->examples.bag_count;
+}
+
+/* The model outlives the training rows. */
+static bool own_words(struct row_buffer *background)
+{
+    for (struct bag *bag = background->bags; bag < background->bags + bags_in(background); bag++) {
+        struct bag_item *items = bag_store_take(&background->words, bag->count);
+        if (!items)
+            return false;
+        bag->items = bag->count ? memcpy(items, bag->items, bag->count * sizeof *items) : NULL;
+    }
+    return true;
+}
+
 bool background_choose(struct row_buffer *background, const struct encoder *encoder,
                        const struct examples *train, struct error *error)
 {
@@ -98,7 +115,7 @@ bool background_choose(struct row_buffer *background, const struct encoder *enco
         balance(&imbalance, background);
     }
     free(room);
-    return ok;
+    return ok && (own_words(background) || error_no_memory(error));
 }
 
 bool background_make_up(struct row_buffer *background, const struct encoder *encoder,
@@ -125,6 +142,32 @@ static void archive_inputs(struct archive *archive, const struct row_buffer *bac
                    sizeof *background->hot);
 }
 
+static void archive_bag(struct archive *archive, struct bag_item *items, size_t count)
+{
+    ARCHIVE_MEMBERS(archive, "inputs", items, count, input);
+    ARCHIVE_MEMBERS(archive, "values", items, count, value);
+}
+
+static bool read_bags(struct row_buffer *background, const struct encoder *encoder,
+                      struct archive *archive)
+{
+    for (size_t i = 0; i < bags_in(background); i++) {
+        archive_prefix(archive, "background.bags.%zu.", i);
+        const size_t count = archive_get(archive, "inputs", DTYPE_U32).count;
+        struct bag_item *items = bag_store_take(&background->words, count);
+        if (!items)
+            return false;
+        archive_bag(archive, memset(items, 0, count * sizeof *items), count);
+        for (size_t j = 0; j < count; j++)
+            archive_require(archive,
+                            items[j].input < encoder->inputs &&
+                                items[j].input >= (j ? items[j - 1].input + 1
+                                                     : encoder->inputs - encoder->term_count));
+        background->bags[i] = (struct bag){items, count};
+    }
+    return true;
+}
+
 void background_write(const struct row_buffer *background, struct archive *archive)
 {
     if (!background->examples.rows)
@@ -132,6 +175,11 @@ void background_write(const struct row_buffer *background, struct archive *archi
     archive_prefix(archive, "background.");
     ARCHIVE_VALUE(archive, "rows", (uint64_t){background->examples.rows});
     archive_inputs(archive, background);
+    for (size_t i = 0; i < bags_in(background); i++) {
+        archive_prefix(archive, "background.bags.%zu.", i);
+        archive_bag(archive, (struct bag_item *)background->bags[i].items,
+                    background->bags[i].count);
+    }
 }
 
 bool background_read(struct row_buffer *background, const struct encoder *encoder,
@@ -151,5 +199,5 @@ bool background_read(struct row_buffer *background, const struct encoder *encode
          hot++)
         archive_require(archive, *hot == NO_HOT_INPUT ||
                                      (*hot >= encoder->dense_width && *hot < encoder->inputs));
-    return true;
+    return read_bags(background, encoder, archive) || error_no_memory(error);
 }

@@ -26,6 +26,7 @@ struct binding {
     double *cells;
     float *tile; /* and a row after it for a quantile */
     size_t tile_stride;
+    struct bytes terms; /* of one cell */
 };
 
 static const char *kind_name(enum column_type type)
@@ -65,15 +66,16 @@ static bool bind_column(struct bound_column *bound, const struct table *table, c
 static bool bind_input(struct bound_column *bound, const struct table *table,
                        const struct input_column *input, struct error *error)
 {
-    bool category = input->type == COLUMN_CATEGORY;
-    if (!bind_column(bound, table, input->name, category ? &input->levels : NULL,
-                     !category && input_may_be_boolean(input), error))
+    const bool category = input->type == COLUMN_CATEGORY, text = input->type == COLUMN_TEXT;
+    if (!text && !bind_column(bound, table, input->name, category ? &input->levels : NULL,
+                              !category && input_may_be_boolean(input), error))
         return false;
     const struct column *column = &table->columns[bound->source];
     if (category || column->missing == table->rows)
         return true;
     bound->strays = is_far(&input->extent, column->min) || is_far(&input->extent, column->max);
-    if (column->type == input->type || bound->spells_numbers)
+    if (text ? column_has_words(table, column)
+             : column->type == input->type || bound->spells_numbers)
         return true;
     return error_set(error, ERROR_INVALID, "wrong_column_type",
                      "the column \"%s\" holds %s here, but held %s in training", input->name,
@@ -154,6 +156,7 @@ void binding_free(struct binding *binding)
     free(binding->bound);
     free(binding->cells);
     free(binding->tile);
+    bytes_clear(&binding->terms);
     free(binding);
 }
 
@@ -243,6 +246,27 @@ static void encode_levels(struct binding *binding, const struct input_column *co
     }
 }
 
+static bool encode_words(struct binding *binding, const struct input_column *column,
+                         const struct bound_column *bound, size_t count,
+                         const struct encoded_rows *rows, struct error *error)
+{
+    for (size_t i = 0; rows->bags && i < count; i++) {
+        const size_t place = place_of(rows, i);
+        if (place == NOT_LISTED)
+            continue;
+        struct bag *bag = &rows->bags[place * binding->encoder->bag_count + column->bag_slot];
+        *bag = (struct bag){0};
+        if (isnan(binding->cells[i]))
+            continue;
+        if (!cell_terms(binding->table, bound->source, binding->cells[i], &binding->terms, error))
+            return false;
+        if (!lexicon_encode(&column->lexicon, column->first_input, &binding->terms, rows->store,
+                            bag))
+            return error_no_memory(error);
+    }
+    return true;
+}
+
 static void count_far(const struct binding *binding, const struct input_column *column,
                       struct bound_column *bound, size_t count, const struct encoded_rows *rows)
 {
@@ -263,6 +287,9 @@ bool binding_encode(struct binding *binding, size_t first_row, size_t count,
             sentinels_blank(column->sentinels, binding->cells, count);
         if (binding->bound[i].strays)
             count_far(binding, column, &binding->bound[i], count, rows);
+        if (column->type == COLUMN_TEXT &&
+            !encode_words(binding, column, &binding->bound[i], count, rows, error))
+            return false;
         if (column->type == COLUMN_CATEGORY)
             encode_levels(binding, column, &binding->bound[i], count, rows);
         else if (rows->dense)

@@ -20,6 +20,8 @@ struct encoded_rows {
     float *targets;   /* in scaled units; NaN if missing */
     /* Where in these arrays each row goes, with NOT_LISTED to skip it. NULL keeps the order. */
     const uint32_t *places;
+    struct bag *bags;        /* NULL leaves the words out */
+    struct bag_store *store; /* takes their items */
 };
 
 /* Encodes `count` rows from `first_row` on, which lie within one of the table's groups. */

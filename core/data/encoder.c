@@ -14,6 +14,7 @@ void encoder_free(struct encoder *encoder)
         free(encoder->columns[i].name);
         free(encoder->columns[i].key);
         vocabulary_clear(&encoder->columns[i].levels);
+        free(encoder->columns[i].lexicon.terms);
     }
     for (size_t i = 0; i < encoder->target_count; i++) {
         free(encoder->targets[i].name);
@@ -53,7 +54,18 @@ void encoder_lay_out(struct encoder *encoder)
         if (column->missing_input != NO_HOT_INPUT)
             column->missing_input = (uint32_t)next++;
     }
-    encoder->inputs = next;
+    encoder->bag_count = encoder->term_count = 0;
+    encoder->mean_terms = 0;
+    for (size_t i = 0; i < encoder->column_count; i++) {
+        struct input_column *column = &encoder->columns[i];
+        if (column->type != COLUMN_TEXT)
+            continue;
+        column->bag_slot = encoder->bag_count++;
+        column->first_input = (uint32_t)(next + encoder->term_count);
+        encoder->term_count += column->lexicon.count;
+        encoder->mean_terms += column->lexicon.mean_terms;
+    }
+    encoder->inputs = next + encoder->term_count;
 }
 
 bool encoder_borrow_notations(struct encoder *encoder, const struct table *table,
@@ -78,15 +90,19 @@ static bool is_binned(const struct encoder *encoder)
             return false;
     /* A column's value, and the bin that it falls in, break the runs of equal inputs in about four
      * places. */
-    size_t numbers = encoder->column_count - encoder->hot_count;
+    size_t numbers = encoder->column_count - encoder->hot_count - encoder->bag_count;
     return numbers > 0 && encoder->dense_width >= 10 * numbers;
 }
 
 struct examples encoder_examples(const struct encoder *encoder, size_t rows)
 {
-    return (struct examples){rows, encoder->dense_width, encoder->hot_count,
+    return (struct examples){rows,
+                             encoder->dense_width,
+                             encoder->hot_count,
                              .quantile_count = encoder->quantile_count,
-                             .binned = is_binned(encoder)};
+                             .binned = is_binned(encoder),
+                             .bag_count = encoder->bag_count,
+                             .term_count = encoder->term_count};
 }
 
 void sentinels_blank(struct sentinels sentinels, double *cells, size_t count)
@@ -238,6 +254,8 @@ void encoder_write(const struct encoder *encoder, struct archive *archive)
         archive_prefix(archive, "encoder.columns.%zu.levels.", i);
         if (columns[i].type == COLUMN_CATEGORY)
             write_vocabulary(archive, &columns[i].levels);
+        else if (columns[i].type == COLUMN_TEXT)
+            lexicon_write(&columns[i].lexicon, archive);
     }
 }
 
@@ -302,13 +320,16 @@ static bool read_inputs(struct archive *archive, struct encoder *encoder)
     archive_vector(archive, "edges", DTYPE_F64, encoder->edges, edges, sizeof(double));
     for (size_t i = 0; i < count; i++) {
         const bool category = columns[i].type == COLUMN_CATEGORY;
-        archive_require(archive, columns[i].type <= COLUMN_DATE && isfinite(columns[i].fill) &&
-                                     category == !columns[i].feature_count &&
+        const bool numbers = input_holds_numbers(&columns[i]);
+        archive_require(archive, columns[i].type <= COLUMN_TEXT && isfinite(columns[i].fill) &&
+                                     numbers == (columns[i].feature_count > 0) &&
                                      columns[i].feature_count <= width &&
-                                     columns[i].edge_count <= (category ? 0 : edges) &&
+                                     columns[i].edge_count <= (numbers ? edges : 0) &&
                                      columns[i].edge_count != 1);
         archive_prefix(archive, "encoder.columns.%zu.levels.", i);
         if (category && !read_vocabulary(archive, &columns[i].levels))
+            return false;
+        if (columns[i].type == COLUMN_TEXT && !lexicon_read(&columns[i].lexicon, archive))
             return false;
     }
     encoder_lay_out(encoder);

@@ -1,13 +1,14 @@
 /* From raw cells to the network's inputs, and from its outputs back to the data's own terms.
  * An encoder never changes once fitted, so threads may share it.
  *
- * The network's inputs are the `features`, the quantile of each column that has edges, and the
- * one-hot inputs of each category column, all in order. */
+ * The network's inputs are the `features`, the quantile of each column that has edges, the one-hot
+ * inputs of each category column, and the terms of each text column, all in order. */
 #pragma once
 
 #include "core/base/archive.h"
 #include "core/data/examples.h"
 #include "core/data/vocabulary.h"
+#include "core/data/words.h"
 
 #include <math.h>
 
@@ -49,7 +50,7 @@ struct column_extent {
 
 struct input_column {
     char *name, *key;
-    enum column_type type; /* number, date (seconds since 1970) or category; never text */
+    enum column_type type; /* a date is seconds since 1970, and text is read as words */
     struct column_extent extent;
     struct notation notation; /* not stored: see encoder_borrow_notations */
 
@@ -66,7 +67,16 @@ struct input_column {
     uint32_t other_input;   /* for a level that is not listed; may be NO_HOT_INPUT */
     uint32_t missing_input; /* for a missing cell; may be NO_HOT_INPUT */
     size_t hot_slot;        /* its place in a row of `examples.hot` */
+
+    /* Text turns on first_input + the index of each of its terms. */
+    struct lexicon lexicon;
+    size_t bag_slot; /* its place in a row of `examples.bags` */
 };
+
+static inline bool input_holds_numbers(const struct input_column *input)
+{
+    return input->type == COLUMN_NUMBER || input->type == COLUMN_DATE;
+}
 
 /* Whether true and false may stand for its 1 and 0. */
 static inline bool input_may_be_boolean(const struct input_column *input)
@@ -113,9 +123,12 @@ struct encoder {
     size_t feature_count, quantile_count, dense_width; /* the last is the sum of the others */
     struct feature *features;
     size_t edge_count;
-    double *edges;    /* each column's rise strictly */
-    size_t hot_count; /* the category columns */
-    size_t inputs;    /* of the network */
+    double *edges;     /* each column's rise strictly */
+    size_t hot_count;  /* the category columns */
+    size_t bag_count;  /* the text columns */
+    size_t inputs;     /* of the network */
+    size_t term_count; /* the last of those */
+    double mean_terms; /* that a training row turns on */
 
     size_t target_count; /* 1 for classification */
     struct target_column *targets;

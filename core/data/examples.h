@@ -13,8 +13,17 @@ enum { MAX_WIDTH = 1 << 20 }; /* of a row, anywhere in a network */
 
 #define NO_HOT_INPUT UINT32_MAX
 
-/* The network's first `dense_width` inputs are stored as numbers. The rest are one-hot, and a row
- * lists only those that are 1, so they cost their count and not their width. */
+/* The inputs that one cell of text turns on, in rising order. */
+struct bag {
+    const struct bag_item {
+        uint32_t input;
+        float value;
+    } * items;
+    size_t count;
+};
+
+/* The network's first `dense_width` inputs are stored as numbers. The rest are one-hot or words,
+ * and a row lists only those that are not 0, so they cost their count and not their width. */
 struct examples {
     size_t rows; /* below 2^32 */
     size_t dense_width, hot_count;
@@ -29,6 +38,10 @@ struct examples {
     /* With folds, each has a network of its own, beside the one that is served. */
     const uint32_t *withheld; /* of training rows: bit k keeps the row from fold k's network */
     const uint8_t *folds;     /* of held-out rows, which are sorted by it: whose network answers */
+
+    size_t bag_count;       /* the text columns */
+    size_t term_count;      /* their inputs, which are the last */
+    const struct bag *bags; /* rows x bag_count */
 };
 
 static inline float examples_weight(const struct examples *examples, size_t row)

@@ -1,6 +1,7 @@
 #include "core/data/fit.h"
 
 #include "core/data/guess.h"
+#include "core/data/word_counts.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -49,6 +50,7 @@ static bool warn_of_dropped(const struct profile *profiles, size_t count, const 
         [DROP_CONSTANT] = "constant or empty in the training rows",
         [DROP_ID] = "ids, which have too many values to learn from",
         [DROP_TEXT] = "free text or ids",
+        [DROP_WORDS] = "free text whose words add little to the other columns",
     };
     bool ok = true;
     for (enum drop_reason reason = DROP_CONSTANT; ok && reason < DROP_COUNT; reason++) {
@@ -57,8 +59,9 @@ static bool warn_of_dropped(const struct profile *profiles, size_t count, const 
             if (profiles[i].dropped == reason)
                 mention_add(&columns, table->columns[profiles[i].column].name);
         ok = !columns.count ||
-             texts_add(warnings, "left out of the features as %s: %s; name `features` to choose",
-                       reasons[reason], mention_text(&columns));
+             texts_add(warnings, "left out of the features as %s: %s; name `%s` to choose",
+                       reasons[reason], mention_text(&columns),
+                       reason == DROP_WORDS ? "text" : "features");
     }
     return ok;
 }
@@ -66,6 +69,7 @@ static bool warn_of_dropped(const struct profile *profiles, size_t count, const 
 struct fitting {
     const struct table *table;
     const struct fit_request *request;
+    const struct split *split;
     struct encoder *encoder;
     struct column_guess *guesses; /* by place in the table */
     struct profile *profiles;     /* the inputs, then the targets of a regression */
@@ -131,18 +135,38 @@ static bool is_named_or_guessed_category(const struct fitting *fitting, size_t p
     return fitting->request->categorical[place] || fitting->guesses[place].is_code;
 }
 
+static bool list_words(struct fitting *fitting, size_t place, struct error *error)
+{
+    const struct column *column = &fitting->table->columns[place];
+    if (column->missing < fitting->table->rows && !column_has_words(fitting->table, column))
+        return error_at(error, "/text",
+                        "the column \"%s\" holds numbers or dates, and no words; to read it as "
+                        "words, upload it with `types` making it text",
+                        column->name);
+    const bool wanted = request_names_text(fitting->request, place) || !fitting->request->prune ||
+                        fitting->guesses[place].text.tells;
+    fitting->profiles[fitting->profile_count++] = (struct profile){
+        .column = place, .as_words = true, .dropped = wanted ? DROP_NONE : DROP_WORDS};
+    return true;
+}
+
 static bool list_profiles(struct fitting *fitting, struct error *error)
 {
     const struct fit_request *request = fitting->request;
     for (size_t i = 0; i < request->inputs.count; i++) {
         size_t place = request->inputs.items[i];
         const struct column *column = &fitting->table->columns[place];
+        if (request_names_text(request, place) || fitting->guesses[place].text.is_prose) {
+            if (!list_words(fitting, place, error))
+                return false;
+            continue;
+        }
         bool named = is_named_or_guessed_category(fitting, place);
         bool text = column->type == COLUMN_TEXT && request->prune && !named;
         if (!text && !column_is_readable(column))
             return error_at(error, named ? "/categorical" : "/features",
                             "the column \"%s\" is free text, with too many distinct values to be "
-                            "a category; put it in `ignore`",
+                            "a category; put it in `text` or `ignore`",
                             column->name);
         fitting->profiles[fitting->profile_count++] = (struct profile){
             .column = place,
@@ -162,11 +186,17 @@ static bool list_profiles(struct fitting *fitting, struct error *error)
     return true;
 }
 
-static void keep_despite(struct fitting *fitting, enum drop_reason reason)
+/* Returns whether there were any. */
+static bool keep_despite(struct fitting *fitting, enum drop_reason reason)
 {
-    for (size_t i = 0; i < fitting->input_count; i++)
-        if (fitting->profiles[i].dropped == reason)
-            fitting->profiles[i].dropped = DROP_NONE;
+    bool kept = false;
+    for (size_t i = 0; i < fitting->input_count; i++) {
+        if (fitting->profiles[i].dropped != reason)
+            continue;
+        fitting->profiles[i].dropped = DROP_NONE;
+        kept = true;
+    }
+    return kept;
 }
 
 static void drop_useless(struct fitting *fitting)
@@ -175,13 +205,14 @@ static void drop_useless(struct fitting *fitting)
     size_t useful = 0;
     for (size_t i = 0; i < fitting->input_count; i++) {
         struct profile *profile = &fitting->profiles[i];
-        if (!profile->dropped && !is_named_or_guessed_category(fitting, profile->column))
+        if (!profile->dropped && !profile->as_words &&
+            !is_named_or_guessed_category(fitting, profile->column))
             profile->dropped = reason_to_drop(profile, fitting->guesses[profile->column].is_id,
                                               (size_t)request->encoding.min_level_rows);
         useful += !profile->dropped;
     }
-    /* When x = 1, 2, 3... is all that there is, it was meant as a feature. */
-    if (!useful)
+    /* When some text, or else x = 1, 2, 3..., is all that there is, it was meant as a feature. */
+    if (!useful && !keep_despite(fitting, DROP_WORDS))
         keep_despite(fitting, DROP_ID);
 }
 
@@ -211,13 +242,15 @@ static bool fit_inputs(struct fitting *fitting, double shared_stddev)
         struct input_column *input = &encoder->columns[encoder->column_count++];
         input->name = strdup(column->name);
         input->key = strdup(column->key);
-        input->type = profile->as_levels ? COLUMN_CATEGORY : column->type;
+        input->type = profile->as_words    ? COLUMN_TEXT
+                      : profile->as_levels ? COLUMN_CATEGORY
+                                           : column->type;
         input->sentinels = profile->sentinels;
         input->extent = extent_of(profile);
         if (profile->as_levels)
             ok = fit_levels(input, profile, fitting->table,
                             (size_t)encoder->encoding.min_level_rows);
-        else
+        else if (!profile->as_words)
             features_fit(input, profile, &encoder->encoding, shared_stddev, &features, &edges);
         ok = ok && input->name && input->key && !features.failed && !edges.failed;
     }
@@ -225,6 +258,35 @@ static bool fit_inputs(struct fitting *fitting, double shared_stddev)
     encoder->edges = (double *)(void *)edges.data;
     encoder_lay_out(encoder);
     return ok;
+}
+
+/* The text columns have equal shares of the terms. */
+static bool fit_words(struct fitting *fitting, struct error *error)
+{
+    struct encoder *encoder = fitting->encoder;
+    if (encoder->bag_count > MAX_TEXT_COLUMNS)
+        return error_at(
+            error, "/text",
+            "%zu columns would be read as words, and the limit is %d; name fewer in `text`",
+            encoder->bag_count, MAX_TEXT_COLUMNS);
+    struct input_column *input = encoder->columns;
+    for (size_t i = 0; i < fitting->input_count && input < encoder->columns + encoder->column_count;
+         i++) {
+        const struct profile *profile = &fitting->profiles[i];
+        if (profile->dropped)
+            continue;
+        if (profile->as_words) {
+            const size_t missing = fitting->table->columns[profile->column].missing;
+            input->extent = (struct column_extent){
+                .present_share = 1 - (double)missing / (double)fitting->table->rows};
+            if (!lexicon_fit(&input->lexicon, fitting->table, profile->column, fitting->split,
+                             MAX_TERMS_OF_MODEL / encoder->bag_count, error))
+                return false;
+        }
+        input++;
+    }
+    encoder_lay_out(encoder);
+    return true;
 }
 
 static void fit_targets(struct fitting *fitting)
@@ -271,15 +333,23 @@ static bool warn_of_sentinels(struct fitting *fitting, size_t first, struct text
 
 static bool warn_of_guesses(struct fitting *fitting, struct texts *warnings)
 {
-    struct mention codes = {0};
+    struct mention codes = {0}, words = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < fitting->profile_count; i++) {
         const size_t place = fitting->profiles[i].column;
         if (fitting->guesses[place].is_code)
             mention_add(&codes, fitting->table->columns[place].name);
+        else if (fitting->guesses[place].text.is_prose && !fitting->profiles[i].dropped)
+            mention_add(&words, fitting->table->columns[place].name);
         else
             ok = warn_of_sentinels(fitting, i, warnings);
     }
+    ok =
+        ok &&
+        (!words.count ||
+         texts_add(warnings,
+                   "read as words, and so needed to predict: %s; name `text` or `ignore` to choose",
+                   mention_text(&words)));
     return ok && (!codes.count ||
                   texts_add(warnings,
                             "taken as categories, being whole numbers that repeat as codes do: %s; "
@@ -301,6 +371,11 @@ static bool fit_to_profiles(struct fitting *fitting, struct texts *warnings, str
     if (!fit_inputs(fitting, shared_stddev) || !warn_of_guesses(fitting, warnings) ||
         !warn_of_dropped(fitting->profiles, fitting->input_count, fitting->table, warnings))
         return error_no_memory(error);
+    if (!fit_words(fitting, error))
+        return false;
+    if (!encoder->inputs && encoder->bag_count)
+        return error_at(error, "/text",
+                        "no word comes in two training rows, so there is nothing to learn from");
     if (!encoder->inputs)
         return error_at(error, "/features",
                         "no column is left to learn from, once the target and whatever is "
@@ -331,7 +406,7 @@ struct encoder *encoder_fit(const struct table *table, const struct fit_request 
         .profiles = calloc(inputs + targets, sizeof *fitting.profiles),
     };
     struct split all = {0};
-    const struct split *split = request->split ? request->split : &all;
+    const struct split *split = fitting.split = request->split ? request->split : &all;
     bool allocated =
         encoder && encoder->columns && encoder->targets && fitting.guesses && fitting.profiles;
     bool ok = (allocated || error_no_memory(error)) && name_targets(&fitting, error) &&

@@ -13,9 +13,15 @@ struct fit_request {
     enum task task;
     struct column_list inputs, targets;
     const bool *categorical; /* by place in the table: categories, whatever they hold */
-    bool prune;              /* leave out ids, constants and free text, and find codes */
-    bool cleans;             /* find sentinels, and targets that are never negative */
+    bool prune;              /* leave out ids, constants and useless text, and find codes */
+    bool cleans;             /* find sentinels, words, and targets that are never negative */
     bool log_link;           /* of the loss */
     struct encoding encoding;
     const struct split *split; /* whose training rows to fit to; NULL for all that have a target */
+    const bool *text;          /* by place in the table: to read as words; may be NULL */
 };
+
+static inline bool request_names_text(const struct fit_request *request, size_t place)
+{
+    return request->text && request->text[place];
+}

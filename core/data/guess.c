@@ -108,7 +108,7 @@ struct guessing {
     const struct fit_request *request;
     struct column_guess *guesses;
     struct sample sample;
-    bool sorted_by_class;
+    bool sorted_by_class, finds_words;
     double *outcomes; /* the target's ranks, or a mark for each of some classes: each by row */
     size_t outcome_count;
 };
@@ -355,14 +355,48 @@ static bool guess_role(struct guessing *guessing, size_t place, bool finds_codes
     return true;
 }
 
-/* Marks the columns to sample, and returns whether any may be an id or a code. */
+/* Up to a hundred different texts are uploaded as a category, even if none repeats. */
+static bool may_be_words(const struct guessing *guessing, size_t place)
+{
+    const struct table *table = guessing->table;
+    const struct column *column = &table->columns[place];
+    const size_t present = table->rows - column->missing;
+    return guessing->finds_words && !guessing->request->categorical[place] &&
+           column_has_words(table, column) &&
+           (column->type == COLUMN_TEXT ||
+            (present >= ID_MIN_ROWS && column->levels.count == present));
+}
+
+/* A passenger's title tells nothing that their sex has not, so the other inputs go first. That uses
+ * up the outcomes. */
+static bool guess_words(struct guessing *guessing, struct error *error)
+{
+    const struct column_list *inputs = &guessing->request->inputs;
+    const struct sample *sample = &guessing->sample;
+    const struct outcomes outcomes = {guessing->outcomes, guessing->outcome_count, sample->rows};
+    bool ok = true, any = false;
+    for (size_t i = 0; i < inputs->count; i++)
+        any |= may_be_words(guessing, inputs->items[i]);
+    for (const size_t *at = inputs->items; ok && any && at < inputs->items + inputs->count; at++)
+        if (sample->columns[*at] && guessing->table->columns[*at].type != COLUMN_TEXT &&
+            !may_be_words(guessing, *at) && !guessing->guesses[*at].is_id)
+            ok = explain_outcomes(&outcomes, sample->columns[*at]) || error_no_memory(error);
+    for (const size_t *at = inputs->items; ok && at < inputs->items + inputs->count; at++)
+        if (may_be_words(guessing, *at))
+            ok = guess_text(&guessing->guesses[*at].text, guessing->table, *at,
+                            sample->columns[*at], &outcomes, error);
+    return ok;
+}
+
+/* Marks the columns to sample, and returns whether any may be an id, a code or words. */
 static bool choose_columns(const struct guessing *guessing, bool *wanted)
 {
     const struct table *table = guessing->table;
     const struct column_list *inputs = &guessing->request->inputs;
     bool searches = false;
     for (size_t i = 0; i < inputs->count; i++)
-        searches |= wanted[inputs->items[i]] = is_searched(guessing, inputs->items[i]);
+        searches |= wanted[inputs->items[i]] =
+            is_searched(guessing, inputs->items[i]) || may_be_words(guessing, inputs->items[i]);
     wanted[guessing->request->targets.items[0]] = true;
     for (size_t i = 0; i < min_size(table->column_count, MOST_SEARCHED_COLUMNS); i++)
         wanted[i] |= column_is_readable(&table->columns[i]);
@@ -385,6 +419,7 @@ static bool guess_roles(struct guessing *guessing, const bool *wanted, struct er
     for (size_t i = 0; ok && i < request->inputs.count; i++)
         if (is_searched(guessing, request->inputs.items[i]))
             ok = guess_role(guessing, request->inputs.items[i], finds_codes, error);
+    ok = ok && guess_words(guessing, error);
     sample_clear(sample);
     free(guessing->outcomes);
     return ok;
@@ -394,6 +429,10 @@ bool guess_columns(const struct table *table, const struct fit_request *request,
                    struct column_guess *guesses, struct error *error)
 {
     struct guessing guessing = {.table = table, .request = request, .guesses = guesses};
+    /* Whoever names some text has named it all. */
+    guessing.finds_words = request->cleans;
+    for (size_t i = 0; i < request->inputs.count; i++)
+        guessing.finds_words &= !request_names_text(request, request->inputs.items[i]);
     struct sentinels *sentinels = calloc(table->column_count, sizeof *sentinels);
     bool *wanted = calloc(table->column_count, sizeof *wanted);
     bool ok = ((sentinels && wanted) || error_no_memory(error)) &&

@@ -1,12 +1,14 @@
-/* What a column of numbers stands for, where that is not an amount: missing cells, ids or codes. */
+/* What a column stands for, where its type does not say: missing cells, ids, codes or words. */
 #pragma once
 
 #include "core/data/fit_request.h"
+#include "core/data/prose.h"
 
 struct column_guess {
     struct sentinels sentinels;
     bool is_id;   /* it tells rows apart, and nothing more */
     bool is_code; /* its values repeat, and their order means nothing */
+    struct text_guess text;
 };
 
 /* Fills in `guesses`, which are by place in the table and start as zeros, for the request's inputs

@@ -5,6 +5,7 @@
 #include "core/base/arena.h"
 #include "core/base/random.h"
 #include "core/data/encode.h"
+#include "core/data/sample.h"
 
 struct sample_filler {
     const struct encoder *encoder;
@@ -26,6 +27,7 @@ static void take_arrays(struct sample_filler *filler, struct arena *arena)
     const size_t targets = encoder->task == TASK_REGRESSION ? encoder->target_count : 0;
     filler->rows.dense = arena_take(arena, count, encoder->dense_width * sizeof(float));
     filler->rows.hot = arena_take(arena, count, encoder->hot_count * sizeof(uint32_t));
+    filler->rows.bags = arena_take(arena, count, encoder->bag_count * sizeof(struct bag));
     filler->rows.labels = arena_take(arena, targets ? 0 : count, sizeof(uint32_t));
     filler->rows.targets = arena_take(arena, count, targets * sizeof(float));
     filler->folds = arena_take(arena, count, sizeof *filler->folds);
@@ -53,6 +55,8 @@ bool held_sample_take(struct held_sample *sample, const struct encoder *encoder,
     struct sample_filler filler = {encoder, table,
                                    .binding = binding_new(encoder, table, true, error)};
     struct arena arena = {0};
+    struct bag_store words = {0};
+    filler.rows.store = &words;
     bool ok = filler.binding && split_table(&filler.split, encoder, table, holdout, error);
     filler.count = min_size(most_rows, filler.split.validation_rows);
     filler.sampler = (struct sampler){filler.count, filler.split.validation_rows};
@@ -66,10 +70,11 @@ bool held_sample_take(struct held_sample *sample, const struct encoder *encoder,
     struct examples examples = encoder_examples(encoder, filler.count);
     examples.dense = filler.rows.dense;
     examples.hot = filler.rows.hot;
+    examples.bags = filler.rows.bags;
     examples.labels = filler.rows.labels;
     examples.targets = filler.rows.targets;
     examples.folds = filler.folds;
-    *sample = (struct held_sample){{examples, .buckets = filler.buckets}, arena.allocation};
+    *sample = (struct held_sample){{examples, .buckets = filler.buckets}, arena.allocation, words};
     split_clear(&filler.split);
     binding_free(filler.binding);
     return ok;

@@ -5,8 +5,9 @@
 
 /* All zeros is empty. */
 struct held_sample {
-    struct held_out rows; /* in the table's order, without `table_rows` or `truth` */
-    void *allocation;     /* for free, whatever the outcome */
+    struct held_out rows;   /* in the table's order, without `table_rows` or `truth` */
+    void *allocation;       /* for free, whatever the outcome */
+    struct bag_store words; /* to clear, likewise */
 };
 
 /* The holdout has a fraction, not folds. The sample may have no rows. */

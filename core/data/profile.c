@@ -19,7 +19,7 @@ struct group_rows {
 
 static bool open_profile(struct profile *profile, const struct column *column, size_t sample_rows)
 {
-    if (profile->dropped)
+    if (profile->dropped || profile->as_words)
         return true;
     if (!profile->as_levels) {
         profile->min = INFINITY;
@@ -155,7 +155,8 @@ bool profiles_take(struct profile *profiles, size_t count, const struct table *t
     for (struct range g = group_at(table, 0); ok && g.count; g = group_after(table, g)) {
         list_rows(&pass, split, g);
         for (size_t i = 0; ok && i < count; i++)
-            ok = profiles[i].dropped || add_group(&profiles[i], table, g, &pass, error);
+            ok = profiles[i].dropped || profiles[i].as_words ||
+                 add_group(&profiles[i], table, g, &pass, error);
     }
     free(pass.cells);
     free(pass.rows);

@@ -5,12 +5,12 @@
 
 enum { MAX_NUMERIC_LEVELS = 10000 };
 
-enum drop_reason { DROP_NONE, DROP_CONSTANT, DROP_ID, DROP_TEXT, DROP_COUNT };
+enum drop_reason { DROP_NONE, DROP_CONSTANT, DROP_ID, DROP_TEXT, DROP_WORDS, DROP_COUNT };
 
 struct profile {
-    size_t column; /* the caller sets these four, and zeroes the rest */
+    size_t column; /* the caller sets these five, and zeroes the rest */
     struct sentinels sentinels;
-    bool as_levels;
+    bool as_levels, as_words;
     enum drop_reason dropped; /* why it is left out; a column with one is not read */
 
     size_t present, missing;

@@ -15,7 +15,7 @@ enum column_use *column_uses(const struct table *table, const struct encoder *en
     for (size_t i = 0; uses && i < encoder->column_count; i++) {
         const size_t place = column_index_find(&index, encoder->columns[i].key);
         if (place != NO_COLUMN)
-            uses[place] = encoder->columns[i].type == COLUMN_CATEGORY ? USE_CATEGORY : USE_NUMBER;
+            uses[place] = input_holds_numbers(&encoder->columns[i]) ? USE_NUMBER : USE_CATEGORY;
     }
     for (size_t i = 0; uses && i < encoder->target_count; i++) {
         const size_t place = column_index_find(&index, encoder->targets[i].key);

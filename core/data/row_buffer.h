@@ -8,6 +8,8 @@ struct row_buffer {
     struct examples examples; /* whose arrays are these */
     float *dense;
     uint32_t *hot;
+    struct bag *bags; /* whose items are borrowed, unless they are put in `words` */
+    struct bag_store words;
 };
 
 /* One row of some examples. */

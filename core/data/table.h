@@ -1,6 +1,7 @@
 /* A typed table whose cells are fetched in groups of rows, so that it need never be in memory. */
 #pragma once
 
+#include "core/base/bytes.h"
 #include "core/base/error.h"
 #include "core/base/partition.h"
 #include "core/base/texts.h"
@@ -11,6 +12,7 @@
 enum column_type { COLUMN_NUMBER, COLUMN_CATEGORY, COLUMN_DATE, COLUMN_TEXT };
 
 enum { MAX_NUMBER_LEVELS = 1024, MAX_TEXT_LEVELS = 32768 };
+enum { TERM_HASH_BITS = 24 };
 
 /* What a time says of its zone. The values are stored, and a column has its cells' greatest. */
 enum zone { ZONE_NONE, ZONE_UTC, ZONE_OFFSET, ZONE_UNKNOWN /* 0.1.0 did not record it */ };
@@ -70,8 +72,16 @@ struct table {
     /* The text behind a cell of a category or text column, valid until the next call. */
     const char *(*text_of)(const struct table *table, size_t column, double cell,
                            struct error *error);
+    /* Appends a uint32 below 2^TERM_HASH_BITS for each of a text's words, and for each pair of
+     * neighbours. NULL if the table can't be read as words. */
+    void (*hash_terms)(const char *text, struct bytes *hashes);
     void *source;
 };
+
+static inline bool column_has_words(const struct table *table, const struct column *column)
+{
+    return table->hash_terms && !column_holds_numbers(column);
+}
 
 /* These walk a table in the order in which it is cheap to read:
  *

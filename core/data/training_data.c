@@ -107,6 +107,7 @@ static void take_arrays(struct encoding_block *block, struct arena *arena)
     const bool has_folds = holdout_networks(&block->source->holdout) > 0;
     block->rows.dense = arena_take(arena, rows, encoder->dense_width * sizeof(float));
     block->rows.hot = arena_take(arena, rows, encoder->hot_count * sizeof(uint32_t));
+    block->rows.bags = arena_take(arena, rows, encoder->bag_count * sizeof(struct bag));
     block->rows.labels = arena_take(arena, targets ? 0 : rows, sizeof(uint32_t));
     block->rows.targets = arena_take(arena, rows, targets * sizeof(float));
     block->weights = arena_take(arena, is_weighted(block->source) ? rows : 0, sizeof(float));
@@ -121,13 +122,15 @@ struct training_data training_data_sized(const struct data_source *source, struc
 {
     struct arena arena = {0};
     take_arrays(&(struct encoding_block){source, .counts = counts}, &arena);
-    return (struct training_data){.train = encoder_examples(source->encoder, counts.training),
-                                  .validation.examples =
-                                      encoder_examples(source->encoder, counts.validation),
-                                  .known.examples = encoder_examples(source->encoder, counts.known),
-                                  .folds = holdout_networks(&source->holdout),
-                                  .kind = source->holdout.kind,
-                                  .block_size = arena.used};
+    return (struct training_data){
+        .train = encoder_examples(source->encoder, counts.training),
+        .validation.examples = encoder_examples(source->encoder, counts.validation),
+        .known.examples = encoder_examples(source->encoder, counts.known),
+        .folds = holdout_networks(&source->holdout),
+        .kind = source->holdout.kind,
+        .block_size = arena.used,
+        .word_bytes = (size_t)ceil(source->encoder->mean_terms) * sizeof(struct bag_item) *
+                      (counts.training + counts.validation)};
 }
 
 /* The block is mapped rather than allocated, so that its memory goes back to the system when it is
@@ -141,6 +144,7 @@ static bool map_block(struct training_data *data, struct encoding_block *block, 
         return error_no_memory(error);
     madvise(start, data->block_size, MADV_HUGEPAGE);
     data->block = start;
+    block->rows.store = &data->words;
     take_arrays(block, &(struct arena){.start = start});
     return true;
 }
@@ -190,6 +194,7 @@ static void copy_row(const struct encoding_block *block, size_t from, size_t to)
     const struct encoder *encoder = block->source->encoder;
     copy_items(block->rows.dense, encoder->dense_width * sizeof(float), from, to);
     copy_items(block->rows.hot, encoder->hot_count * sizeof(uint32_t), from, to);
+    copy_items(block->rows.bags, encoder->bag_count * sizeof(struct bag), from, to);
     copy_items(block->rows.labels, sizeof(uint32_t), from, to);
     copy_items(block->rows.targets, encoder->target_count * sizeof(float), from, to);
     copy_items(block->weights, sizeof(float), from, to);
@@ -405,6 +410,7 @@ static void point_at(struct examples *examples, const struct encoding_block *blo
 {
     examples->dense = FROM(block->rows.dense, first * examples->dense_width);
     examples->hot = FROM(block->rows.hot, first * examples->hot_count);
+    examples->bags = FROM(block->rows.bags, first * examples->bag_count);
     examples->labels = FROM(block->rows.labels, first);
     examples->targets = FROM(block->rows.targets, first * block->source->encoder->target_count);
     examples->weights = FROM(block->weights, first);
@@ -448,5 +454,6 @@ void training_data_clear(struct training_data *data)
 {
     if (data->block)
         munmap(data->block, data->block_size);
+    bag_store_clear(&data->words);
     *data = (struct training_data){0};
 }

@@ -39,6 +39,8 @@ struct training_data {
     enum split_kind kind;
     void *block;
     size_t block_size;
+    struct bag_store words;
+    size_t word_bytes; /* an estimate, from the training rows */
 };
 
 /* Warns of rows that are left out, and of classes too small to validate. */

@@ -10,7 +10,7 @@
 #include "core/data/examples.h"
 #include "core/kernels/operands.h"
 #include "core/kernels/vector.h"
-#include "core/layers/layer.h"
+#include "core/layers/bags.h"
 
 #include <string.h>
 
@@ -27,7 +27,7 @@ struct dense {
     struct op op;
     const struct kernels *kernels;
     size_t inputs, outputs;
-    size_t dense_inputs; /* the rest are one-hot */
+    size_t dense_inputs; /* the rest are one-hot, or words */
     struct partition panels, input_panels;
     bool bf16;
     bool narrow;                    /* see struct panel */
@@ -334,6 +334,8 @@ static double forward_task(void *context, size_t task, size_t thread)
                                     panel_weights(&panel, job->packed, hot_inputs),
                                     hot_inputs.first, dense->narrow};
         dense->kernels->gather(&hot, gemm.bias, gemm.c);
+        gather_bags(op->work, rows.first, (struct bag_table){hot.table, hot.first, dense->narrow},
+                    gemm.c);
         gemm.bias = gemm.c.values;
         gemm.bias_stride = gemm.c.stride;
     }
@@ -476,6 +478,8 @@ static void scatter_hot(const struct weight_gradient *job, const struct panel *p
     job->dense->kernels->scatter(&(struct one_hot){work->hot, work->options.hot_count, block,
                                                    first_input, job->dense->narrow},
                                  panel_dy(job, panel));
+    scatter_bags(work, (struct bag_table){block, first_input, job->dense->narrow},
+                 panel_dy(job, panel));
 }
 
 static double hot_block(const struct weight_gradient *job, const struct panel *panel,

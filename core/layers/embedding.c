@@ -1,8 +1,10 @@
-/* The first layer for a table. Each number's quantile and each category becomes a short learned
- * vector, and every other input gets a learned scale:
+/* The first layer for a table. Each number's quantile, each category and each text becomes a short
+ * learned vector, and every other input gets a learned scale:
  *
- *     inputs     other numbers | quantiles | one-hot levels
- *     outputs    a vector for each quantile | one for each category | the other numbers, scaled
+ *     inputs     other numbers | quantiles | one-hot levels | terms
+ *     outputs    a vector for each quantile | each category | each text | the other numbers, scaled
+ *
+ * Terms have vectors as levels do, and a text's is the sum of its terms', each times its input.
  *
  * A quantile's vector is piecewise linear over equal bins (Gorishniy et al., 2022). Its parameters
  * are how far it rises across each bin, so that what one row teaches carries over to its
@@ -29,7 +31,7 @@ enum { RISES, LEVELS, SCALES };
 struct embedding {
     struct op op;
     size_t quads; /* in one vector */
-    size_t bins, quantiles, categories, others;
+    size_t bins, quantiles, categories, texts, others;
     size_t levels_at, scales_at; /* in floats */
     float rise_gain, level_gain, scale_gain;
 };
@@ -48,9 +50,9 @@ static size_t embedded_quantiles(const struct layer *layer)
 static struct shape output_shape(const struct layer *layer)
 {
     if (layer->units % EMBEDDING_MULTIPLE || layer->quantiles > layer->numbers ||
-        (size_t)layer->numbers > shape_size(layer->input))
+        (size_t)(layer->numbers + layer->terms) > shape_size(layer->input))
         return SHAPE(0);
-    return SHAPE((embedded_quantiles(layer) + layer->categories) * layer->units +
+    return SHAPE((embedded_quantiles(layer) + layer->categories + layer->texts) * layer->units +
                  other_inputs(layer));
 }
 
@@ -68,7 +70,8 @@ static void initialize(const struct layer *layer, const struct layer_type *next,
     const size_t rises = shape_size(parameter_shape(layer, RISES)),
                  vectors = rises + shape_size(parameter_shape(layer, LEVELS));
     const double a = layer->roughness / knob("RG", 4), b = knob("LI", 0.3) / knob("LG", 2);
-    for (size_t i = 0; i < vectors; i++)
+    /* Terms start at zero: most are too rare to unlearn a random start. */
+    for (size_t i = 0; i < vectors - (size_t)(layer->terms * layer->units); i++)
         parameters[i] = (float)((i < rises ? a : b) * (2 * random_uniform(key, i) - 1));
     for (size_t i = 0; i < other_inputs(layer); i++)
         parameters[vectors + i] = (float)(knob("SI", 1) / knob("SG", 4));
@@ -83,6 +86,7 @@ static void plan(struct op *op, const struct op *previous, size_t following)
     embedding->bins = layer->bins;
     embedding->quantiles = embedded_quantiles(layer);
     embedding->categories = layer->categories;
+    embedding->texts = layer->texts;
     embedding->others = other_inputs(layer);
     embedding->levels_at = embedding->quantiles * (layer->bins + 1) * layer->units;
     embedding->scales_at =
@@ -199,6 +203,34 @@ INLINE size_t find_entry(size_t bins, size_t column, float quantile, float *shar
     return column * (bins + 1) + bin;
 }
 
+INLINE struct bag bag_of(const struct embedding *embedding, size_t row, size_t text)
+{
+    const struct workspace *work = embedding->op.work;
+    return work->bags[work->rows[row] * embedding->texts + text];
+}
+
+INLINE void embed_text(const struct embedding *embedding, size_t quads, struct bag bag,
+                       const quad *levels, quad *restrict sum)
+{
+    const size_t first_level = embedding->op.layer->numbers;
+    for (size_t k = 0; k < quads; k++)
+        sum[k] = (quad){0};
+    for (const struct bag_item *item = bag.items; item < bag.items + bag.count; item++)
+        for (size_t k = 0; k < quads; k++)
+            sum[k] += levels[(item->input - first_level) * quads + k] *
+                      (item->value * embedding->level_gain);
+}
+
+INLINE void embed_text_backward(const struct embedding *embedding, size_t quads, struct bag bag,
+                                quad *restrict levels, const quad *sum)
+{
+    const size_t first_level = embedding->op.layer->numbers;
+    for (const struct bag_item *item = bag.items; item < bag.items + bag.count; item++)
+        for (size_t k = 0; k < quads; k++)
+            levels[(item->input - first_level) * quads + k] +=
+                sum[k] * (item->value * embedding->level_gain);
+}
+
 INLINE void embed_rows(const struct embedding *embedding, size_t quads, const quad *table,
                        const float *packed, struct matrix x, struct matrix y)
 {
@@ -220,6 +252,8 @@ INLINE void embed_rows(const struct embedding *embedding, size_t quads, const qu
                 *to++ = *hot == NO_HOT_INPUT
                             ? (quad){0}
                             : levels[(*hot - first_level) * quads + k] * e.level_gain;
+        for (size_t i = 0; i < e.texts; i++, to += quads)
+            embed_text(&e, quads, bag_of(&e, row, i), levels, to);
 #pragma omp simd
         for (size_t i = 0; i < e.others; i++)
             ((float *)to)[i] = inputs[i] * (packed[e.scales_at + i] * e.scale_gain);
@@ -264,6 +298,8 @@ INLINE void add_gradients(const struct embedding *embedding, size_t quads, float
         for (size_t i = 0; i < e.categories; i++, hot++, from += quads)
             for (size_t k = 0; *hot != NO_HOT_INPUT && k < quads; k++)
                 levels[(*hot - first_level) * quads + k] += from[k] * e.level_gain;
+        for (size_t i = 0; i < e.texts; i++, from += quads)
+            embed_text_backward(&e, quads, bag_of(&e, row, i), levels, from);
 #pragma omp simd
         for (size_t i = 0; i < e.others; i++)
             gradient[e.scales_at + i] += ((const float *)from)[i] * (inputs[i] * e.scale_gain);
@@ -308,9 +344,11 @@ const struct layer_type SIMD(embedding_layer) = {
                              MAX_EMBEDDING_BINS),
                        {"roughness", "The bound of the first rises.", FIELD_NUMBER,
                         offsetof(struct layer, roughness), .max = 100},
-                       COUNT(numbers, "The inputs that are not one-hot.", MAX_WIDTH),
+                       COUNT(numbers, "The inputs that are neither one-hot nor terms.", MAX_WIDTH),
                        COUNT(quantiles, "How many of those, the last, are quantiles.", MAX_WIDTH),
-                       COUNT(categories, "The one-hot columns.", MAX_WIDTH))},
+                       COUNT(categories, "The one-hot columns.", MAX_WIDTH),
+                       COUNT(texts, "The columns that are read as words.", MAX_WIDTH),
+                       COUNT(terms, "Their inputs, which are the last.", MAX_WIDTH))},
     .output_shape = output_shape,
     .parameters = {"rises", "levels", "scales"},
     .parameter_shape = parameter_shape,

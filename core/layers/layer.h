@@ -6,6 +6,7 @@
 #include "core/base/partition.h"
 #include "core/base/shape.h"
 #include "core/base/thread_pool.h"
+#include "core/data/examples.h"
 #include "core/kernels/kernels.h"
 
 /* ROW(NAME, name) stands for SIMD(name_layer), which core/layers/name.c defines. */
@@ -42,7 +43,7 @@ struct layer {
     int64_t kind;
     int64_t units;
     double rate, roughness;
-    int64_t bins, numbers, quantiles, categories;
+    int64_t bins, numbers, quantiles, categories, texts, terms;
 
     /* The network fills in the rest. */
     struct shape input, output; /* of one row */
@@ -74,8 +75,11 @@ struct workspace {
     /* The current batch. */
     bool training; /* dropout and bf16 apply, and what going backward needs is saved */
     uint64_t dropout_key;
-    size_t first_row; /* of this micro-batch within the step's batch */
-    uint32_t *hot;    /* the first layer's one-hot inputs */
+    size_t first_row;       /* of this micro-batch within the step's batch */
+    uint32_t *hot;          /* the first layer's one-hot inputs */
+    const struct bag *bags; /* of all the examples, with bag_count for each */
+    size_t bag_count;
+    const uint32_t *rows; /* the batch's, among those */
 
     /* For use within one call. Each spare holds any of the pass's matrices, or its transpose. */
     float *spares[2];

@@ -93,6 +93,8 @@ static void map_inputs(const struct encoder *from, const struct encoder *to, uin
         sources[i] = i;
     for (size_t c = 0; c < to->column_count; c++) {
         const struct input_column *old = &from->columns[c], *column = &to->columns[c];
+        for (uint32_t i = 0; i < column->lexicon.count; i++)
+            sources[column->first_input + i] = old->first_input + i;
         if (column->type != COLUMN_CATEGORY)
             continue;
         for (size_t i = 0; i < column->levels.names.count; i++)

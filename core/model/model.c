@@ -20,7 +20,9 @@ static bool fits(const struct architecture *architecture, const struct encoder *
            (first->kind != LAYER_EMBEDDING ||
             ((size_t)first->numbers == encoder->dense_width &&
              (size_t)first->quantiles == encoder->quantile_count &&
-             (size_t)first->categories == encoder->hot_count));
+             (size_t)first->categories == encoder->hot_count &&
+             (size_t)first->texts == encoder->bag_count &&
+             (size_t)first->terms == encoder->term_count));
 }
 
 bool model_load(struct model *model, struct cursor bytes, struct error *error)

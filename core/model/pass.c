@@ -148,6 +148,9 @@ void pass_forward(struct pass *pass, const float *packed, struct batch batch)
     parallel_for(thread_pool_for(pass->work.pool, 16 * batch.count * width),
                  divide_up(batch.count, LOAD_ROWS), load_rows, &loader);
     pass->examples = batch.examples;
+    pass->work.bags = batch.examples->bags;
+    pass->work.bag_count = batch.examples->bag_count;
+    pass->work.rows = pass->rows;
     for (size_t i = 0; i <= pass->op_count; i++)
         pass->buffers[i].values.rows = batch.count;
 

@@ -53,7 +53,7 @@ static bool add_row(struct regression *fit, struct binding *binding, size_t tabl
     uint32_t hot[MAX_TERMS], *label = &fit->labels[fit->rows];
     const bool classifies = encoder->task == TASK_CLASSIFICATION;
     if (!binding_encode(binding, table_row, 1,
-                        &(struct encoded_rows){dense, hot, label, targets, NULL},
+                        &(struct encoded_rows){dense, hot, label, targets, .places = NULL},
                         &(struct error){0}))
         return false;
     for (size_t i = 0; i < fit->outputs; i++) {
@@ -242,7 +242,7 @@ static double unexplained_share(struct regression *fit)
 
 double target_noise(const struct encoder *encoder, const struct table *table)
 {
-    if (max_size(encoder->inputs, encoder->hot_count) >= MAX_TERMS ||
+    if (max_size(encoder->inputs, encoder->hot_count) >= MAX_TERMS || encoder->bag_count ||
         encoder_outputs(encoder) > MAX_OUTPUTS)
         return 1;
     struct regression *fit = calloc(1, sizeof *fit);

@@ -112,6 +112,8 @@ static void choose_model(struct model_settings *model, const struct workload *wo
     if (is_formula(workload)) {
         model->hidden = (struct integers){2, {64, 64}};
         integer_default(&model->activation, LAYER_SILU);
+    } else if (workload->encoder->term_count) { /* each step updates every term's weights */
+        model->hidden = (struct integers){1, {32}};
     } else {
         model->hidden =
             (struct integers){2, {workload->training_rows <= SMALL_ROWS ? 256 : 512, 128}};
@@ -137,6 +139,8 @@ static int64_t epochs_for(const struct training *training, const struct workload
     const struct encoder *encoder = workload->encoder;
     size_t rows = workload->training_rows, batch_rows = training_batch_rows(training, rows);
     const double spare = spare_capacity(&training->model.hidden);
+    if (encoder->term_count && batch_rows < rows) /* words are soon learnt by heart */
+        return (int64_t)clamp(1000 / sqrt((double)rows), 3, 20);
     if (batch_rows == rows && is_formula(workload) && spare < 1)
         return 1000;
     if (batch_rows == rows)
@@ -214,6 +218,8 @@ void preset_training(struct training *training, const struct workload *workload)
         recipes_choose(training, workload);
     choose_model(&training->model, workload);
     integer_default(&training->optimizer.kind, OPTIMIZER_ADAMW);
+    if (workload->encoder->term_count)
+        integer_default(&training->batch_size, rows <= SMALL_ROWS ? 32 : rows < 50000 ? 64 : 256);
     bool epochs_named = training->epochs != UNSET;
     if (epochs_named)
         choose_batch_size(training, rows);

@@ -213,12 +213,13 @@ struct architecture recipe_architecture(const struct training *training, size_t 
     const struct recipe *recipe = &training->model.recipes.items[index];
     struct architecture architecture = {.input = base->input, .loss = base->loss};
     if (recipe->embedding)
-        architecture_add(&architecture,
-                         (struct layer){LAYER_EMBEDDING, recipe->embedding, .bins = recipe->bins,
-                                        .roughness = recipe->roughness,
-                                        .numbers = (int64_t)like->dense_width,
-                                        .quantiles = (int64_t)like->quantile_count,
-                                        .categories = (int64_t)like->hot_count});
+        architecture_add(
+            &architecture,
+            (struct layer){LAYER_EMBEDDING, recipe->embedding, .bins = recipe->bins,
+                           .roughness = recipe->roughness, .numbers = (int64_t)like->dense_width,
+                           .quantiles = (int64_t)like->quantile_count,
+                           .categories = (int64_t)like->hot_count,
+                           .texts = (int64_t)like->bag_count, .terms = (int64_t)like->term_count});
     if (recipe->embedding && recipe->input_dropout > 0)
         architecture_add(&architecture,
                          (struct layer){LAYER_DROPOUT, .rate = recipe->input_dropout});

@@ -1,6 +1,7 @@
 #include "server/formats/dataset.h"
 
 #include "core/base/archive.h"
+#include "server/formats/terms.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -248,6 +249,7 @@ struct dataset *dataset_in_memory(struct dataset_description *description,
                                     .group_rows = description->group_rows,
                                     .read = read_cells,
                                     .text_of = text_of,
+                                    .hash_terms = hash_terms,
                                     .source = state};
     dataset->column_formats = calloc(count + 1, sizeof *dataset->column_formats);
     state->levels = calloc(count_levels(description) + 1, sizeof *state->levels);

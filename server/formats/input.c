@@ -125,16 +125,18 @@ static bool input_start(struct table_reader *reader, const struct input_form *fo
     for (size_t i = 0; i < form->count; i++) {
         size_t index = form->columns[i].index;
         const struct column *column = &training->table.columns[index];
+        const bool is_text = form->columns[i].type == COLUMN_TEXT;
         reader->columns[i].plan = (struct column_plan){
             .name = column->name,
             .key = column->key,
             .type = form->columns[i].type,
             .type_is_fixed = true,
             .format = training->column_formats[index],
-            .most_texts = UINT32_MAX,
+            .most_texts = is_text ? 0 : UINT32_MAX,
             .trained = &training->column_formats[index],
             .known = &form->columns[i].known,
             .takes_booleans = form->columns[i].takes_booleans,
+            .real_words = is_text ? ~training->file_format.missing_words : 0,
         };
     }
     return true;
@@ -187,6 +189,8 @@ static long fit(const struct table_reader *reader, const struct csv_layout *layo
         if (plan->type == COLUMN_NUMBER || plan->type == COLUMN_DATE)
             fitting +=
                 plan->type == COLUMN_DATE ? cell_is_date(cell.kind) : cell_is_number(cell.kind);
+        else if (plan->type == COLUMN_TEXT)
+            fitting += cell.kind == CELL_WORD;
         else
             fitting += known_levels_find(plan->known, row->cells[source], &cell, &level) && level;
     }

@@ -235,14 +235,15 @@ static bool take_new_text(struct table_reader *reader, size_t index, struct span
     const char *known = NULL;
     if (!examine(reader, column, text, &cell, error))
         return false;
-    if (column->plan.known && cell.kind != CELL_EMPTY &&
+    if (column->plan.known && column->plan.type != COLUMN_TEXT && cell.kind != CELL_EMPTY &&
         !known_levels_find(column->plan.known, text, &cell, &known))
         return error_no_memory(error);
     union cached_cell cached = {.bits = 0};
     cached.kind = (uint8_t)cell.kind;
     cached.has_unit = cell_is_number(cell.kind) && *cell.unit;
     cached.is_missing =
-        !known && (cell.kind == CELL_EMPTY || (cell.word & reader->file_format.missing_words));
+        !known && (cell.kind == CELL_EMPTY ||
+                   (cell.word & reader->file_format.missing_words & ~column->plan.real_words));
     *value = NAN;
     levels->overflowed |= !cached.is_missing && is_full(column);
     if (levels->overflowed || !text.size)

@@ -34,6 +34,7 @@ struct column_plan {
     const struct column_format *trained;
     const struct known_levels *known;
     bool takes_booleans; /* as the numbers 1 and 0 */
+    uint32_t real_words; /* such as "none", if it did not mean missing in training */
 };
 
 struct cell_example {

@@ -103,5 +103,6 @@ char *model_importance(const struct served_model *model, const struct table *tab
     importance_afford(&plan, sample.rows.examples.rows, evaluations);
     char *json = ok ? importance_json(&plan, source, error) : NULL;
     free(sample.allocation);
+    bag_store_clear(&sample.words);
     return json;
 }

@@ -50,7 +50,8 @@ static bool load(const struct model_cache *cache, struct served_model *model, co
     model->bytes = 2 * sizeof(float) * ensemble_parameters(ensemble);
     model->bytes += sizeof(float) * encoder->target_count * model->trained.conformal.points;
     model->bytes += sizeof(float) * model->trained.background.examples.rows *
-                    (encoder->dense_width + encoder->hot_count);
+                    (encoder->dense_width + encoder->hot_count + 2 * (size_t)encoder->mean_terms);
+    model->bytes += encoder->term_count * sizeof(struct term);
     for (size_t i = 0; i < table->column_count; i++)
         model->bytes += COLUMN_BYTES + LEVEL_BYTES * table->columns[i].levels.count;
     return true;

@@ -23,12 +23,16 @@ bool scan_open(struct table_scan *scan, const struct served_model *model, const 
     room->targets = room->dense + rows * encoder->dense_width;
     room->labels = (uint32_t *)room->targets;
     room->hot = room->labels + rows * encoder->target_count;
+    if (encoder->bag_count && !(room->bags = calloc(rows, encoder->bag_count * sizeof *room->bags)))
+        return error_no_memory(error);
     scan->block = (struct examples){.dense_width = encoder->dense_width,
                                     .hot_count = encoder->hot_count,
                                     .dense = room->dense,
                                     .hot = room->hot,
                                     .labels = room->labels,
-                                    .targets = room->targets};
+                                    .targets = room->targets,
+                                    .bag_count = encoder->bag_count,
+                                    .bags = room->bags};
     return true;
 }
 
@@ -36,6 +40,8 @@ void scan_close(struct table_scan *scan)
 {
     binding_free(scan->binding);
     free(scan->outputs);
+    free(scan->room.bags);
+    bag_store_clear(&scan->words);
 }
 
 bool scan_encode(struct table_scan *scan, struct error *error)
@@ -44,6 +50,8 @@ bool scan_encode(struct table_scan *scan, struct error *error)
     size_t left = min_size(scan->table->rows - first, group - first % group);
     scan->block.rows = min_size(left, scan->block_rows);
     scan->rows_done += scan->block.rows;
+    bag_store_clear(&scan->words);
+    scan->room.store = &scan->words;
     return binding_encode(scan->binding, first, scan->block.rows, &scan->room, error);
 }
 

@@ -10,6 +10,7 @@ struct table_scan {
     struct binding *binding;
     size_t block_rows, rows_done;
     struct encoded_rows room;
+    struct bag_store words;
     struct examples block; /* the rows that were encoded last */
     float *outputs;        /* the network's, for them */
 };

@@ -11,6 +11,7 @@ import pytest
 
 from harness import Daemon
 from harness.mixed_table import FEATURES, mixed_rows, to_csv
+from harness.reviews import reviews
 
 MANUAL = {}
 for block in re.findall(r"```python\n(.*?)```",
@@ -105,3 +106,18 @@ def test_sentinels_and_a_target_that_is_never_negative(daemon, tmp_path):
     rows = [row(n) for n in range(40)] + [{**row(5), "u": -9999}]
     check(daemon, tmp_path, [row(n) for n in range(300)], rows, target=["y", "z"],
           model={"hidden": []})
+
+
+TEXTS = ["Straße, STRASSE; İstanbul ΟΔΟΣ", "ｆｕｌｌ ﬁne x² ½ snake_case don't",
+         "很好吃。とても美味しい 맛있어요", "อร่อยมาก ແຊບ ឆ្ងាញ់ ကောင်း", "बहुत स्वादिष्ट لذيذ جدا",
+         "yum👍🏽❤️ €5 ©", " é" * 4990 + " tasty tasty tasty stale"]
+
+
+@pytest.mark.parametrize("spec", [{}, {"features": ["review"]}, {"model": {"hidden": [12]}},
+                                  {"text": ["review", "shop"], "target": "weight"}], ids=json.dumps)
+def test_words(daemon, tmp_path, spec):
+    usual = reviews(400)
+    odd = [{**usual[0], "review": text} for text in TEXTS]
+    rows = reviews(30, seed=1) + odd + [{**usual[0], "review": text} for text in (None, "unseen")]
+    check(daemon, tmp_path, usual + 2 * odd, rows,
+          **{"target": "verdict", "text": ["review"], **spec})

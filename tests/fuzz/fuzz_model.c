@@ -46,6 +46,7 @@ static void predict(const struct model *model)
     }
     row.dense = dense;
     row.hot = hot;
+    row.bag_count = 0;
     struct error error;
     struct predictor *predictor = predictor_new(&model->ensemble, &row, KERNEL_AUTO, &error);
     assert(predictor && predictor_run(predictor, &row, dense + encoder->dense_width, &error));

@@ -13,7 +13,7 @@ import { bodyFields } from "./schema.js";
 import { card, emptyState, factList, failure, linkButton, warningList } from "./widgets.js";
 
 const TYPING_PAUSE_MS = 250;
-const COLUMN_LISTS = ["more_targets", "features", "ignore", "categorical"];
+const COLUMN_LISTS = ["more_targets", "features", "ignore", "categorical", "text"];
 // The daemon takes a list as the target. Here it is split, so that the usual case is one menu.
 const TARGET_FIELDS = {
   target: { description: "The column to predict." },

@@ -30,6 +30,7 @@ static bool predict(const struct run_scorer *scorer, const struct examples *exam
     struct examples some = encoder_examples(scorer->model->encoder, rows.count);
     some.dense = some.dense_width ? examples->dense + rows.first * some.dense_width : NULL;
     some.hot = some.hot_count ? examples->hot + rows.first * some.hot_count : NULL;
+    some.bags = some.bag_count ? examples->bags + rows.first * some.bag_count : NULL;
     return predictor_run(scorer->predictor, &some, outputs, error);
 }
 

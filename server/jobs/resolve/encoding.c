@@ -26,8 +26,8 @@ struct encoding_state {
 
     struct column_index index;
     struct column_list inputs, targets;
-    enum column_role *roles; /* this and the next are by place in the table */
-    bool *categorical;
+    enum column_role *roles; /* this and the next two are by place in the table */
+    bool *categorical, *text;
     const struct encoder *inherited; /* or NULL */
     struct store *store;             /* of the ancestors */
 };
@@ -103,6 +103,21 @@ static bool assign(struct encoding_state *state, const struct texts *names, enum
     return true;
 }
 
+static bool mark_text(struct encoding_state *state, struct error *error)
+{
+    const struct texts *names = &state->spec->text;
+    for (size_t i = 0, place = 0; i < names->count; i++) {
+        if (!find_column(state, names->items[i], "/text", &place, error))
+            return false;
+        if (state->roles[place] == ROLE_TARGET || state->categorical[place])
+            return error_at(error, "/text", "the column \"%s\" is already %s; name it only once",
+                            names->items[i],
+                            state->categorical[place] ? "`categorical`" : "a target");
+        state->text[place] = true;
+    }
+    return true;
+}
+
 /* The inputs are `features` in the order named, or else every column that has no other role. */
 static bool choose_columns(struct encoding_state *state, struct error *error)
 {
@@ -122,7 +137,7 @@ static bool choose_columns(struct encoding_state *state, struct error *error)
             return false;
         state->categorical[place] = true;
     }
-    return true;
+    return mark_text(state, error);
 }
 
 /* Writes the encoder's targets and features into the spec, as the data spells them. */
@@ -132,6 +147,10 @@ static bool show_columns(struct job_spec *spec, const struct encoder *encoder, s
     texts_clear(&spec->target);
     for (size_t i = 0; ok && i < encoder->target_count; i++)
         ok = texts_add(&spec->target, "%s", encoder->targets[i].name);
+    texts_clear(&spec->text);
+    for (size_t i = 0; ok && i < encoder->column_count; i++)
+        if (encoder->columns[i].type == COLUMN_TEXT)
+            ok = texts_add(&spec->text, "%s", encoder->columns[i].name);
     if (encoder->column_count <= MAX_FEATURES_SHOWN) {
         texts_clear(&spec->features);
         for (size_t i = 0; ok && i < encoder->column_count; i++)
@@ -334,6 +353,7 @@ static bool name_fit(const struct encoding_state *state, const struct fit_reques
         archive_put_text(&values, "from_job", state->spec->from_job);
     archive_put(&values, "categorical", DTYPE_U8, SHAPE(state->table->column_count),
                 request->categorical);
+    archive_put(&values, "text", DTYPE_U8, SHAPE(state->table->column_count), request->text);
     ARCHIVE_VALUE(&values, "task", (int64_t){request->task});
     ARCHIVE_VALUE(&values, "prune", (int64_t){request->prune});
     ARCHIVE_VALUE(&values, "log_link", (int64_t){request->log_link});
@@ -422,6 +442,7 @@ static bool fit_or_recall(struct fit_cache *cache, struct encoding_state *state,
         .inputs = state->inputs,
         .targets = state->targets,
         .categorical = state->categorical,
+        .text = state->text,
         .prune = spec->preset == PRESET_AUTO && !spec->features.count,
         .cleans = spec->preset == PRESET_AUTO,
         .log_link = loss_has_log_link(&spec->training.loss),
@@ -522,6 +543,8 @@ static bool check_inherited_columns(const struct encoding_state *state,
                             encoder->columns[i].name);
         if (state->categorical[*place] && encoder->columns[i].type != COLUMN_CATEGORY)
             return refuse_change("categorical", error);
+        if (state->text[*place] && encoder->columns[i].type != COLUMN_TEXT)
+            return refuse_change("text", error);
     }
     return true;
 }
@@ -554,6 +577,7 @@ bool job_resolve_encoding(struct fit_cache *cache, struct store *store, struct j
     g_autofree size_t *targets = calloc(table->column_count, sizeof *targets);
     g_autofree enum column_role *roles = calloc(table->column_count, sizeof *roles);
     g_autofree bool *categorical = calloc(table->column_count, sizeof *categorical);
+    g_autofree bool *text = calloc(table->column_count, sizeof *text);
     struct encoding_state state = {spec,
                                    data,
                                    table,
@@ -563,9 +587,10 @@ bool job_resolve_encoding(struct fit_cache *cache, struct store *store, struct j
                                    .targets.items = targets,
                                    .roles = roles,
                                    .categorical = categorical,
+                                   .text = text,
                                    .inherited = inherited,
                                    .store = store};
-    bool ok = ((inputs && targets && roles && categorical) || error_no_memory(error)) &&
+    bool ok = ((inputs && targets && roles && categorical && text) || error_no_memory(error)) &&
               column_index_open(&state.index, table, error) && choose_columns(&state, error) &&
               validation_check(spec, table->rows, error) &&
               (inherited ? resolve_inherited(cache, &state, error)

@@ -260,7 +260,7 @@ static void estimate_memory(struct new_job *job, const struct job_spec *spec,
                                               .max_threads = threads});
     job->footprint.run_bytes =
         (int64_t)MIN(run, INT64_MAX / 4) * 2 + (int64_t)scoring_bytes(data->encoder, job->rows);
-    job->footprint.feature_bytes = (int64_t)MIN(sized.block_size, INT64_MAX / 4);
+    job->footprint.feature_bytes = (int64_t)MIN(sized.block_size + sized.word_bytes, INT64_MAX / 4);
     g_strlcpy(job->footprint.features_key, data->features_key, FINGERPRINT_SIZE);
 }
 

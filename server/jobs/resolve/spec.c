@@ -94,6 +94,8 @@ const struct field job_fields[] = {
      "Columns to take as categories, although they hold numbers or free text. Without it or "
      "`features`, codes such as postcodes are found.",
      FIELD_TEXTS, AT(categorical), .optional = true},
+    {"text", "Columns to read as words. Without it, free text that tells of the target is found.",
+     FIELD_TEXTS, AT(text), .optional = true},
     {"preset", "`auto` fills in what is not named from our best recipe; `plain` adds nothing.",
      FIELD_CHOICE, AT(preset), .choices = preset_names, .fallback = PRESET_AUTO},
     {.type = FIELD_GROUP, AT(encoding), .fields = encoding_fields},

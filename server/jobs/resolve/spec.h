@@ -29,7 +29,7 @@ struct job_spec {
     double time_limit_seconds; /* NaN for none */
 
     char *dataset;
-    struct texts target, features, ignore, categorical;
+    struct texts target, features, ignore, categorical, text;
     int64_t task, preset;
     struct encoding encoding;
     struct class_spec classes;

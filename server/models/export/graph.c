@@ -106,14 +106,16 @@ static void add_port(GPtrArray *list, const char *name, enum element element, si
     port->shape.dim = port->dims;
     port->rows.value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
     port->rows.dim_param = "rows";
+    if (width == ANY_WIDTH) /* an axis with neither a size nor a name */
+        return;
     port->width.value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
     port->width.dim_value = width;
 }
 
-void graph_input(struct graph *graph, const char *name, enum element element)
+void graph_input(struct graph *graph, const char *name, enum element element, size_t width)
 {
     g_hash_table_add(graph->input_names, (char *)name);
-    add_port(graph->inputs, name, element, 1);
+    add_port(graph->inputs, name, element, width);
 }
 
 static struct node *last_node(const struct graph *graph)
@@ -217,20 +219,42 @@ const char *graph_cast(struct graph *graph, const char *value, enum element elem
     return graph_set_integer(graph, "to", elements[element].type);
 }
 
-const char *graph_find(struct graph *graph, const char *texts, char *const *keys, size_t count)
+/* The caller fills in the attribute of keys, which this returns. */
+static Onnx__AttributeProto *add_label_encoder(struct graph *graph, const char *value,
+                                               const char *keys,
+                                               Onnx__AttributeProto__AttributeType type,
+                                               size_t count)
 {
-    GRAPH_NODE(graph, "LabelEncoder", texts);
+    GRAPH_NODE(graph, "LabelEncoder", value);
     last_node(graph)->proto.domain = ml_domain;
-    Onnx__AttributeProto *from =
-        add_attribute(graph, "keys_strings", ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRINGS);
+    Onnx__AttributeProto *from = add_attribute(graph, keys, type);
     Onnx__AttributeProto *to =
         add_attribute(graph, "values_int64s", ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS);
-    from->n_strings = to->n_ints = count;
-    from->strings = binary_texts(graph, keys, count);
+    to->n_ints = count;
     to->ints = graph_room(graph, count, sizeof *to->ints);
     for (size_t i = 0; to->ints && i < count; i++)
         to->ints[i] = i;
-    return graph_set_integer(graph, "default_int64", count);
+    graph_set_integer(graph, "default_int64", count);
+    return from;
+}
+
+const char *graph_find(struct graph *graph, const char *texts, char *const *keys, size_t count)
+{
+    Onnx__AttributeProto *from = add_label_encoder(
+        graph, texts, "keys_strings", ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRINGS, count);
+    from->n_strings = count;
+    from->strings = binary_texts(graph, keys, count);
+    return last_node(graph)->output;
+}
+
+const char *graph_find_integers(struct graph *graph, const char *integers, int64_t *keys,
+                                size_t count)
+{
+    Onnx__AttributeProto *from = add_label_encoder(
+        graph, integers, "keys_int64s", ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS, count);
+    from->n_ints = count;
+    from->ints = keys;
+    return last_node(graph)->output;
 }
 
 #define SET_LIST(message, field, list)                                                             \

@@ -16,8 +16,11 @@ void graph_free(struct graph *graph);
 /* Zeroed room that lasts as long as the graph. NULL if memory ran out, which fails graph_write. */
 void *graph_room(struct graph *graph, size_t count, size_t item_size);
 
-/* An input of rows x 1. Add all of them first, so that no other name is given to one of theirs. */
-void graph_input(struct graph *graph, const char *name, enum element element);
+#define ANY_WIDTH SIZE_MAX
+
+/* An input of rows x `width`. Add all of them first, so that no other name is given to one of
+ * theirs. */
+void graph_input(struct graph *graph, const char *name, enum element element, size_t width);
 /* An output of rows x `width`, or of rows alone if that is 0. A taken name gets underscores. */
 void graph_output(struct graph *graph, const char *name, const char *value, enum element element,
                   size_t width);
@@ -40,6 +43,8 @@ void graph_set_float(struct graph *graph, const char *name, float value);
 const char *graph_cast(struct graph *graph, const char *value, enum element element);
 /* The index of each text in `keys`, or `count` if it is not there. Borrows the keys. */
 const char *graph_find(struct graph *graph, const char *texts, char *const *keys, size_t count);
+const char *graph_find_integers(struct graph *graph, const char *integers, int64_t *keys,
+                                size_t count);
 
 /* The model's metadata gets the one property. */
 bool graph_write(struct graph *graph, const char *key, const char *value, struct bytes *out,

@@ -4,6 +4,7 @@
 
 #include "server/json/emit.h"
 #include "server/models/export/graph.h"
+#include "server/models/export/onnx_words.h"
 
 /* The number and date columns side by side, as rows x columns. */
 struct number_inputs {
@@ -65,7 +66,7 @@ static bool read_numbers(struct graph *graph, const struct encoder *encoder,
     bool has_sentinels = false;
     for (size_t i = 0; i < encoder->column_count; i++) {
         const struct input_column *column = &encoder->columns[i];
-        if (column->type == COLUMN_CATEGORY)
+        if (!input_holds_numbers(column))
             continue;
         for (size_t j = 0; j < column->feature_count; j++)
             numbers->sources[column->first_feature + j] = count;
@@ -256,6 +257,13 @@ static const char *first_layer(struct graph *graph, const struct model *model)
         if (encoder->columns[i].type == COLUMN_CATEGORY)
             sum =
                 GRAPH_NODE(graph, "Add", sum, weigh_category(graph, &encoder->columns[i], network));
+    for (size_t i = 0; i < encoder->column_count; i++)
+        if (encoder->columns[i].lexicon.count)
+            sum = GRAPH_NODE(graph, "Add", sum,
+                             weigh_bag(graph, read_bag(graph, &encoder->columns[i]),
+                                       (struct term_weights){network->parameters +
+                                                                 encoder->columns[i].first_input,
+                                                             outputs, 1, encoder->inputs}));
     return sum;
 }
 
@@ -336,7 +344,10 @@ bool export_onnx(const struct model *model, struct bytes *out, struct error *err
     for (size_t i = 0; i < encoder->column_count; i++) {
         const struct input_column *column = &encoder->columns[i];
         bool text = column->type == COLUMN_CATEGORY && !column->levels.values;
-        graph_input(graph, column->name, text ? ELEMENT_TEXT : ELEMENT_DOUBLE);
+        if (column->type == COLUMN_TEXT)
+            graph_input(graph, column->name, ELEMENT_INTEGER, ANY_WIDTH);
+        else
+            graph_input(graph, column->name, text ? ELEMENT_TEXT : ELEMENT_DOUBLE, 1);
     }
     const char *value = apply_network(graph, model);
     if (encoder->task == TASK_CLASSIFICATION)

@@ -28,6 +28,21 @@ static void describe_category(struct bytes *out, const struct input_column *colu
     describe_input(out, "missing_input", column->missing_input);
 }
 
+static void describe_text(struct bytes *out, const struct input_column *column)
+{
+    const struct lexicon *lexicon = &column->lexicon;
+    emit_text(out, "type", "text");
+    describe_input(out, "first_input", column->first_input);
+    emit_array(out, "hashes");
+    for (size_t i = 0; i < lexicon->count; i++)
+        emit_integer(out, NULL, lexicon->terms[i].hash);
+    emit_array_end(out);
+    emit_array(out, "weights");
+    for (size_t i = 0; i < lexicon->count; i++)
+        emit_float(out, NULL, lexicon->terms[i].weight);
+    emit_array_end(out);
+}
+
 static void describe_number(struct bytes *out, const struct encoder *encoder,
                             const struct input_column *column)
 {
@@ -81,6 +96,8 @@ static void describe_encoder(struct bytes *out, const struct model *model)
         emit_text(out, "name", column->name);
         if (column->type == COLUMN_CATEGORY)
             describe_category(out, column);
+        else if (column->type == COLUMN_TEXT)
+            describe_text(out, column);
         else
             describe_number(out, encoder, column);
         emit_object_end(out);

@@ -43,6 +43,11 @@ static void forward(struct reference *reference, size_t row)
         if (rows->hot[row * rows->hot_count + i] != NO_HOT_INPUT)
             reference->values[0][rows->hot[row * rows->hot_count + i]] = 1;
     }
+    for (size_t i = 0; i < rows->bag_count; i++) {
+        const struct bag bag = rows->bags[row * rows->bag_count + i];
+        for (size_t j = 0; j < bag.count; j++)
+            reference->values[0][bag.items[j].input] = bag.items[j].value;
+    }
     for (size_t l = 0; l < trial->depth; l++) {
         size_t in = trial->widths[l], out = trial->widths[l + 1];
         const double *weights = reference->parameters + offset_of(reference, l);
@@ -163,6 +168,7 @@ static void check_last_prediction(const struct trial *trial, const struct refere
     struct examples alone = plan->train;
     alone.dense += (alone.rows - 1) * alone.dense_width;
     alone.hot += (alone.rows - 1) * alone.hot_count;
+    alone.bags += (alone.rows - 1) * alone.bag_count;
     alone.rows = 1;
     float answers[WIDEST];
     assert_true(predictor_run(predictor, &alone, answers, &error));
@@ -286,6 +292,21 @@ static void test_one_hot_inputs_and_linear_models(void **state)
             size.hidden.items[0] = 17;
             check_all_kernels(size);
         }
+    }
+}
+
+static void test_bags_of_words(void **state)
+{
+    (void)state;
+    for (size_t rows = 1; rows < 200; rows += 66) {
+        struct trial_size size = {
+            .rows = rows, .text_columns = 2, .terms = 1100, .outputs = 2, .activation = LAYER_TANH};
+        check_all_kernels(size);
+        size.hidden = (struct integers){1, {17}};
+        check_all_kernels(size);
+        size.dense = size.hot_columns = size.hot_levels = size.terms = 5;
+        size.hidden.items[0] = 81;
+        check_all_kernels(size);
     }
 }
 
@@ -421,6 +442,7 @@ int main(void)
         cmocka_unit_test(test_batches_around_tiles_blocks_and_shards),
         cmocka_unit_test(test_large_networks_in_micro_batches_and_slices),
         cmocka_unit_test(test_one_hot_inputs_and_linear_models),
+        cmocka_unit_test(test_bags_of_words),
         cmocka_unit_test(test_sparse_gemms_of_every_width_and_depth),
         cmocka_unit_test(test_binned_inputs),
         cmocka_unit_test(test_narrow_layers_in_several_blocks),

@@ -24,7 +24,25 @@ static struct examples rows_of(const struct trial *trial, struct trial_size size
         .labels = classifies ? trial->labels + first : NULL,
         .targets = classifies ? NULL : trial->targets + first * size.outputs,
         .weights = size.weighted ? trial->weights + first : NULL,
+        .bag_count = size.text_columns,
+        .term_count = size.text_columns * size.terms,
+        .bags = trial->bags + first * size.text_columns,
     };
+}
+
+enum { MOST_ITEMS = 9 };
+
+/* Some are empty. */
+static void fill_bag(struct trial *trial, struct trial_size size, size_t index)
+{
+    const size_t first =
+        size.dense + size.hot_columns * size.hot_levels + index % size.text_columns * size.terms;
+    struct bag_item *items = trial->items + index * MOST_ITEMS;
+    size_t count = 0;
+    for (size_t term = 0; term < size.terms && count < index % (MOST_ITEMS + 1); term++)
+        if (random_bits(index, term) % size.terms < 6)
+            items[count++] = (struct bag_item){(uint32_t)(first + term), draw(index, term)};
+    trial->bags[index] = (struct bag){items, count};
 }
 
 static void fill_row(struct trial *trial, struct trial_size size, size_t row)
@@ -38,6 +56,8 @@ static void fill_row(struct trial *trial, struct trial_size size, size_t row)
             level < size.hot_levels ? (uint32_t)(size.dense + i * size.hot_levels + level)
                                     : NO_HOT_INPUT;
     }
+    for (size_t i = 0; i < size.text_columns; i++)
+        fill_bag(trial, size, row * size.text_columns + i);
     float signal = draw(1, row * size.dense);
     trial->labels[row] = (uint32_t)((signal + 1) / 2.001F * (float)size.outputs);
     for (size_t i = 0; i < size.outputs; i++)
@@ -67,6 +87,8 @@ struct trial *trial_new(struct trial_size size)
     struct trial *trial = calloc(1, sizeof *trial);
     trial->dense = calloc(rows * size.dense + 1, sizeof(float));
     trial->hot = calloc(rows * size.hot_columns + 1, sizeof(uint32_t));
+    trial->bags = calloc(rows * size.text_columns + 1, sizeof *trial->bags);
+    trial->items = calloc(rows * size.text_columns * MOST_ITEMS + 1, sizeof *trial->items);
     trial->labels = calloc(rows, sizeof(uint32_t));
     trial->targets = calloc(rows * size.outputs, sizeof(float));
     trial->weights = calloc(rows, sizeof(float));
@@ -78,7 +100,8 @@ struct trial *trial_new(struct trial_size size)
     plan->training.model.hidden = size.hidden;
     plan->training.model.activation = size.activation;
     trial->depth = size.hidden.count + 1;
-    trial->widths[0] = size.dense + size.hot_columns * size.hot_levels;
+    trial->widths[0] =
+        size.dense + size.hot_columns * size.hot_levels + size.text_columns * size.terms;
     for (size_t l = 0; l < trial->depth; l++)
         trial->widths[l + 1] = l + 1 < trial->depth ? (size_t)size.hidden.items[l] : size.outputs;
     plan->architecture =
@@ -119,6 +142,8 @@ void trial_free(struct trial *trial)
     free(trial->folds);
     free(trial->dense);
     free(trial->hot);
+    free(trial->bags);
+    free(trial->items);
     free(trial->labels);
     free(trial->targets);
     free(trial->weights);

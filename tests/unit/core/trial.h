@@ -14,6 +14,8 @@ struct trial {
     float *dense, *targets, *weights;
     uint32_t *hot, *labels, *withheld;
     uint8_t *folds;
+    struct bag *bags;
+    struct bag_item *items;
     struct network *start;
     struct ensemble alone;                        /* of that one */
     size_t depth, widths[FIELD_MAX_INTEGERS + 2]; /* dense layer l takes widths[l] inputs */
@@ -28,6 +30,7 @@ struct trial_size {
     enum task task;
     enum layer_kind activation;
     bool weighted, binned;
+    size_t text_columns, terms; /* of each */
 };
 
 /* Learnable rows and random starting weights. The training settings are unset but for the model. */
