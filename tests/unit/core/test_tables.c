@@ -7,7 +7,15 @@
 
 #include <stdlib.h>
 
-enum { ROWS = 6, INPUTS = 4, LEVELS = 2, OUTPUTS = 3, MAX_PARAMETERS = 256, MAX_PACKED = 4096 };
+enum {
+    ROWS = 6,
+    INPUTS = 4,
+    LEVELS = 2,
+    TERMS = 3,
+    OUTPUTS = 3,
+    MAX_PARAMETERS = 256,
+    MAX_PACKED = 4096
+};
 static const float STEP = 1.F / 512;
 
 struct point {
@@ -87,12 +95,14 @@ static void set_defaults(const struct field *fields, void *base)
             integer_default(field_place(field, base), (int64_t)field->min + 4);
 }
 
-static struct trial *rows_for(struct loss *loss, size_t categories)
+static struct trial *rows_for(struct loss *loss, struct layer first)
 {
     set_defaults(loss_type(loss->kind)->variant.fields, loss);
     struct trial *trial = trial_new((struct trial_size){.rows = ROWS,
                                                         .dense = INPUTS,
-                                                        .hot_columns = categories,
+                                                        .hot_columns = (size_t)first.categories,
+                                                        .text_columns = (size_t)first.texts,
+                                                        .terms = TERMS,
                                                         .hot_levels = LEVELS,
                                                         .outputs = OUTPUTS,
                                                         .task = loss_type(loss->kind)->task,
@@ -105,9 +115,9 @@ static struct trial *rows_for(struct loss *loss, size_t categories)
 /* Before a last dense layer. `kinds` ends with LAYER_KINDS. */
 static void check_after(struct layer first, const enum layer_kind *kinds, enum loss_kind loss)
 {
-    struct architecture architecture = {.input = SHAPE(INPUTS + first.categories * LEVELS),
-                                        .loss.kind = loss};
-    struct trial *trial = rows_for(&architecture.loss, (size_t)first.categories);
+    struct architecture architecture = {
+        .input = SHAPE(INPUTS + first.categories * LEVELS + first.terms), .loss.kind = loss};
+    struct trial *trial = rows_for(&architecture.loss, first);
     architecture_add(&architecture, first);
     for (; *kinds != LAYER_KINDS; kinds++) {
         struct layer layer = {.kind = *kinds};
@@ -145,6 +155,9 @@ static void test_the_embedding(void **state)
         {LAYER_EMBEDDING, 4, .bins = 1, .numbers = INPUTS, .quantiles = INPUTS},
         {LAYER_EMBEDDING, 4, .numbers = INPUTS, .quantiles = 1, .categories = 2},
         {LAYER_EMBEDDING, 4, .numbers = INPUTS},
+        {LAYER_EMBEDDING, 4, .bins = 2, .numbers = INPUTS, .quantiles = 1, .categories = 1,
+         .texts = 2, .terms = 2L * TERMS},
+        {LAYER_EMBEDDING, 8, .numbers = INPUTS, .texts = 1, .terms = TERMS},
     };
     for (size_t i = 0; i < COUNT_OF(layers); i++) {
         check_after(layers[i], (enum layer_kind[]){LAYER_KINDS}, LOSS_SQUARED);
@@ -180,7 +193,7 @@ static void test_the_best_constant_of_every_loss_is_its_minimum(void **state)
     (void)state;
     for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++) {
         struct architecture architecture = {.input = SHAPE(INPUTS), .loss.kind = kind};
-        struct trial *trial = rows_for(&architecture.loss, 0);
+        struct trial *trial = rows_for(&architecture.loss, (struct layer){0});
         for (size_t row = 0; row < ROWS; row++) {
             trial->labels[row] = row % OUTPUTS;
             trial->targets[row * OUTPUTS] *= (float)(row * row);
