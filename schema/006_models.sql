@@ -3,7 +3,8 @@
 CREATE TABLE models (
     key INTEGER PRIMARY KEY,
     job INTEGER UNIQUE REFERENCES jobs (key) ON DELETE CASCADE,
-    dataset TEXT NOT NULL REFERENCES datasets (id) -- whose description says how to read new rows
+    dataset TEXT NOT NULL REFERENCES datasets (id), -- whose description says how to read new rows
+    summary TEXT -- its members and recipes, as JSON; NULL if 0.1.0 trained it
 ) STRICT;
 
 CREATE INDEX models_by_dataset ON models (dataset);

@@ -75,6 +75,15 @@ size_t ensemble_parameters(const struct ensemble *ensemble)
     return count;
 }
 
+size_t ensemble_heaviest(const struct ensemble *ensemble)
+{
+    size_t heaviest = 0;
+    for (size_t i = 1; i < ensemble->count; i++)
+        if (ensemble->members[i].weight > ensemble->members[heaviest].weight)
+            heaviest = i;
+    return heaviest;
+}
+
 /* Writes or reads, as the archive does. */
 static void archive_members(struct archive *archive, struct ensemble *ensemble, size_t count)
 {
@@ -83,11 +92,12 @@ static void archive_members(struct archive *archive, struct ensemble *ensemble, 
     ARCHIVE_MEMBERS(archive, "weight", ensemble->members, count, weight);
     ARCHIVE_MEMBERS(archive, "log_scale.knee", ensemble->members, count, log_scale.knee);
     ARCHIVE_MEMBERS(archive, "log_scale.highest", ensemble->members, count, log_scale.highest);
+    ARCHIVE_MEMBERS(archive, "recipe", ensemble->members, count, recipe);
 }
 
 void ensemble_write(const struct ensemble *ensemble, struct archive *archive)
 {
-    if (ensemble->count > 1 || ensemble->members->log_scale.knee)
+    if (ensemble->count > 1 || ensemble->members->log_scale.knee || ensemble->members->recipe)
         archive_members(archive, (struct ensemble *)ensemble, ensemble->count);
     for (size_t i = 0; i < ensemble->count; i++)
         network_write(ensemble->members[i].network, i, archive);

@@ -21,6 +21,7 @@ struct ensemble_member {
     struct network *network;
     double weight; /* they add up to 1 */
     struct log_scale log_scale;
+    uint32_t recipe; /* which of its job's, as the blend may have left some out */
 };
 
 /* The members have the same inputs, outputs and loss. Each `bag` in a row share a recipe. */
@@ -44,6 +45,8 @@ static inline const struct architecture *ensemble_architecture(const struct ense
 }
 
 size_t ensemble_parameters(const struct ensemble *ensemble);
+/* The index of the first member with the greatest weight. */
+size_t ensemble_heaviest(const struct ensemble *ensemble);
 
 /* Adds its tensors to an archive. A single network's are just those of network_write. */
 void ensemble_write(const struct ensemble *ensemble, struct archive *archive);

@@ -206,7 +206,12 @@ bool blend_update(struct run *run, struct epoch_record *record)
             continue;
         if (rows > 0)
             score = score_outputs(run, recipe->outputs);
-        improved |= watch(run, recipe, score.loss);
+        const bool lowest = watch(run, recipe, score.loss);
+        if (lowest || served_tensor(run, recipe) != TENSOR_BEST) {
+            recipe->served = *record;
+            recipe->served.validation_loss = rows > 0 ? score.loss : NAN;
+        }
+        improved |= lowest;
         going |= !recipe->stopped;
     }
     if (rows == 0)

@@ -61,6 +61,10 @@ static void archive_recipes(struct archive *archive, struct run *run)
     if (count > 1) {
         ARCHIVE_MEMBERS(archive, "weight", recipes, count, weight);
         ARCHIVE_MEMBERS(archive, "stopped", recipes, count, stopped);
+        archive_prefix(archive, "run.recipes.served.");
+        ARCHIVE_MEMBERS(archive, "epoch", recipes, count, served.epoch);
+        ARCHIVE_MEMBERS(archive, "loss", recipes, count, served.loss);
+        ARCHIVE_MEMBERS(archive, "validation_loss", recipes, count, served.validation_loss);
     }
 }
 
@@ -70,7 +74,8 @@ static bool has_sound_recipes(const struct run *run)
     double total = 0;
     for (const struct run_recipe *each = run->recipes; each < run->recipes + run->recipe_count;
          each++) {
-        sound &= is_within(each->stale_epochs, 0, run->at.epoch) && each->weight >= 0;
+        sound &= is_within(each->stale_epochs, 0, run->at.epoch) &&
+                 is_within(each->served.epoch, 0, run->at.epoch) && each->weight >= 0;
         total += each->weight;
     }
     return sound && fabs(total - 1) < 1e-6;

@@ -2,6 +2,7 @@
 
 #include "core/base/numbers.h"
 #include "core/base/random.h"
+#include "core/data/split.h"
 #include "core/train/hessian.h"
 
 #include <cblas.h>
@@ -57,13 +58,30 @@ static size_t sample_size(const struct architecture *architecture, size_t availa
                     min_size(affordable, divide_up(MAX_UNIT_VALUES, units)));
 }
 
-/* One row from each of `count` equal stretches of the examples. The batch is all of `sample`, so
- * that nothing looks ahead in the order past its end. */
-static struct batch take_sample(struct examples *sample, size_t count, uint32_t *order)
+static bool is_learnt(const struct examples *examples, size_t row, size_t fold)
 {
-    for (size_t i = 0; i < count; i++) {
-        size_t first = i * sample->rows / count, end = (i + 1) * sample->rows / count;
-        order[i] = (uint32_t)(first + random_bits(random_key(0, RANDOM_PROBE), i) % (end - first));
+    return fold == NO_FOLD || !(examples->withheld[row] >> fold & 1);
+}
+
+static size_t count_learnt(const struct examples *examples, size_t fold)
+{
+    size_t count = 0;
+    for (size_t row = 0; row < examples->rows; row++)
+        count += is_learnt(examples, row, fold);
+    return count;
+}
+
+/* One row from each of `count` equal stretches of those that were learnt. The batch is all of
+ * `sample`, so that nothing looks ahead in the order past its end. */
+static struct batch take_sample(struct examples *sample, size_t fold, size_t count, uint32_t *order)
+{
+    const size_t learnt = count_learnt(sample, fold);
+    for (size_t i = 0, row = 0, passed = 0; i < count; i++) {
+        const size_t first = i * learnt / count, end = (i + 1) * learnt / count,
+                     chosen = first + random_bits(random_key(0, RANDOM_PROBE), i) % (end - first);
+        while (passed <= chosen)
+            passed += is_learnt(sample, row++, fold);
+        order[i] = (uint32_t)(row - 1);
     }
     sample->rows = count;
     return (struct batch){sample, order, 0, count};
@@ -148,9 +166,9 @@ static enum point_kind judge(const struct curvature *point, double baseline, boo
                                                                                 : POINT_MINIMUM;
 }
 
-bool curvature_measure(const struct network *network, const struct examples *examples,
-                       enum kernel_choice choice, const atomic_bool *stop,
-                       struct curvature *curvature, struct error *error)
+static bool measure_network(const struct network *network, const struct examples *examples,
+                            size_t fold, enum kernel_choice choice, const atomic_bool *stop,
+                            struct curvature *curvature, struct error *error)
 {
     const struct architecture *architecture = &network->architecture;
     size_t size = architecture->parameter_count;
@@ -162,15 +180,18 @@ bool curvature_measure(const struct network *network, const struct examples *exa
     if (!loss_baseline(&architecture->loss, examples, architecture_outputs(architecture), &baseline,
                        error))
         return false;
-    *curvature = (struct curvature){.rows = sample_size(architecture, examples->rows)};
+    *curvature =
+        (struct curvature){.rows = sample_size(architecture, count_learnt(examples, fold))};
+    if (!curvature->rows)
+        return error_set(error, ERROR_CONFLICT, "no_rows", "the member learnt from no rows");
     struct lanczos *lanczos = calloc(1, sizeof *lanczos + 2 * size * sizeof(double));
     if (!lanczos)
         return error_no_memory(error);
     lanczos->current = lanczos->memory;
     lanczos->previous = lanczos->memory + size;
     struct examples sample = *examples;
-    struct hessian *hessian =
-        hessian_new(network, take_sample(&sample, curvature->rows, lanczos->rows), choice, error);
+    struct hessian *hessian = hessian_new(
+        network, take_sample(&sample, fold, curvature->rows, lanczos->rows), choice, error);
     if (hessian)
         hessian_smooth_kinks(hessian);
     bool ok = hessian && iterate(lanczos, hessian, size, stop, curvature, error);
@@ -181,5 +202,22 @@ bool curvature_measure(const struct network *network, const struct examples *exa
     }
     hessian_free(hessian);
     free(lanczos);
+    return ok;
+}
+
+bool curvature_measure(const struct ensemble_member *member, const struct examples *examples,
+                       size_t fold, enum kernel_choice choice, const atomic_bool *stop,
+                       struct curvature *curvature, struct error *error)
+{
+    struct examples own = *examples;
+    float *targets = NULL;
+    if (member->log_scale.knee) {
+        if (!(targets = malloc(examples->rows * sizeof *targets)))
+            return error_no_memory(error);
+        log_scale_apply(member->log_scale, examples, targets);
+        own.targets = targets;
+    }
+    const bool ok = measure_network(member->network, &own, fold, choice, stop, curvature, error);
+    free(targets);
     return ok;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/kernels/dispatch.h"
-#include "core/model/network.h"
+#include "core/model/ensemble.h"
 
 #include <stdatomic.h>
 
@@ -20,9 +20,10 @@ struct curvature {
     bool converged; /* else the true extremes may lie further out */
 };
 
-/* Works on a sample of the examples whose size, like the number of iterations, follows from the
- * network's shape alone, so that the work is bounded and the answer repeats. Fails soon after
+/* Of the loss that the member minimized: on its own scale, and without the fold that it left out,
+ * unless that is NO_FOLD. Works on a sample whose size, like the number of iterations, follows from
+ * the network's shape alone, so that the work is bounded and the answer repeats. Fails soon after
  * `stop` is set. */
-bool curvature_measure(const struct network *network, const struct examples *examples,
-                       enum kernel_choice choice, const atomic_bool *stop,
+bool curvature_measure(const struct ensemble_member *member, const struct examples *examples,
+                       size_t fold, enum kernel_choice choice, const atomic_bool *stop,
                        struct curvature *curvature, struct error *error);

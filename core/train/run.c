@@ -33,6 +33,12 @@ static struct run outline_run(const struct run_plan *plan)
     return run;
 }
 
+size_t run_fold_left_out(const struct run_plan *plan, size_t place_in_bag)
+{
+    const struct run run = outline_run(plan);
+    return is_bagged(&run) ? place_in_bag : NO_FOLD;
+}
+
 /* Each network gets its share of the threads. */
 static struct run_plan plan_of_recipe(const struct run *run, size_t index)
 {
@@ -141,6 +147,7 @@ static bool set_up_recipe(struct run *run, size_t index, struct error *error)
     struct run_plan plan = plan_of_recipe(run, index);
     recipe->networks = run->networks + index * run->networks_per_recipe;
     recipe->lowest_loss = INFINITY;
+    recipe->served = run->at.served;
     recipe->weight = start && run->plan.start->count > 1 ? start->weight * (double)run->bag
                                                          : 1 / (double)run->recipe_count;
     if (recipe->targets) {
@@ -228,6 +235,15 @@ struct run_progress run_progress(const struct run *run)
     };
 }
 
+struct recipe_result run_recipe_result(const struct run *run, size_t index)
+{
+    const struct run_recipe *recipe = &run->recipes[index];
+    const struct epoch_record *served = run->recipe_count > 1 ? &recipe->served : &run->at.served;
+    return (struct recipe_result){run->bag,
+                                  run->bag * recipe->networks->plan.architecture.parameter_count,
+                                  recipe->weight, served->validation_loss, served->epoch};
+}
+
 const char *run_kernel(const struct run *run)
 {
     return run->networks->trainer->kernels->name;
@@ -260,7 +276,8 @@ bool run_ensemble(const struct run *run, struct ensemble *ensemble, struct error
         pass_unpack(each->trainer->passes[0], each->trainer->tensors[served_tensor(run, recipe)],
                     network->parameters);
         ensemble->members[ensemble->count++] =
-            (struct ensemble_member){network, recipe->weight / (double)run->bag, recipe->log_scale};
+            (struct ensemble_member){network, recipe->weight / (double)run->bag, recipe->log_scale,
+                                     (uint32_t)(recipe - run->recipes)};
     }
     return true;
 }
@@ -433,6 +450,21 @@ static bool has_stopped(const struct run *run)
     return true;
 }
 
+/* Each record of a blend scores the served weights, which may be those of earlier epochs. */
+static struct epoch_record blend_record(const struct run *run, const struct epoch_record *last)
+{
+    struct epoch_record served = *last;
+    served.epoch = 0;
+    for (const struct run_recipe *recipe = run->recipes; recipe < run->recipes + run->recipe_count;
+         recipe++) {
+        if (recipe->weight > 0 && recipe->served.epoch > served.epoch) {
+            served.epoch = recipe->served.epoch;
+            served.loss = recipe->served.loss;
+        }
+    }
+    return served;
+}
+
 /* Acts on whether the watched loss has reached a new low. */
 static void watch(struct run *run, const struct epoch_record *record, bool lowest)
 {
@@ -447,8 +479,9 @@ static void watch(struct run *run, const struct epoch_record *record, bool lowes
             at->plateau_epochs = 0;
         }
     }
-    /* A blend's record is always that of the served weights. */
-    if (lowest || !run->networks->plan.training.early_stopping.enabled || run->recipe_count > 1)
+    if (run->recipe_count > 1)
+        at->served = blend_record(run, record);
+    else if (lowest || !run->networks->plan.training.early_stopping.enabled)
         at->served = *record;
     if (at->epoch == run->length.epochs)
         at->status = RUN_FINISHED;

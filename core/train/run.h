@@ -23,10 +23,21 @@ struct run_progress {
     int64_t samples;
     double recent_loss; /* a weighted average of the last steps' */
     /* The epoch whose weights would be served, 0 before the first has ended: the best by the
-     * watched loss under early stopping, and else the last. In a blend each recipe has a best epoch
-     * of its own, and the last record scores those. */
+     * watched loss under early stopping, and else the last. In a blend each recipe has such an
+     * epoch: this is the latest of those that are served, with the blend's validation figures. */
     struct epoch_record served;
 };
+
+/* What a recipe would contribute to the model now. */
+struct recipe_result {
+    size_t members, parameters; /* that it trains, in all */
+    double weight;              /* in the blend; 0 leaves it out of the model */
+    double validation_loss;     /* of its own members' mean */
+    int64_t best_epoch;         /* 0 before the first has ended */
+};
+
+/* The fold whose rows this member of a bag never learns from, or NO_FOLD. */
+size_t run_fold_left_out(const struct run_plan *plan, size_t place_in_bag);
 
 /* The bytes that run_new would take. Reads only the counts of the examples, not their arrays. */
 size_t run_bytes(const struct run_plan *plan);
@@ -36,6 +47,8 @@ void run_free(struct run *run);
 
 enum run_status run_advance(struct run *run, struct run_slice *slice);
 struct run_progress run_progress(const struct run *run);
+/* For each of training_recipes. */
+struct recipe_result run_recipe_result(const struct run *run, size_t index);
 
 /* The kernels in use, such as "avx512". */
 const char *run_kernel(const struct run *run);

@@ -35,6 +35,8 @@ struct run_recipe {
     double lowest_loss; /* of the watched ones */
     int64_t stale_epochs;
     uint8_t stopped;
+    /* The epoch whose weights it serves, with the run's loss then and its own validation loss. */
+    struct epoch_record served;
 };
 
 /* With its networks, its recipes and the trend, all that a run remembers. */

@@ -22,7 +22,8 @@ static const struct schema progress_schema = {
         {"steps", MEMBER_INTEGER, .help = "Steps planned."},
         {"loss", MEMBER_NUMBER, .help = "A weighted average of the last 50 or so steps' losses."},
         {"seconds", MEMBER_NUMBER, .help = "Spent training."},
-        {"samples_per_second", MEMBER_NUMBER, .help = "Over those seconds."},
+        {"samples_per_second", MEMBER_NUMBER,
+         .help = "Over those seconds. A row counts once, however many networks learn from it."},
         {"eta_seconds", MEMBER_NUMBER, .help = "Of training left, unless it stops early."})};
 
 void emit_job_progress(struct bytes *out, const struct job *job)
@@ -49,12 +50,29 @@ static const char *const stop_reasons[] = {[RUN_GOING] = "time_limit",
                                            [RUN_STOPPED_EARLY] = "early_stopping",
                                            NULL};
 
+static const struct schema recipe_result_schema = {
+    "RecipeResult",
+    MEMBERS({"members", MEMBER_INTEGER, .help = "The networks that were trained by it."},
+            {"parameters", MEMBER_INTEGER, .help = "Of all those."},
+            {"weight", MEMBER_NUMBER, .help = "In the blend. At 0 its members are not served."},
+            {"validation_loss", MEMBER_NUMBER, .help = "Of its own members' mean."},
+            {"best_epoch", MEMBER_INTEGER, .nullable = true,
+             .help = "The epoch whose weights its members keep."})};
+
+static const struct schema model_summary_schema = {
+    "ModelSummary",
+    MEMBERS({"members", MEMBER_INTEGER, .help = "The networks that answer."},
+            {"parameters", MEMBER_INTEGER, .help = "Of all those."},
+            {"recipes", MEMBER_OBJECT, .schema = &recipe_result_schema, .lists = 1,
+             .help = "In the order of `spec.model.recipes`; one, if the spec has none."})};
+
 static const struct schema result_schema = {
     "JobResult",
     MEMBERS({"best_epoch", MEMBER_INTEGER, .nullable = true,
-             .help = "The epoch that the figures are of: the best under early stopping, and else "
-                     "the last."},
-            {"loss", MEMBER_NUMBER, .help = "On the training rows."},
+             .help = "The epoch whose weights are served: the best under early stopping, and else "
+                     "the last. In a blend, the latest among the served recipes."},
+            {"loss", MEMBER_NUMBER,
+             .help = "On the training rows in that epoch; of an ensemble, the members' mean."},
             {"validation_loss", MEMBER_NUMBER, .help = "Null without validation."},
             {"validation_accuracy", MEMBER_NUMBER, .optional = true,
              .help = "For classification: that of `metrics`."},
@@ -65,6 +83,8 @@ static const struct schema result_schema = {
                      "validation. A list of jobs leaves out its curves and other lists."},
             {"known_group_metrics", MEMBER_OBJECT, .schema = &evaluation_schema, .optional = true,
              .help = "The same on new rows of groups that it did learn from."},
+            {"model", MEMBER_OBJECT, .schema = &model_summary_schema, .optional = true,
+             .help = "What is served. A model that 0.1.0 trained lacks it."},
             {"stop_reason", MEMBER_TEXT, .nullable = true, .choices = stop_reasons,
              .help = "Null for a job that is paused or was cancelled."})};
 
@@ -85,6 +105,8 @@ static void emit_result(struct bytes *out, const struct job *job)
     emit_raw(out, "metrics", job->metrics);
     if (job->known_group_metrics)
         emit_raw(out, "known_group_metrics", job->known_group_metrics);
+    if (job->model_summary)
+        emit_raw(out, "model", job->model_summary);
     emit_text(out, "stop_reason", interrupted ? NULL : stop_reasons[run->status]);
     emit_object_end(out);
 }
@@ -178,7 +200,8 @@ static const struct schema dry_run_schema = {
                       {"warnings", MEMBER_TEXT, .lists = 1, .help = "As the job would have."},
                       {"training_rows", MEMBER_INTEGER, .help = "Rows that would train."},
                       {"validation_rows", MEMBER_INTEGER, .help = "Rows that would validate."},
-                      {"parameters", MEMBER_INTEGER, .help = "Weights and biases."},
+                      {"parameters", MEMBER_INTEGER,
+                       .help = "Of all the members. The blend may serve fewer."},
                       {"memory_bytes", MEMBER_INTEGER,
                        .help = "What it would take from the memory budget, alone."},
                       {"rates", MEMBER_OBJECT, .schema = &rate_schema, .lists = 1,

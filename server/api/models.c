@@ -299,7 +299,12 @@ static const struct schema curvature_schema = {
         {"loss", MEMBER_NUMBER, .help = "On the sample, without dropout or penalty."},
         {"verdict", MEMBER_TEXT, .choices = point_names, .help = "The kind of point."},
         {"explanation", MEMBER_TEXT, .help = "What that means, and what to try."},
-        {"rows", MEMBER_INTEGER, .help = "The training rows in the sample."},
+        {"member", MEMBER_INTEGER, .optional = true,
+         .help = "Of an ensemble, the one that was measured: the first with the greatest weight. "
+                 "Those that are served count from 0."},
+        {"recipe", MEMBER_INTEGER, .optional = true,
+         .help = "With `member`: its place in `result.model.recipes`, from 0."},
+        {"rows", MEMBER_INTEGER, .help = "In the sample, of those that it learnt from."},
         {"iterations", MEMBER_INTEGER, .help = "Of the Lanczos method."},
         {"converged", MEMBER_FLAG, .help = "If not, the true extremes may lie further out."})};
 
@@ -309,12 +314,16 @@ static bool measure_curvature(struct service *service, struct request *request, 
     const json_t *document = model ? request_json(request, error) : NULL;
     if (!document || !fields_read((const struct field[]){{0}}, NULL, document, "", error))
         return false;
+    const struct ensemble *ensemble = &model->trained.ensemble;
+    const size_t member = ensemble_heaviest(ensemble);
     struct job_plan plan;
     struct curvature found;
     bool ok =
         job_plan_open_stored(&plan, service->features, service->store, model->job_id, error) &&
-        curvature_measure(model->trained.ensemble.members->network, &plan.run.train,
+        curvature_measure(&ensemble->members[member], &plan.run.train,
+                          run_fold_left_out(&plan.run, member % ensemble->bag),
                           service->config->kernel, &service->stopping, &found, error);
+    const bool of_several = training_members(&plan.run.training) > 1;
     job_plan_close(&plan, service->features);
     feature_cache_trim(service->features); /* the workers do this only after work of their own */
     if (!ok && strcmp(error->code, "dataset_not_found") == 0)
@@ -330,6 +339,10 @@ static bool measure_curvature(struct service *service, struct request *request, 
     emit_number(&out, "loss", found.loss);
     emit_text(&out, "verdict", point_names[found.verdict]);
     emit_text(&out, "explanation", point_explanations[found.verdict]);
+    if (of_several) {
+        emit_integer(&out, "member", member);
+        emit_integer(&out, "recipe", ensemble->members[member].recipe);
+    }
     emit_integer(&out, "rows", found.rows);
     emit_integer(&out, "iterations", found.iterations);
     emit_flag(&out, "converged", found.converged);

@@ -21,6 +21,7 @@ void job_clear(struct job *job)
     free(job->spec);
     free(job->warnings);
     free(job->diagnosis);
+    free(job->model_summary);
     free(job->metrics);
     free(job->known_group_metrics);
     free(job->error_detail);
@@ -31,8 +32,9 @@ bool job_copy(const struct job *job, struct job *copy)
 {
     *copy = *job;
     char **texts[] = {
-        &copy->name,      &copy->node,         &copy->spec,    &copy->warnings,
-        &copy->diagnosis, &copy->error_detail, &copy->metrics, &copy->known_group_metrics};
+        &copy->name,         &copy->node,         &copy->spec,    &copy->warnings,
+        &copy->diagnosis,    &copy->error_detail, &copy->metrics, &copy->known_group_metrics,
+        &copy->model_summary};
     bool whole = true;
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         if (*texts[i] && !(*texts[i] = strdup(*texts[i])))
@@ -143,11 +145,15 @@ static void read_scores(struct db *db, struct job *job, bool in_full)
     if (job->state == JOB_QUEUED || job->state == JOB_RUNNING ||
         (job->state != JOB_SUCCEEDED && !job->progress.run.step))
         return;
-    sqlite3_stmt *row = db_query(
-        db,
-        in_full ? "SELECT warnings, metrics, known_group_metrics FROM scores WHERE job = ?"
-                : "SELECT warnings, summary, known_group_summary FROM scores WHERE job = ?",
-        db_integer(job->key));
+    sqlite3_stmt *row =
+        db_query(db, "SELECT summary FROM models WHERE job = ?", db_integer(job->key));
+    if (db_next(db, row))
+        job->model_summary = db_column_copy(db, row, 0);
+    row = db_query(db,
+                   in_full
+                       ? "SELECT warnings, metrics, known_group_metrics FROM scores WHERE job = ?"
+                       : "SELECT warnings, summary, known_group_summary FROM scores WHERE job = ?",
+                   db_integer(job->key));
     if (!db_next(db, row))
         return;
     g_autofree char *warnings = db_column_copy(db, row, 0);

@@ -43,6 +43,7 @@ struct job {
     char *spec, *warnings, *diagnosis; /* as JSON */
     /* JSON too, once it has stopped with a scored model. In a list, they lack their own lists. */
     char *metrics, *known_group_metrics;
+    char *model_summary; /* likewise, with any model that 0.1.0 did not train */
     enum task task;
     enum job_state state;
     int64_t attempt;

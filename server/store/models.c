@@ -3,12 +3,13 @@
 #include "server/store/db.h"
 #include "server/store/jobs.h"
 
-bool store_put_model(struct db *db, int64_t job, struct cursor archive)
+bool store_put_model(struct db *db, int64_t job, struct cursor archive, const char *summary)
 {
     db_run(db, "DELETE FROM models WHERE job = ?", db_integer(job));
     return db_run(db,
-                  "INSERT INTO models (job, dataset) SELECT key, dataset FROM jobs WHERE key = ?",
-                  db_integer(job)) &&
+                  "INSERT INTO models (job, dataset, summary) SELECT key, dataset, ? FROM jobs "
+                  "WHERE key = ?",
+                  db_text(summary), db_integer(job)) &&
            db_put_chunks(db, "INSERT INTO model_parts VALUES (?, ?, ?)", db_inserted(db),
                          archive.next, archive.left);
 }

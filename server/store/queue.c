@@ -270,6 +270,7 @@ void report_clear(struct report *report)
     texts_clear(&report->warnings);
     job_scores_clear(&report->scores);
     free(report->diagnosis);
+    free(report->model_summary);
     free(report->error_code);
     free(report->error_detail);
     *report = (struct report){0};
@@ -353,7 +354,7 @@ bool store_report(struct db *db, const struct claim *claim, const struct report 
     if (report->checkpoint.left)
         put_blob(db, claim->job, BLOB_CHECKPOINT, report->checkpoint);
     if (report->model.left)
-        store_put_model(db, claim->job, report->model);
+        store_put_model(db, claim->job, report->model, report->model_summary);
     if (report->scores.metrics)
         store_put_scores(db, claim->job, &report->scores);
     if (report->model.left || report->progress.run.status == RUN_DIVERGED)

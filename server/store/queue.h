@@ -118,6 +118,7 @@ struct report {
     /* Borrowed. The model comes with each checkpoint, and with success. The progress is then stored
      * too, and the job can't fall back behind it. */
     struct cursor checkpoint, model;
+    char *model_summary;      /* JSON: its members and recipes */
     struct job_scores scores; /* of the model */
     /* Anything but JOB_RUNNING ends the attempt. The job falls back to its last checkpoint, and
      * JOB_QUEUED yields to what the user has asked for. */

@@ -442,6 +442,22 @@ static bool admit(struct db *db, void *context, struct error *error)
             store_remember_key(db, submission->idempotency, submission->sweep.id));
 }
 
+/* The spec of an ensemble names both `hidden` and `recipes`. Its trials would each cost a dozen
+ * networks, on which a change of `hidden`, `activation` or `dropout` would have no effect. */
+static bool drop_copied_ensemble(struct sweep_submission *submission, struct error *error)
+{
+    json_t *model = json_object_get(submission->spec.job, "model");
+    if (!json_is_array(json_object_get(model, "hidden")) ||
+        !json_is_array(json_object_get(model, "recipes")))
+        return true;
+    json_object_del(model, "recipes");
+    json_object_del(model, "members");
+    return texts_add(&submission->warnings,
+                     "The job names both `model.hidden` and `model.recipes`, so each trial is one "
+                     "network of that shape. To sweep the ensemble, leave `model.hidden` out.") ||
+           error_no_memory(error);
+}
+
 bool sweeps_submit(struct sweeps *sweeps, json_t *request, const struct idempotency *idempotency,
                    char id[ID_SIZE], struct error *error)
 {
@@ -451,7 +467,8 @@ bool sweeps_submit(struct sweeps *sweeps, json_t *request, const struct idempote
         .proposals = proposals_new(),
         .batch = {.spec = &submission.spec,
                   .resolver = {sweeps->config, sweeps->store, sweeps->fits, .of_trials = true}}};
-    bool ok = sweep_spec_read(&submission.spec, request, error) && propose(&submission, error) &&
+    bool ok = sweep_spec_read(&submission.spec, request, error) &&
+              drop_copied_ensemble(&submission, error) && propose(&submission, error) &&
               trials_prepare(&submission.batch, submission.proposals, error) &&
               measure_choose_figure(&submission.spec, &submission.batch, submission.notes,
                                     &submission.sweep, &submission.warnings, error) &&

@@ -195,7 +195,8 @@ def shortened(content: bytes) -> str:
 def as_released(reply: Json) -> Json:
     """An evaluation or a result, less the members that the release did not have."""
     added = ("metrics", "intervals", "baseline", "positive_class", "threshold", "precision",
-             "recall", "average_precision", "brier", "calibration", "precision_recall", "d2")
+             "recall", "average_precision", "brier", "calibration", "precision_recall", "d2",
+             "model")
     return reply and {name: value for name, value in reply.items() if name not in added}
 
 

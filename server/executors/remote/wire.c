@@ -59,7 +59,7 @@ static void archive_warnings(struct archive *archive, const char *name, struct t
 }
 
 /* It goes into replies as it is, so it must be an object. NULL is left out. */
-static void archive_evaluation(struct archive *archive, const char *name, char **json)
+static void archive_json_object(struct archive *archive, const char *name, char **json)
 {
     if (archive->out && *json)
         archive_put_text(archive, name, *json);
@@ -73,11 +73,11 @@ static void archive_evaluation(struct archive *archive, const char *name, char *
 
 static void archive_scores(struct archive *archive, struct job_scores *scores)
 {
-    archive_evaluation(archive, "scores.metrics", &scores->metrics);
+    archive_json_object(archive, "scores.metrics", &scores->metrics);
     if (!scores->metrics)
         return;
-    archive_evaluation(archive, "scores.known_group_metrics", &scores->known_group_metrics);
-    archive_evaluation(archive, "scores.importance", &scores->importance);
+    archive_json_object(archive, "scores.known_group_metrics", &scores->known_group_metrics);
+    archive_json_object(archive, "scores.importance", &scores->importance);
     archive_vector(archive, "scores.figures", DTYPE_F64, scores->figures,
                    sizeof scores->figures / (sizeof(double)), sizeof(double));
     archive_warnings(archive, "scores.warnings", &scores->warnings);
@@ -149,6 +149,7 @@ static void archive_report(struct archive *archive, struct report *report)
     ARCHIVE_MEMBERS(archive, "epochs.dead_units", epochs, count, dead_units);
     archive_borrowed(archive, "checkpoint", &report->checkpoint);
     archive_borrowed(archive, "model", &report->model);
+    archive_json_object(archive, "model_summary", &report->model_summary);
     archive_optional_text(archive, "diagnosis", &report->diagnosis);
     archive_optional_text(archive, "error_code", &report->error_code);
     archive_optional_text(archive, "error_detail", &report->error_detail);

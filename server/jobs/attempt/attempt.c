@@ -189,6 +189,28 @@ static char *diagnosis_json(const struct attempt *attempt)
     return emit_finish(&out);
 }
 
+static char *model_summary_json(const struct attempt *attempt, const struct model *model)
+{
+    struct bytes out = {0};
+    emit_object(&out, NULL);
+    emit_integer(&out, "members", (int64_t)model->ensemble.count);
+    emit_integer(&out, "parameters", (int64_t)model_parameters(model));
+    emit_array(&out, "recipes");
+    for (size_t i = 0; i < training_recipes(&attempt->plan.run.training); i++) {
+        const struct recipe_result recipe = run_recipe_result(attempt->run, i);
+        emit_object(&out, NULL);
+        emit_integer(&out, "members", (int64_t)recipe.members);
+        emit_integer(&out, "parameters", (int64_t)recipe.parameters);
+        emit_number(&out, "weight", recipe.weight);
+        emit_number(&out, "validation_loss", recipe.validation_loss);
+        emit_integer(&out, "best_epoch", recipe.best_epoch ? recipe.best_epoch : UNSET);
+        emit_object_end(&out);
+    }
+    emit_array_end(&out);
+    emit_object_end(&out);
+    return emit_finish(&out);
+}
+
 /* A running job's model is served only if the job is stopped right after a crash, which is worth a
  * percent or two of its time. */
 static bool is_scoring_due(const struct attempt *attempt)
@@ -225,7 +247,9 @@ static bool add_model(struct attempt *attempt)
     struct model model = {attempt->plan.encoder, .decision = attempt->plan.decision,
                           .background = attempt->background};
     bool ok = run_ensemble(attempt->run, &model.ensemble, &attempt->error) &&
-              (!is_scoring_due(attempt) || add_scores(attempt, &model));
+              (!is_scoring_due(attempt) || add_scores(attempt, &model)) &&
+              ((attempt->sent.model_summary = model_summary_json(attempt, &model)) ||
+               error_no_memory(&attempt->error));
     if (ok)
         model_save(&model, &attempt->model);
     conformal_clear(&model.conformal);

@@ -183,13 +183,16 @@ static bool follows_recipes(const struct model *model, const struct job_spec *sp
     const struct architecture base = job_architecture(spec, model->encoder);
     const struct examples like = encoder_examples(model->encoder, 0);
     const size_t recipes = training_recipes(&spec->training);
-    size_t member = 0;
-    for (size_t i = 0; i < recipes && member < ensemble->count; i++) {
-        const struct architecture expected = recipe_architecture(&spec->training, i, &base, &like);
-        if (architecture_equal(&ensemble->members[member].network->architecture, &expected))
-            member += ensemble->bag;
+    for (const struct ensemble_member *member = ensemble->members;
+         member < ensemble->members + ensemble->count; member++) {
+        if (member->recipe >= recipes)
+            return false;
+        const struct architecture expected =
+            recipe_architecture(&spec->training, member->recipe, &base, &like);
+        if (!architecture_equal(&member->network->architecture, &expected))
+            return false;
     }
-    return member == ensemble->count &&
+    return ensemble->count <= training_members(&spec->training) &&
            ensemble->bag * recipes == training_members(&spec->training);
 }
 

@@ -11,15 +11,20 @@
 #include <float.h>
 #include <inttypes.h>
 
+static bool same_widths(const struct integers *a, const struct integers *b)
+{
+    return a->count == b->count &&
+           memcmp(a->items, b->items, (size_t)a->count * sizeof *a->items) == 0;
+}
+
 static bool take_hidden(struct integers *hidden, struct integers found, const char *origin,
                         struct error *error)
 {
     if (hidden->count == UNSET)
         *hidden = found;
-    bool same = hidden->count == found.count &&
-                memcmp(hidden->items, found.items, (size_t)found.count * sizeof *found.items) == 0;
-    return same || error_at(error, "/model/hidden",
-                            "these are not the hidden layers of `%s`; leave `hidden` out", origin);
+    return same_widths(hidden, &found) ||
+           error_at(error, "/model/hidden",
+                    "these are not the hidden layers of `%s`; leave `hidden` out", origin);
 }
 
 /* Each of the parent's members goes on learning. */
@@ -171,11 +176,40 @@ static bool is_skewed(const struct data_source *source)
     return false;
 }
 
+/* A setting that every recipe overrides is not in force, so the spec gets the first recipe's. */
+static bool replace_overridden(struct model_settings *model, const struct model_settings *named,
+                               struct texts *warnings, struct error *error)
+{
+    if (model->recipes.count == UNSET)
+        return true;
+    const struct recipe *first = model->recipes.items;
+    bool hidden = false, activation = false, dropout = false;
+    for (const struct recipe *recipe = first; recipe < first + model->recipes.count; recipe++) {
+        hidden |= same_widths(&recipe->hidden, &model->hidden);
+        activation |= recipe->activation == model->activation;
+        dropout |= recipe->dropout == model->dropout;
+    }
+    model->hidden = hidden ? model->hidden : first->hidden;
+    model->activation = activation ? model->activation : first->activation;
+    model->dropout = dropout ? model->dropout : first->dropout;
+    const char *ignored = !hidden && named->hidden.count != UNSET     ? "hidden"
+                          : !activation && named->activation != UNSET ? "activation"
+                          : !dropout && !isnan(named->dropout)        ? "dropout"
+                                                                      : NULL;
+    return !ignored ||
+           texts_add(warnings,
+                     "`model.%s` has no effect, since each recipe has its own; change those, or "
+                     "leave `model.recipes` out",
+                     ignored) ||
+           error_no_memory(error);
+}
+
 static bool resolve_training(struct job_spec *spec, const struct data_source *source,
                              struct new_job *job, struct texts *warnings, struct error *error)
 {
     const struct encoder *encoder = source->encoder;
     struct training *training = &spec->training;
+    const struct model_settings named = training->model;
     if (spec->preset == PRESET_AUTO)
         preset_training(
             training,
@@ -191,7 +225,8 @@ static bool resolve_training(struct job_spec *spec, const struct data_source *so
     for (int64_t i = 0; encoder->target_count > 1 && i < training->model.recipes.count; i++)
         if (training->model.recipes.items[i].log_target == true)
             return error_at(error, "/model/recipes", "`log_target` needs a job with one target");
-    if (!training_complete(training, encoder->task, job->rows.training, warnings, error))
+    if (!training_complete(training, encoder->task, job->rows.training, warnings, error) ||
+        !replace_overridden(&training->model, &named, warnings, error))
         return false;
     job->length = training_length(training, job->rows.training);
     return fields_default(job_fields, spec) || error_no_memory(error);
