@@ -225,7 +225,7 @@ INLINE void sparse_rows(const struct gemm *gemm, int vectors)
             vector factor = vector_splat(a[k]);
             UNROLL
             for (int v = 0; v < vectors; v++)
-                sums[0][v] += vector_load(b + v * LANES) * factor;
+                sums[0][v] = vector_fma(vector_load(b + v * LANES), factor, sums[0][v]);
         }
         tile_finish(gemm, tile, sums);
     }

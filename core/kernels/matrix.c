@@ -71,7 +71,8 @@ INLINE vector dots_of_group(struct matrix rows, size_t count, size_t size, const
         vector factor = vector_load(with + column);
         UNROLL
         for (size_t r = 0; r < size; r++)
-            sums[r] += vector_load(matrix_row(rows, min_size(r, count - 1)) + column) * factor;
+            sums[r] = vector_fma(vector_load(matrix_row(rows, min_size(r, count - 1)) + column),
+                                 factor, sums[r]);
     }
     return vector_fold(sums, FOLD_SUM);
 }
@@ -137,7 +138,7 @@ static double sum_squares(const float *values, size_t count)
         for (size_t i = 0; i < CHAINS; i++) {
             vector value =
                 first + i * LANES < count ? vector_load(values + first + i * LANES) : VECTOR_ZERO;
-            chains[i] += value * value;
+            chains[i] = vector_fma(value, value, chains[i]);
         }
     }
     return vector_sum((chains[0] + chains[1]) + (chains[2] + chains[3]));

@@ -19,6 +19,7 @@
         (n) + 20, (n) + 22, (n) + 24, (n) + 26, (n) + 28, (n) + 30
 #define vector_max (vector) _mm512_max_ps
 #define vector_min (vector) _mm512_min_ps
+#define vector_fma (vector) _mm512_fmadd_ps
 #define vector_nonzero_bits(v) (uint64_t) _mm512_cmpneq_ps_mask(v, VECTOR_ZERO)
 #elif defined(__AVX2__)
 #include <immintrin.h>
@@ -30,6 +31,7 @@
 #define EVERY_OTHER_LANE(n) (n), (n) + 2, (n) + 4, (n) + 6, (n) + 8, (n) + 10, (n) + 12, (n) + 14
 #define vector_max (vector) _mm256_max_ps
 #define vector_min (vector) _mm256_min_ps
+#define vector_fma (vector) _mm256_fmadd_ps
 #define vector_sqrt (vector) _mm256_sqrt_ps
 #define vector_nonzero_bits(v) (uint64_t) _mm256_movemask_ps((vector)((v) != 0))
 #else
@@ -43,6 +45,7 @@
 #define REGISTERS 16
 #define vector_max (vector) _mm_max_ps
 #define vector_min (vector) _mm_min_ps
+#define vector_fma(a, b, c) ((a) * (b) + (c))
 #define vector_sqrt (vector) _mm_sqrt_ps
 #define vector_nonzero_bits(v) (uint64_t) _mm_movemask_ps((vector)((v) != 0))
 #elif defined(__aarch64__)
@@ -50,13 +53,16 @@
 #define REGISTERS 32
 #define vector_max (vector) vmaxq_f32
 #define vector_min (vector) vminq_f32
+#define vector_fma(a, b, c) (vector) vfmaq_f32(c, a, b)
 #define vector_sqrt (vector) vsqrtq_f32
 #define vector_nonzero_bits(v) (uint64_t) vaddvq_s32(((v) != 0) & (vector_mask){1, 2, 4, 8})
 #else
 #error "the kernels need x86-64 or AArch64"
 #endif
 #endif
-/* vector_max and vector_min pass on a NaN in their second argument, so constants go first. */
+/* vector_max and vector_min pass on a NaN in their second argument, so constants go first.
+ * Running sums use vector_fma: left to itself, GCC fuses them in some tiles and not in others, and
+ * a row's bits would depend on the rows beside it. */
 
 /* Constant arguments must reach these functions' loops, which then unroll into registers. */
 #define INLINE static inline __attribute__((always_inline))
@@ -225,5 +231,5 @@ INLINE vector vector_multiply_add(vector sum, vector a, vector b, bool bf16 __at
     if (bf16)
         return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
 #endif
-    return sum + a * b;
+    return vector_fma(a, b, sum);
 }
