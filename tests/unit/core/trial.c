@@ -17,13 +17,32 @@ static struct examples rows_of(const struct trial *trial, struct trial_size size
         .rows = count,
         .dense_width = size.dense,
         .hot_count = size.hot_columns,
+        .quantile_count = size.quantiles,
         .binned = size.binned,
         .dense = trial->dense + first * size.dense,
         .hot = trial->hot + first * size.hot_columns,
         .labels = classifies ? trial->labels + first : NULL,
         .targets = classifies ? NULL : trial->targets + first * size.outputs,
         .weights = size.weighted ? trial->weights + first : NULL,
+        .bag_count = size.text_columns,
+        .term_count = size.text_columns * size.terms,
+        .bags = trial->bags + first * size.text_columns,
     };
+}
+
+enum { MOST_ITEMS = 9 };
+
+/* Some are empty. */
+static void fill_bag(struct trial *trial, struct trial_size size, size_t index)
+{
+    const size_t first =
+        size.dense + size.hot_columns * size.hot_levels + index % size.text_columns * size.terms;
+    struct bag_item *items = trial->items + index * MOST_ITEMS;
+    size_t count = 0;
+    for (size_t term = 0; term < size.terms && count < index % (MOST_ITEMS + 1); term++)
+        if (random_bits(index, term) % size.terms < 6)
+            items[count++] = (struct bag_item){(uint32_t)(first + term), draw(index, term)};
+    trial->bags[index] = (struct bag){items, count};
 }
 
 static void fill_row(struct trial *trial, struct trial_size size, size_t row)
@@ -37,6 +56,8 @@ static void fill_row(struct trial *trial, struct trial_size size, size_t row)
             level < size.hot_levels ? (uint32_t)(size.dense + i * size.hot_levels + level)
                                     : NO_HOT_INPUT;
     }
+    for (size_t i = 0; i < size.text_columns; i++)
+        fill_bag(trial, size, row * size.text_columns + i);
     float signal = draw(1, row * size.dense);
     trial->labels[row] = (uint32_t)((signal + 1) / 2.001F * (float)size.outputs);
     for (size_t i = 0; i < size.outputs; i++)
@@ -66,6 +87,8 @@ struct trial *trial_new(struct trial_size size)
     struct trial *trial = calloc(1, sizeof *trial);
     trial->dense = calloc(rows * size.dense + 1, sizeof(float));
     trial->hot = calloc(rows * size.hot_columns + 1, sizeof(uint32_t));
+    trial->bags = calloc(rows * size.text_columns + 1, sizeof *trial->bags);
+    trial->items = calloc(rows * size.text_columns * MOST_ITEMS + 1, sizeof *trial->items);
     trial->labels = calloc(rows, sizeof(uint32_t));
     trial->targets = calloc(rows * size.outputs, sizeof(float));
     trial->weights = calloc(rows, sizeof(float));
@@ -77,7 +100,8 @@ struct trial *trial_new(struct trial_size size)
     plan->training.model.hidden = size.hidden;
     plan->training.model.activation = size.activation;
     trial->depth = size.hidden.count + 1;
-    trial->widths[0] = size.dense + size.hot_columns * size.hot_levels;
+    trial->widths[0] =
+        size.dense + size.hot_columns * size.hot_levels + size.text_columns * size.terms;
     for (size_t l = 0; l < trial->depth; l++)
         trial->widths[l + 1] = l + 1 < trial->depth ? (size_t)size.hidden.items[l] : size.outputs;
     plan->architecture =
@@ -86,7 +110,9 @@ struct trial *trial_new(struct trial_size size)
     plan->validation = rows_of(trial, size, size.rows, size.validation_rows);
     plan->max_threads = 4;
 
-    plan->start = trial->start = network_new(&plan->architecture, &(struct error){0});
+    trial->start = network_new(&plan->architecture, &(struct error){0});
+    trial->alone = ensemble_of(trial->start);
+    plan->start = &trial->alone;
     network_initialize(trial->start, 7);
     for (size_t l = 0; l < trial->depth; l++)
         for (size_t i = 0; i < trial->widths[l + 1]; i++)
@@ -116,6 +142,8 @@ void trial_free(struct trial *trial)
     free(trial->folds);
     free(trial->dense);
     free(trial->hot);
+    free(trial->bags);
+    free(trial->items);
     free(trial->labels);
     free(trial->targets);
     free(trial->weights);
@@ -185,7 +213,8 @@ struct outcome trial_run(struct trial *trial, size_t slice_steps, size_t threads
         if (reloads)
             run = trial_reload(trial, run);
     }
-    outcome.network = run_network(run, &(struct error){0});
+    run_ensemble(run, &outcome.ensemble, &(struct error){0});
+    outcome.network = outcome.ensemble.members->network;
     run_free(run);
     return outcome;
 }
@@ -199,7 +228,7 @@ void outcome_clear(struct outcome *outcome)
 {
     free(outcome->steps);
     free(outcome->epochs);
-    network_free(outcome->network);
+    ensemble_clear(&outcome->ensemble);
 }
 
 void assert_near(double actual, double expected, double tolerance)
