@@ -112,6 +112,7 @@ static bool is_sound(const struct ensemble *ensemble, size_t index)
            shape_equal(own->input, first->input) && own->loss.kind == first->loss.kind &&
            architecture_outputs(own) == architecture_outputs(first) && member->weight > 0 &&
            member->weight <= 1 && member->log_scale.knee >= 0 &&
+           (!member->log_scale.knee || architecture_task(own) == TASK_REGRESSION) &&
            isfinite(member->log_scale.knee + member->log_scale.highest);
 }
 
@@ -125,12 +126,15 @@ bool ensemble_read(struct ensemble *ensemble, struct archive *archive, struct er
         archive_members(archive, ensemble, count);
     }
     archive_require(archive, count > 0 && ensemble->bag > 0 && count % ensemble->bag == 0);
+    double total = 0;
     for (; ensemble->count < count; ensemble->count++) {
         struct ensemble_member *member = &ensemble->members[ensemble->count];
         if (!(member->network = network_read(archive, ensemble->count, error)))
             return false;
         archive_require(archive, is_sound(ensemble, ensemble->count));
+        total += member->weight;
     }
+    archive_require(archive, fabs(total - 1) < 1e-6);
     return archive_check(archive, "damaged_model", "network", error);
 }
 

@@ -75,7 +75,8 @@ static bool has_sound_recipes(const struct run *run)
     for (const struct run_recipe *each = run->recipes; each < run->recipes + run->recipe_count;
          each++) {
         sound &= is_within(each->stale_epochs, 0, run->at.epoch) &&
-                 is_within(each->served.epoch, 0, run->at.epoch) && each->weight >= 0;
+                 is_within(each->served.epoch, 0, run->at.epoch) && each->weight >= 0 &&
+                 (!each->stopped || each->stale_epochs > 0);
         total += each->weight;
     }
     return sound && fabs(total - 1) < 1e-6;

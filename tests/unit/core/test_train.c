@@ -4,11 +4,8 @@
 #include "core/optim/average.h"
 #include "tests/unit/core/trial.h"
 
-#include <malloc.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const struct trial_size SMALL = {.rows = 50,
                                         .validation_rows = 20,
@@ -17,25 +14,6 @@ static const struct trial_size SMALL = {.rows = 50,
                                         .hot_levels = 3,
                                         .hidden = {2, {17, 9}},
                                         .outputs = 3};
-
-static void assert_same_weights(const struct network *a, const struct network *b)
-{
-    assert_memory_equal(a->parameters, b->parameters,
-                        a->architecture.parameter_count * sizeof(float));
-}
-
-static void assert_repeats(struct trial *trial, size_t slice_steps, size_t threads, bool reloads)
-{
-    struct outcome whole = trial_finish(trial),
-                   other = trial_run(trial, slice_steps, threads, reloads);
-    assert_int_equal(whole.step_count, other.step_count);
-    assert_int_equal(whole.epoch_count, other.epoch_count);
-    assert_memory_equal(whole.steps, other.steps, whole.step_count * sizeof *whole.steps);
-    assert_memory_equal(whole.epochs, other.epochs, whole.epoch_count * sizeof *whole.epochs);
-    assert_same_weights(whole.network, other.network);
-    outcome_clear(&whole);
-    outcome_clear(&other);
-}
 
 static void test_checkpoints_change_no_bit_with_any_optimizer_or_schedule(void **state)
 {
@@ -312,48 +290,13 @@ static void test_folds_repeat_however_they_are_sliced_threaded_and_restored(void
     }
 }
 
-static void *stop_soon(void *stop)
-{
-    usleep(300);
-    *(atomic_bool *)stop = true;
-    return NULL;
-}
-
-/* A stop may come when only some of the networks have taken a step. */
 static void test_folds_repeat_when_stopped_in_mid_step(void **state)
 {
     (void)state;
     struct trial *trial = trial_with_folds(BATCH_FULL);
     trial->plan.training.epochs = 30;
-    struct outcome whole = trial_finish(trial);
-    struct step_record steps[30];
-    struct epoch_record epochs[30];
-    struct run *run = trial_start(trial);
-    for (size_t round = 0; run_progress(run).status == RUN_GOING; round++) {
-        const struct run_progress done = run_progress(run);
-        atomic_bool stop = false;
-        pthread_t stopper;
-        assert_int_equal(pthread_create(&stopper, NULL, stop_soon, &stop), 0);
-        run_advance(run, &(struct run_slice){30, 1, round < 40 ? &stop : NULL, steps + done.step,
-                                             epochs + done.epoch, .max_epochs = 30});
-        pthread_join(stopper, NULL);
-        run = trial_reload(trial, run);
-    }
-    assert_memory_equal(steps, whole.steps, sizeof steps);
-    assert_memory_equal(epochs, whole.epochs, sizeof epochs);
-    run_free(run);
-    outcome_clear(&whole);
+    assert_repeats_when_stopped(trial);
     trial_free(trial);
-}
-
-static struct run *finished_run(struct trial *trial)
-{
-    struct run *run = trial_start(trial);
-    struct step_record steps[32];
-    struct epoch_record epochs[8];
-    run_advance(run, &(struct run_slice){COUNT_OF(steps), 1, NULL, steps, epochs,
-                                         .max_epochs = COUNT_OF(epochs)});
-    return run;
 }
 
 static void test_a_fold_never_sees_the_targets_that_it_predicts(void **state)
@@ -362,7 +305,7 @@ static void test_a_fold_never_sees_the_targets_that_it_predicts(void **state)
     struct trial *trial = trial_with_folds(100);
     float outputs[2][600];
     for (size_t i = 0; i < 2; i++) {
-        struct run *run = finished_run(trial);
+        struct run *run = trial_finished_run(trial);
         assert_int_equal(run_progress(run).status, RUN_FINISHED);
         run_predict(run, &trial->plan.validation, (struct range){0, 600}, outputs[i]);
         run_free(run);
@@ -387,22 +330,12 @@ static void test_folds_leave_the_served_network_as_it_would_be_alone(void **stat
     trial_free(trial);
 }
 
-static size_t allocated_bytes(void)
-{
-    const struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
-}
-
 static void test_run_bytes_covers_what_folds_allocate(void **state)
 {
     (void)state;
     for (size_t i = 0; i < 2; i++) {
         struct trial *trial = trial_with_folds(i ? 100 : BATCH_FULL);
-        const size_t before = allocated_bytes();
-        struct run *run = trial_start(trial);
-        /* It leaves out the few small structs that describe each network. */
-        assert_in_range(allocated_bytes() - before, 0, run_bytes(&trial->plan) + (64 << 10));
-        run_free(run);
+        assert_run_bytes_cover(trial);
         trial_free(trial);
     }
 }

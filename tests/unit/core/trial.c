@@ -2,7 +2,10 @@
 
 #include "core/base/random.h"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static float draw(uint64_t key, size_t position)
 {
@@ -224,6 +227,17 @@ struct outcome trial_finish(struct trial *trial)
     return trial_run(trial, SIZE_MAX, 1, false);
 }
 
+struct run *trial_finished_run(struct trial *trial)
+{
+    struct run *run = trial_start(trial);
+    struct step_record step;
+    struct epoch_record epoch;
+    while (run_advance(run, &(struct run_slice){1, 1, NULL, &step, &epoch, .max_epochs = 1}) ==
+           RUN_GOING)
+        continue;
+    return run;
+}
+
 void outcome_clear(struct outcome *outcome)
 {
     free(outcome->steps);
@@ -235,4 +249,82 @@ void assert_near(double actual, double expected, double tolerance)
 {
     if (!(fabs(actual - expected) <= tolerance))
         fail_msg("%.9g is not within %.3g of %.9g", actual, tolerance, expected);
+}
+
+void assert_same_weights(const struct network *a, const struct network *b)
+{
+    assert_memory_equal(a->parameters, b->parameters,
+                        a->architecture.parameter_count * sizeof(float));
+}
+
+void assert_same_ensembles(const struct ensemble *a, const struct ensemble *b)
+{
+    assert_int_equal(a->count, b->count);
+    assert_in_range(a->count, 1, MAX_MEMBERS);
+    for (size_t i = 0; i < a->count; i++) {
+        assert_near(a->members[i].weight, b->members[i].weight, 0);
+        assert_near(a->members[i].log_scale.knee, b->members[i].log_scale.knee, 0);
+        assert_same_weights(a->members[i].network, b->members[i].network);
+    }
+}
+
+void assert_repeats(struct trial *trial, size_t slice_steps, size_t threads, bool reloads)
+{
+    struct outcome whole = trial_finish(trial),
+                   other = trial_run(trial, slice_steps, threads, reloads);
+    assert_int_equal(whole.step_count, other.step_count);
+    assert_int_equal(whole.epoch_count, other.epoch_count);
+    assert_memory_equal(whole.steps, other.steps, whole.step_count * sizeof *whole.steps);
+    assert_memory_equal(whole.epochs, other.epochs, whole.epoch_count * sizeof *whole.epochs);
+    assert_same_ensembles(&whole.ensemble, &other.ensemble);
+    outcome_clear(&whole);
+    outcome_clear(&other);
+}
+
+static void *stop_soon(void *stop)
+{
+    usleep(300);
+    *(atomic_bool *)stop = true;
+    return NULL;
+}
+
+void assert_repeats_when_stopped(struct trial *trial)
+{
+    struct outcome whole = trial_finish(trial);
+    struct run *run = trial_start(trial);
+    const struct run_progress planned = run_progress(run);
+    struct step_record *steps = calloc(planned.steps, sizeof *steps);
+    struct epoch_record *epochs = calloc(planned.epochs, sizeof *epochs);
+    for (size_t round = 0; run_progress(run).status == RUN_GOING; round++) {
+        const struct run_progress done = run_progress(run);
+        atomic_bool stop = false;
+        pthread_t stopper;
+        assert_int_equal(pthread_create(&stopper, NULL, stop_soon, &stop), 0);
+        run_advance(run,
+                    &(struct run_slice){SIZE_MAX, 1, round < 40 ? &stop : NULL, steps + done.step,
+                                        epochs + done.epoch, .max_epochs = SIZE_MAX});
+        pthread_join(stopper, NULL);
+        run = trial_reload(trial, run);
+    }
+    assert_memory_equal(steps, whole.steps, planned.steps * sizeof *steps);
+    assert_memory_equal(epochs, whole.epochs, planned.epochs * sizeof *epochs);
+    free(steps);
+    free(epochs);
+    run_free(run);
+    outcome_clear(&whole);
+}
+
+static size_t allocated_bytes(void)
+{
+    const struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+void assert_run_bytes_cover(struct trial *trial)
+{
+    const size_t before = allocated_bytes();
+    struct run *run = trial_start(trial);
+    /* It leaves out the few small structs that describe each network. */
+    assert_in_range(allocated_bytes() - before, 0, run_bytes(&trial->plan) + (64 << 10));
+    run_free(run);
 }

@@ -64,6 +64,14 @@ struct outcome {
  * a checkpoint. */
 struct outcome trial_run(struct trial *trial, size_t slice_steps, size_t threads, bool reloads);
 struct outcome trial_finish(struct trial *trial);
+struct run *trial_finished_run(struct trial *trial);
 void outcome_clear(struct outcome *outcome);
 
 void assert_near(double actual, double expected, double tolerance);
+void assert_same_weights(const struct network *a, const struct network *b);
+void assert_same_ensembles(const struct ensemble *a, const struct ensemble *b);
+/* That trial_run comes to the same bits as trial_finish. */
+void assert_repeats(struct trial *trial, size_t slice_steps, size_t threads, bool reloads);
+/* The same for stops at any moment, such as when only some networks have taken a step. */
+void assert_repeats_when_stopped(struct trial *trial);
+void assert_run_bytes_cover(struct trial *trial);
