@@ -14,13 +14,7 @@
 #include "core/kernels/vector.h"
 #include "core/layers/layer.h"
 
-#include <stdlib.h>
 #include <string.h>
-
-static double knob(const char *name, double value)
-{
-    return getenv(name) ? atof(getenv(name)) : value;
-}
 
 typedef float quad __attribute__((vector_size(EMBEDDING_MULTIPLE * sizeof(float)), aligned(4)));
 
@@ -33,7 +27,7 @@ struct embedding {
     size_t quads; /* in one vector */
     size_t bins, quantiles, categories, texts, others;
     size_t levels_at, scales_at; /* in floats */
-    float rise_gain, level_gain, scale_gain;
+    float rise_gain;
 };
 
 static size_t other_inputs(const struct layer *layer)
@@ -69,12 +63,12 @@ static void initialize(const struct layer *layer, const struct layer_type *next,
     (void)next;
     const size_t rises = shape_size(parameter_shape(layer, RISES)),
                  vectors = rises + shape_size(parameter_shape(layer, LEVELS));
-    const double a = layer->roughness / knob("RG", 4), b = knob("LI", 0.3) / knob("LG", 2);
+    const double rise = layer->roughness / EMBEDDING_RISE_GAIN, level = 0.3 / EMBEDDING_LEVEL_GAIN;
     /* Terms start at zero: most are too rare to unlearn a random start. */
     for (size_t i = 0; i < vectors - (size_t)(layer->terms * layer->units); i++)
-        parameters[i] = (float)((i < rises ? a : b) * (2 * random_uniform(key, i) - 1));
+        parameters[i] = (float)((i < rises ? rise : level) * (2 * random_uniform(key, i) - 1));
     for (size_t i = 0; i < other_inputs(layer); i++)
-        parameters[vectors + i] = (float)(knob("SI", 1) / knob("SG", 4));
+        parameters[vectors + i] = 1.F / EMBEDDING_SCALE_GAIN;
 }
 
 static void plan(struct op *op, const struct op *previous, size_t following)
@@ -91,34 +85,17 @@ static void plan(struct op *op, const struct op *previous, size_t following)
     embedding->levels_at = embedding->quantiles * (layer->bins + 1) * layer->units;
     embedding->scales_at =
         round_up(embedding->levels_at + shape_size(parameter_shape(layer, LEVELS)), LANES);
-    static double g[3];
-    if (!g[2]) {
-        g[0] = knob("RG", 4);
-        g[1] = knob("LG", 2);
-        g[2] = knob("SG", 4);
-    }
-    embedding->rise_gain = (float)(g[0] * 2 / sqrt(fmax(1, (double)layer->bins)));
-    embedding->level_gain = (float)g[1];
-    embedding->scale_gain = (float)g[2];
+    embedding->rise_gain = (float)(EMBEDDING_RISE_GAIN * 2 / sqrt(fmax(1, (double)layer->bins)));
     op->packed_size = embedding->scales_at + round_up(embedding->others, LANES);
-    op->span_count = 2;
+    op->span_count = 1;
     op->scratch_size = op->work->options.mode == PASS_PREDICT ? 0 : op->packed_size;
 }
 
-static bool scale_is_bias(void)
-{
-    static int v = -1;
-    if (v < 0)
-        v = (int)knob("SB", 1);
-    return v;
-}
-
+/* The scales decay too. With the next layer's weights that acts as a lasso on each input. */
 static struct parameter_span span(const struct op *op, size_t index)
 {
-    const size_t scales_at = ((const struct embedding *)op)->scales_at;
-    return index ? (struct parameter_span){op->offset + scales_at, op->packed_size - scales_at,
-                                           scale_is_bias()}
-                 : (struct parameter_span){op->offset, scales_at, false};
+    (void)index;
+    return (struct parameter_span){op->offset, op->packed_size, false};
 }
 
 /* The mean over all rows of the share of a bin that they have risen through. */
@@ -218,7 +195,7 @@ INLINE void embed_text(const struct embedding *embedding, size_t quads, struct b
     for (const struct bag_item *item = bag.items; item < bag.items + bag.count; item++)
         for (size_t k = 0; k < quads; k++)
             sum[k] += levels[(item->input - first_level) * quads + k] *
-                      (item->value * embedding->level_gain);
+                      (item->value * EMBEDDING_LEVEL_GAIN);
 }
 
 INLINE void embed_text_backward(const struct embedding *embedding, size_t quads, struct bag bag,
@@ -228,7 +205,7 @@ INLINE void embed_text_backward(const struct embedding *embedding, size_t quads,
     for (const struct bag_item *item = bag.items; item < bag.items + bag.count; item++)
         for (size_t k = 0; k < quads; k++)
             levels[(item->input - first_level) * quads + k] +=
-                sum[k] * (item->value * embedding->level_gain);
+                sum[k] * (item->value * EMBEDDING_LEVEL_GAIN);
 }
 
 INLINE void embed_rows(const struct embedding *embedding, size_t quads, const quad *table,
@@ -251,12 +228,12 @@ INLINE void embed_rows(const struct embedding *embedding, size_t quads, const qu
             for (size_t k = 0; k < quads; k++)
                 *to++ = *hot == NO_HOT_INPUT
                             ? (quad){0}
-                            : levels[(*hot - first_level) * quads + k] * e.level_gain;
+                            : levels[(*hot - first_level) * quads + k] * EMBEDDING_LEVEL_GAIN;
         for (size_t i = 0; i < e.texts; i++, to += quads)
             embed_text(&e, quads, bag_of(&e, row, i), levels, to);
 #pragma omp simd
         for (size_t i = 0; i < e.others; i++)
-            ((float *)to)[i] = inputs[i] * (packed[e.scales_at + i] * e.scale_gain);
+            ((float *)to)[i] = inputs[i] * (packed[e.scales_at + i] * EMBEDDING_SCALE_GAIN);
     }
 }
 
@@ -297,12 +274,13 @@ INLINE void add_gradients(const struct embedding *embedding, size_t quads, float
         }
         for (size_t i = 0; i < e.categories; i++, hot++, from += quads)
             for (size_t k = 0; *hot != NO_HOT_INPUT && k < quads; k++)
-                levels[(*hot - first_level) * quads + k] += from[k] * e.level_gain;
+                levels[(*hot - first_level) * quads + k] += from[k] * EMBEDDING_LEVEL_GAIN;
         for (size_t i = 0; i < e.texts; i++, from += quads)
             embed_text_backward(&e, quads, bag_of(&e, row, i), levels, from);
 #pragma omp simd
         for (size_t i = 0; i < e.others; i++)
-            gradient[e.scales_at + i] += ((const float *)from)[i] * (inputs[i] * e.scale_gain);
+            gradient[e.scales_at + i] +=
+                ((const float *)from)[i] * (inputs[i] * EMBEDDING_SCALE_GAIN);
     }
 }
 
@@ -320,16 +298,8 @@ static double backward(const struct op *op, const float *packed, const struct bu
     sum_rises_backward(embedding, (quad *)gradient);
 
     static const float one = 1;
-    double sum = 0;
-    for (size_t i = 0; i < op->span_count; i++) {
-        const struct parameter_span part = span(op, i);
-        if (part.count)
-            sum += sink->take(sink->context,
-                              &(struct gradient_block){part.offset, part.is_bias, &one,
-                                                       gradient + part.offset - op->offset, 1,
-                                                       part.count});
-    }
-    return sum;
+    return sink->take(sink->context, &(struct gradient_block){op->offset, false, &one, gradient, 1,
+                                                              op->packed_size});
 }
 
 #define COUNT(member, text, most)                                                                  \

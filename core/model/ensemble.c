@@ -23,8 +23,7 @@ struct log_scale log_scale_fit(const struct examples *examples)
         highest = fmax(highest, target);
         squares += target * target;
     }
-    const double knee = 1e-9 + 0.01 * sqrt(squares / (double)examples->rows) -
-                        (getenv("KN") ? atof(getenv("KN")) : 1.2) * lowest;
+    const double knee = 1e-9 + 0.01 * sqrt(squares / (double)examples->rows) - 1.2 * lowest;
     return (struct log_scale){knee, to_log_scale(knee, highest)};
 }
 

@@ -7,7 +7,7 @@
 
 enum {
     BLEND_ROUNDS = 16,
-    BLEND_FITS = 5, /* in a run: one costs as much as an epoch's validation */
+    BLEND_FITS = 10, /* in a run: one can cost as much as an epoch's validation */
 };
 
 static size_t outputs_of(const struct run *run)
@@ -128,8 +128,8 @@ static struct validation_score score_outputs(const struct run *run, const float 
     return trainer_score_outputs(run->networks->trainer, &run->plan.validation, outputs);
 }
 
-/* The weights need not add up to 1. */
-static struct validation_score score_blend(const struct run *run, const double *weights)
+/* The served outputs, blended by weights that need not add up to 1. */
+static const float *blend_outputs(const struct run *run, const double *weights)
 {
     const size_t count = run->plan.validation.rows * outputs_of(run);
     double total = 0;
@@ -144,7 +144,26 @@ static struct validation_score score_blend(const struct run *run, const double *
         for (size_t i = 0; i < count; i++)
             blend[i] += weight * outputs[i];
     }
-    return score_outputs(run, blend);
+    return blend;
+}
+
+/* Classes are judged by the Brier score, which a few rows that a recipe gets surely wrong can't
+ * decide. */
+static double blend_error(const struct run *run, const double *weights)
+{
+    const float *outputs = blend_outputs(run, weights);
+    if (!holds_probabilities(run))
+        return score_outputs(run, outputs).loss;
+    const struct examples *validation = &run->plan.validation;
+    const size_t classes = outputs_of(run);
+    double sum = 0;
+    for (size_t row = 0; row < validation->rows; row++, outputs += classes) {
+        double squares = 1 - 2 * outputs[validation->labels[row]];
+        for (size_t i = 0; i < classes; i++)
+            squares += outputs[i] * outputs[i];
+        sum += examples_weight(validation, row) * squares;
+    }
+    return sum;
 }
 
 /* Greedy selection with replacement (Caruana et al., 2004), which leaves out what does not help. */
@@ -156,7 +175,7 @@ static void fit_weights(struct run *run)
         double lowest = INFINITY;
         for (size_t r = 0; r < run->recipe_count; r++) {
             picks[r]++;
-            const double loss = score_blend(run, picks).loss;
+            const double loss = blend_error(run, picks);
             picks[r]--;
             if (loss < lowest) {
                 lowest = loss;
@@ -167,6 +186,33 @@ static void fit_weights(struct run *run)
     }
     for (size_t r = 0; r < run->recipe_count; r++)
         run->recipes[r].weight = picks[r] / BLEND_ROUNDS;
+}
+
+/* A held-out row hears one member of a bag, and a new row all of them. Members that overfit err far
+ * apart, so their mean deserves more weight than one does: as much more as its variance is less,
+ * given that they share most of their rows. */
+static double unnormalized_weight(const struct run *run, const struct run_recipe *recipe)
+{
+    const bool overfits = recipe->keeps_last && recipe->networks->fold != NO_FOLD;
+    return recipe->weight * (overfits ? (double)(run->bag + 1) / 2 : 1);
+}
+
+double blend_served_weight(const struct run *run, const struct run_recipe *recipe)
+{
+    double total = 0;
+    for (size_t r = 0; r < run->recipe_count; r++)
+        total += unnormalized_weight(run, &run->recipes[r]);
+    return unnormalized_weight(run, recipe) / total;
+}
+
+/* Under early stopping, a recipe that the blend has no use for need not wait out its patience. */
+static void stop_unused(struct run *run)
+{
+    const struct early_stopping *stopping = &run->plan.training.early_stopping;
+    for (struct run_recipe *recipe = run->recipes; recipe < run->recipes + run->recipe_count;
+         recipe++)
+        recipe->stopped |= stopping->enabled && recipe->weight == 0 &&
+                           2 * recipe->stale_epochs >= stopping->patience;
 }
 
 /* Feeds a recipe's watched loss to early stopping. Returns whether it is the lowest yet. */
@@ -217,12 +263,14 @@ bool blend_update(struct run *run, struct epoch_record *record)
     if (rows == 0)
         return improved;
     if (run->recipe_count > 1) {
-        if (is_fit_due(run, record->epoch, going))
+        if (is_fit_due(run, record->epoch, going)) {
             fit_weights(run);
+            stop_unused(run);
+        }
         double weights[MAX_RECIPES];
         for (size_t r = 0; r < run->recipe_count; r++)
             weights[r] = run->recipes[r].weight;
-        score = score_blend(run, weights);
+        score = score_outputs(run, blend_outputs(run, weights));
     }
     const bool classifies = architecture_task(&run->plan.architecture) == TASK_CLASSIFICATION;
     record->validation_loss = score.loss;

@@ -6,26 +6,45 @@ enum {
     FOLDS = 5,
     MIN_FOLDS_TO_BAG = 4, /* with fewer, each member would miss too many rows */
     MAX_ROWS_TO_BAG = 60000,
+    MAX_ROWS_TO_BLEND = 300000, /* beyond that, one network needs all of the budget */
     MAX_BAG = 10,
-    STEPS = 1500,
-    MIN_BAGGED_EPOCHS = 12,
+    MAX_STEPS = 3000,
+    MIN_STEPS = 1000,
     MAX_EPOCHS = 300,
 };
 
-/* The rows that all the networks of a large table's run learn from, together. */
-static const double SAMPLE_BUDGET = 6e6;
+/* What a run may cost, in multiplications of its forward passes: a few seconds on one core. A table
+ * of 1,000 rows gets the first, and one of more rows by their square root, up to the second. */
+static const double SMALL_BUDGET = 4.5e10, LARGE_BUDGET = 2e11;
 
-enum { ROUGH, SMOOTH, MEMORIZING, LOGARITHMIC, RECIPE_KINDS };
+enum { ROUGH, SMOOTH, LOGARITHMIC, RECIPE_KINDS };
 
 /* In the order in which they are worth having. */
 static const struct recipe recipes[RECIPE_KINDS] = {
-    /* Vectors that start as random walks let the first layer cut at sharp thresholds. */
-    [ROUGH] = {{3, {96, 96, 96}}, LAYER_RELU, 0, NAN, 4, 64, 2, false, false, 0.3},
+    /* Vectors that start as random walks let it cut at sharp thresholds. In a bag it is like a
+     * random forest: each member fits its own rows closely, and their mean is smooth. */
+    [ROUGH] = {{2, {128, 128}},
+               LAYER_RELU,
+               .embedding = 4,
+               .bins = 64,
+               .roughness = 2,
+               .keeps_last = true,
+               .weight_decay = 0.15},
     /* It starts as a network on the plain numbers, and draws formulas closely. */
-    [SMOOTH] = {{3, {96, 96, 96}}, LAYER_SILU, 0, NAN, 4, 16, 0.1, false, false, 0.05},
-    /* Like a random forest, each member fits its rows exactly and their mean is smooth. */
-    [MEMORIZING] = {{2, {128, 128}}, LAYER_RELU, 0, NAN, 4, 64, 2, false, true, 0.3},
-    [LOGARITHMIC] = {{3, {96, 96, 96}}, LAYER_SILU, 0, NAN, 4, 16, 0.1, true, false, 0.05},
+    [SMOOTH] = {{3, {96, 96, 96}},
+                LAYER_SILU,
+                .embedding = 4,
+                .bins = 16,
+                .roughness = 0.1,
+                .weight_decay = 0.1},
+    /* For a target whose causes multiply. */
+    [LOGARITHMIC] = {{2, {64, 64}},
+                     LAYER_SILU,
+                     .embedding = 4,
+                     .bins = 16,
+                     .roughness = 0.1,
+                     .log_target = true,
+                     .weight_decay = 0.1},
 };
 
 /* The most recipes, up to `most`, among which named members divide into bags of `least` or more. */
@@ -50,28 +69,51 @@ size_t recipes_folds(const struct model_settings *model, size_t rows)
     return bag >= MIN_FOLDS_TO_BAG && bag <= MAX_BAG ? bag : 0;
 }
 
+static bool stops_early(const struct training *training, const struct workload *workload)
+{
+    return training->early_stopping.enabled == UNSET
+               ? workload->validation_rows > 0 && !workload->stopping_misleads
+               : training->early_stopping.enabled;
+}
+
 static size_t count_recipes(const struct training *training, const struct workload *workload)
 {
     const bool takes_log = workload->skewed && !loss_has_log_link(&training->loss);
     const size_t most = takes_log ? RECIPE_KINDS : LOGARITHMIC;
     const int64_t members = training->model.members, folds = (int64_t)workload->folds;
     if (members == UNSET)
-        return (size_t)clamp(SAMPLE_BUDGET / 6 / (double)workload->training_rows, 1, (double)most);
+        return workload->training_rows > MAX_ROWS_TO_BLEND ? 1 : most;
     return folds && members % folds == 0 && (size_t)(members / folds) <= most
                ? (size_t)(members / folds)
                : recipes_for(members, most, 1);
+}
+
+/* Without early stopping, only dropout and decay keep a network from learning the noise. Fewer rows
+ * need more, and each recipe gets a quarter of the one's before it, for the blend to choose. */
+static void regularize(struct recipe *recipe, size_t index, const struct workload *workload)
+{
+    const double share = pow(4, -(double)index);
+    recipe->dropout = significant(0.2 * share * fmin(1, 20 * workload->noise), 2);
+    recipe->roughness = fmin(recipe->roughness, 0.5);
+    recipe->weight_decay = significant(
+        fmax(recipe->weight_decay, share * 60 / sqrt((double)workload->training_rows)), 2);
 }
 
 /* Whatever the job names holds for every recipe. */
 static void fill_recipes(struct training *training, const struct workload *workload)
 {
     struct model_settings *model = &training->model;
+    const struct early_stopping *stopping = &training->early_stopping;
     const bool own_decay =
         training->optimizer.kind == OPTIMIZER_ADAMW && isnan(training->optimizer.weight_decay);
     model->recipes.count = (int64_t)count_recipes(training, workload);
     for (int64_t i = 0; i < model->recipes.count; i++) {
         struct recipe *recipe = &model->recipes.items[i];
         *recipe = recipes[i];
+        recipe->keeps_last &= stopping->enabled == UNSET && stops_early(training, workload) &&
+                              model->recipes.count > 1 && workload->folds >= MIN_FOLDS_TO_BAG;
+        if (!stops_early(training, workload))
+            regularize(recipe, (size_t)i, workload);
         if (model->hidden.count != UNSET)
             recipe->hidden = model->hidden;
         if (model->activation != UNSET)
@@ -80,21 +122,44 @@ static void fill_recipes(struct training *training, const struct workload *workl
             recipe->dropout = model->dropout;
         if (!own_decay)
             recipe->weight_decay = NAN;
-        recipe->keeps_last &= training->early_stopping.enabled == UNSET;
         if (!workload->encoder->quantile_count)
             recipe->bins = 0;
     }
 }
 
+/* Of all the members, for one row. Unlike a parameter, an embedding's level costs nothing. */
+static double multiplications(const struct training *training, const struct encoder *encoder)
+{
+    const struct examples like = encoder_examples(encoder, 0);
+    const struct architecture base =
+        training_architecture(training, encoder->task, encoder->inputs, encoder_outputs(encoder));
+    double count = 0;
+    for (size_t i = 0; i < training_recipes(training); i++) {
+        const struct architecture each = recipe_architecture(training, i, &base, &like);
+        count += (double)each.parameter_count;
+        if (each.layers->kind == LAYER_EMBEDDING)
+            count -= (double)each.layers[1].first_parameter;
+    }
+    return count * (double)training_members(training) / (double)training_recipes(training);
+}
+
 static void choose_length(struct training *training, const struct workload *workload)
 {
-    const size_t rows = workload->training_rows;
-    if (training->epochs == UNSET || (size_t)training->epochs * rows >= 300 * 80)
-        integer_default(&training->batch_size, rows < 6000 ? 80 : rows < 100000 ? 160 : 256);
-    const double per_epoch = (double)divide_up(rows, training_batch_rows(training, rows));
-    const double affordable = SAMPLE_BUDGET / (double)rows / (double)training_members(training);
-    const double least = clamp(affordable, workload->folds ? MIN_BAGGED_EPOCHS : 3, 30);
-    integer_default(&training->epochs, lround(clamp(STEPS / per_epoch, least, MAX_EPOCHS)));
+    const double rows = (double)workload->training_rows;
+    /* Few epochs of these would be too few steps, which the preset then sees to. */
+    if (training->epochs == UNSET || (double)training->epochs * rows >= 300 * 80)
+        integer_default(&training->batch_size, rows < 6000               ? 80
+                                               : rows <= MAX_ROWS_TO_BAG ? 160
+                                                                         : 256);
+    const double batch = (double)training_batch_rows(training, workload->training_rows);
+    const double budget = clamp(SMALL_BUDGET * sqrt(rows / 1000), SMALL_BUDGET, LARGE_BUDGET);
+    /* Updating the weights costs about as much as 16 more rows in the batch. */
+    const double affordable = budget / multiplications(training, workload->encoder) / (batch + 16);
+    const double useful = stops_early(training, workload) ? fmax(MAX_STEPS, 30 * rows / batch)
+                                                          : fmax(MIN_STEPS, 20 * rows / batch);
+    const double epochs = clamp(affordable, MIN_STEPS, useful) / ceil(rows / batch);
+    integer_default(&training->epochs,
+                    lround(clamp(epochs, rows <= MAX_ROWS_TO_BAG ? 8 : 3, MAX_EPOCHS)));
 }
 
 void recipes_choose(struct training *training, const struct workload *workload)
@@ -110,12 +175,12 @@ void recipes_choose(struct training *training, const struct workload *workload)
     if (model->hidden.count == UNSET)
         model->hidden = first->hidden.count == UNSET ? recipes->hidden : first->hidden;
     number_default(&model->dropout, 0);
+    recipes_default(model);
     choose_length(training, workload);
 
     struct early_stopping *stopping = &training->early_stopping;
-    if (stopping->enabled == UNSET &&
-        (stopping->enabled = workload->validation_rows > 0 && !workload->stopping_misleads))
-        stopping->patience = epochs_named ? training->epochs : (training->epochs + 11) / 4;
+    if (stopping->enabled == UNSET && (stopping->enabled = stops_early(training, workload)))
+        stopping->patience = epochs_named ? training->epochs : training->epochs / 5 + 3;
     if (optimizer->kind == OPTIMIZER_ADAMW || optimizer->kind == OPTIMIZER_ADAM) {
         number_default(&optimizer->learning_rate, workload->fine_tuning ? 0.0025 : 0.01);
         number_default(&optimizer->beta2, 0.99);

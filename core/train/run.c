@@ -146,6 +146,8 @@ static bool set_up_recipe(struct run *run, size_t index, struct error *error)
     const struct ensemble_member *start = start_of(run, index * run->bag);
     struct run_plan plan = plan_of_recipe(run, index);
     recipe->networks = run->networks + index * run->networks_per_recipe;
+    recipe->keeps_last =
+        plan.training.early_stopping.enabled != run->plan.training.early_stopping.enabled;
     recipe->lowest_loss = INFINITY;
     recipe->served = run->at.served;
     recipe->weight = start && run->plan.start->count > 1 ? start->weight * (double)run->bag
@@ -239,9 +241,9 @@ struct recipe_result run_recipe_result(const struct run *run, size_t index)
 {
     const struct run_recipe *recipe = &run->recipes[index];
     const struct epoch_record *served = run->recipe_count > 1 ? &recipe->served : &run->at.served;
-    return (struct recipe_result){run->bag,
-                                  run->bag * recipe->networks->plan.architecture.parameter_count,
-                                  recipe->weight, served->validation_loss, served->epoch};
+    return (struct recipe_result){
+        run->bag, run->bag * recipe->networks->plan.architecture.parameter_count,
+        blend_served_weight(run, recipe), served->validation_loss, served->epoch};
 }
 
 const char *run_kernel(const struct run *run)
@@ -276,8 +278,8 @@ bool run_ensemble(const struct run *run, struct ensemble *ensemble, struct error
         pass_unpack(each->trainer->passes[0], each->trainer->tensors[served_tensor(run, recipe)],
                     network->parameters);
         ensemble->members[ensemble->count++] =
-            (struct ensemble_member){network, recipe->weight / (double)run->bag, recipe->log_scale,
-                                     (uint32_t)(recipe - run->recipes)};
+            (struct ensemble_member){network, blend_served_weight(run, recipe) / (double)run->bag,
+                                     recipe->log_scale, (uint32_t)(recipe - run->recipes)};
     }
     return true;
 }

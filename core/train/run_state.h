@@ -26,12 +26,13 @@ struct run_network {
 /* The networks of one recipe stop together, and keep the weights of the same best epoch. */
 struct run_recipe {
     struct run_network *networks;
+    bool keeps_last;
     struct log_scale log_scale;
     float *targets; /* the training rows', on that scale; NULL without one */
     /* For the validation rows: now, and as served. The second only if there are other recipes. */
     float *outputs, *served_outputs;
 
-    double weight;      /* in the blend */
+    double weight;      /* in the blend of held-out answers */
     double lowest_loss; /* of the watched ones */
     int64_t stale_epochs;
     uint8_t stopped;

@@ -25,7 +25,6 @@ static const struct field recipe_fields[] = {
     {RECIPE(activation, FIELD_CHOICE), .choices = activation_names,
      .help = "By default the model's."},
     {RECIPE(dropout, FIELD_NUMBER), .max = 1, .below_max = true, .help = "By default the model's."},
-    {RECIPE(input_dropout, FIELD_NUMBER), .max = 1, .below_max = true, .help = "x"},
     {RECIPE(embedding, FIELD_INTEGER), .max = MAX_EMBEDDING_UNITS,
      .help =
          "The length of each column's learned vector, a multiple of 4. By default 0, for none."},
@@ -122,15 +121,8 @@ struct run_length training_length(const struct training *training, size_t rows)
                                (int64_t)divide_up(rows, training_batch_rows(training, rows))};
 }
 
-static bool complete_recipes(struct training *training, enum task task, struct error *error)
+void recipes_default(struct model_settings *model)
 {
-    struct model_settings *model = &training->model;
-    integer_default(&model->members, (int64_t)training_recipes(training));
-    if (model->members % (int64_t)training_recipes(training))
-        return error_at(error, "/model/members",
-                        "each of the %zu recipes has as many members, so `members` must be a "
-                        "multiple of that; or leave `recipes` out",
-                        training_recipes(training));
     for (int64_t i = 0; i < model->recipes.count; i++) {
         struct recipe *recipe = &model->recipes.items[i];
         if (recipe->hidden.count == UNSET)
@@ -142,6 +134,21 @@ static bool complete_recipes(struct training *training, enum task task, struct e
         number_default(&recipe->roughness, 0.1);
         integer_default(&recipe->log_target, false);
         integer_default(&recipe->keeps_last, false);
+    }
+}
+
+static bool complete_recipes(struct training *training, enum task task, struct error *error)
+{
+    struct model_settings *model = &training->model;
+    integer_default(&model->members, (int64_t)training_recipes(training));
+    if (model->members % (int64_t)training_recipes(training))
+        return error_at(error, "/model/members",
+                        "each of the %zu recipes has as many members, so `members` must be a "
+                        "multiple of that; or leave `recipes` out",
+                        training_recipes(training));
+    recipes_default(model);
+    for (int64_t i = 0; i < model->recipes.count; i++) {
+        const struct recipe *recipe = &model->recipes.items[i];
         const char *fault =
             recipe->embedding % EMBEDDING_MULTIPLE ? "`embedding` must be a multiple of 4"
             : recipe->bins && !recipe->embedding   ? "`bins` needs an `embedding`"
@@ -212,7 +219,7 @@ struct architecture recipe_architecture(const struct training *training, size_t 
         return *base;
     const struct recipe *recipe = &training->model.recipes.items[index];
     struct architecture architecture = {.input = base->input, .loss = base->loss};
-    if (recipe->embedding)
+    if (recipe->embedding > 0)
         architecture_add(
             &architecture,
             (struct layer){LAYER_EMBEDDING, recipe->embedding, .bins = recipe->bins,
@@ -220,9 +227,6 @@ struct architecture recipe_architecture(const struct training *training, size_t 
                            .quantiles = (int64_t)like->quantile_count,
                            .categories = (int64_t)like->hot_count,
                            .texts = (int64_t)like->bag_count, .terms = (int64_t)like->term_count});
-    if (recipe->embedding && recipe->input_dropout > 0)
-        architecture_add(&architecture,
-                         (struct layer){LAYER_DROPOUT, .rate = recipe->input_dropout});
     add_perceptron(&architecture, &recipe->hidden, recipe->activation, recipe->dropout,
                    architecture_outputs(base));
     return architecture;
@@ -244,7 +248,6 @@ struct recipe recipe_of(const struct ensemble_member *member)
     struct recipe recipe = {architecture_hidden(architecture),
                             architecture_activation(architecture),
                             .dropout = 0,
-                            .input_dropout = NAN,
                             .embedding = first->kind == LAYER_EMBEDDING ? first->units : 0,
                             .bins = first->bins,
                             .roughness = first->roughness,

@@ -16,7 +16,7 @@ enum { MAX_RECIPES = 8 };
 struct recipe {
     struct integers hidden;
     int64_t activation;
-    double dropout, input_dropout;
+    double dropout;
     int64_t embedding, bins; /* the units of an embedding layer, 0 for none, and its bins */
     double roughness;
     int64_t log_target, keeps_last;
@@ -63,6 +63,8 @@ size_t training_batch_rows(const struct training *training, size_t rows);
 /* Needs `epochs` set. */
 struct run_length training_length(const struct training *training, size_t rows);
 
+/* Gives what the recipes leave unset its default, or the model's own value. */
+void recipes_default(struct model_settings *model);
 /* Gives whatever is unset its plain default, and checks the whole against `rows` training rows. */
 bool training_complete(struct training *training, enum task task, size_t rows,
                        struct texts *warnings, struct error *error);
