@@ -5,8 +5,9 @@ import { Chart, colorAt } from "./chart.js";
 import { datasetChoices, recentDatasets } from "./datasets.js";
 import { isAbort, toast } from "./dialog.js";
 import { fill, h } from "./dom.js";
+import { networksOf, OF_EACH_RECIPE } from "./ensemble.js";
 import { fieldGrid, markFaults, objectInput } from "./form.js";
-import { count } from "./format.js";
+import { count, setting } from "./format.js";
 import { checklistInput, choiceInput, inputFor, menuInput } from "./inputs.js";
 import { splitOf } from "./job-facts.js";
 import { bodyFields } from "./schema.js";
@@ -49,12 +50,49 @@ const OUTDATES = {
   "/validation/dataset": [...OF_THE_SPLIT, ...ofValidation("seed")],
 };
 
+// What the daemon chose along with a cloned ensemble's recipes.
+const OF_THE_ENSEMBLE = ["model/recipes", "model/members", "quantiles", "bins", "validation/folds"];
+/** The inputs that call for other recipes than a clone's. */
+const REPLACE_RECIPES = ["hidden", "members", "from_job", "weights"].map(
+  (name) => `/model/${name}`,
+);
+/** The setting of a clone's recipes that gives way to an input. @type {Record<string, string>} */
+const OVERRIDES = {
+  "/model/activation": "activation",
+  "/model/dropout": "dropout",
+  "/optimizer": "weight_decay",
+  "/optimizer/weight_decay": "weight_decay",
+  "/loss": "log_target",
+};
+
+/** @param {Record<string, any>} object @param {readonly string[]} names */
+const without = (object, names) =>
+  Object.fromEntries(Object.entries(object).filter(([name]) => !names.includes(name)));
+
+/** The daemon's choices, less those that hold for only some recipes. @param {Api.Spec} spec */
+function suggestionsOf(spec) {
+  const { model } = spec;
+  const varied = OF_EACH_RECIPE.filter((name) =>
+    model.recipes?.some((recipe) => setting(recipe[name]) !== setting(model[name])),
+  );
+  const marks = Object.fromEntries(varied.map((name) => [name, "by recipe"]));
+  return { ...spec, model: { ...model, ...marks } };
+}
+
+/** A sweep's trial is one network unless it asks for more. @param {Record<string, any>} spec */
+function asTrial(spec) {
+  const { hidden, recipes, from_job: parent } = spec.model ?? {};
+  if (hidden && recipes) return { ...spec, model: without(spec.model, ["recipes", "members"]) };
+  return recipes || parent ? spec : { ...spec, model: { members: 1, ...spec.model } };
+}
+
 /** @param {Api.DryRun} run */
 const sizeOf = (run) =>
   factList([
     ["Split", splitOf(run.spec)],
     ["Training rows", count(run.training_rows)],
     ["Validation rows", count(run.validation_rows)],
+    ["Networks", networksOf(run.spec.model)],
     ["Parameters", count(run.parameters)],
   ]);
 
@@ -65,6 +103,9 @@ export class JobForm {
   size = h("div", { class: "stack" });
   #input = objectInput({});
   /** @type {string | undefined} */ #target;
+  /** Whether the recipes are a clone's, and not the user's own. */
+  #hasClonedRecipes = false;
+  #ofTrials = false;
   #timer = 0;
   #checking = new AbortController();
   #building = new AbortController();
@@ -76,9 +117,10 @@ export class JobForm {
    * Null if there is no data set to train on, which the page then says.
    * @param {import("./router.js").View} view
    * @param {Record<string, string[]>} sections field names by title; the others go under "More"
-   * @param {object} [spec] by default, what the address names
+   * @param {{spec?: Record<string, any>, ofTrials?: boolean}} options without a `spec`, it starts
+   *   from what the address names
    */
-  static async open(view, sections, spec) {
+  static async open(view, sections, { spec, ofTrials = false }) {
     const [fields, datasets] = await Promise.all([
       bodyFields("/v1/jobs"),
       recentDatasets(view.signal),
@@ -95,6 +137,10 @@ export class JobForm {
       return null;
     }
     const form = new JobForm(fields, datasets, sections, view.signal);
+    form.#ofTrials = ofTrials;
+    form.#hasClonedRecipes = Boolean(spec?.model.recipes);
+    // Beside recipes these have no effect, and without them `hidden` would ask for one network.
+    if (spec?.model.recipes) spec = { ...spec, model: without(spec.model, OF_EACH_RECIPE) };
     await form.#build(
       spec ?? { dataset: view.query.dataset ?? datasets[0].id, target: view.query.target },
     );
@@ -164,7 +210,20 @@ export class JobForm {
     const { value, dataset } = /** @type {HTMLInputElement} */ (event.target);
     if (dataset.pointer === "/target") this.#changeTarget(this.#input.read().target);
     else if (value) this.#empty(OUTDATES[dataset.pointer ?? ""] ?? []);
+    if (dataset.pointer === "/model/recipes") this.#hasClonedRecipes = false;
+    else if (value && this.#hasClonedRecipes) this.#adaptRecipes(dataset.pointer ?? "");
     this.#checkSoon();
+  }
+
+  /** Keeps a clone's recipes from overriding the input that has changed. @param {string} pointer */
+  #adaptRecipes(pointer) {
+    if (REPLACE_RECIPES.includes(pointer))
+      return this.#empty(OF_THE_ENSEMBLE.filter((field) => `/${field}` !== pointer));
+    const input = this.input("/model/recipes");
+    if (!input || !OVERRIDES[pointer]) return;
+    /** @type {object[]} */
+    const recipes = JSON.parse(input.value);
+    input.value = JSON.stringify(recipes.map((recipe) => without(recipe, [OVERRIDES[pointer]])));
   }
 
   /** @param {string[]} fields */
@@ -178,7 +237,8 @@ export class JobForm {
 
   /** @param {string | undefined} target */
   #changeTarget(target) {
-    if (this.#target && this.#target !== target) this.#empty(OF_THE_TARGET);
+    if (this.#target && this.#target !== target)
+      this.#empty([...OF_THE_TARGET, ...(this.#hasClonedRecipes ? OF_THE_ENSEMBLE : [])]);
     this.#target = target;
     for (const list of [this.#input.parts.get("features"), this.#input.parts.get("categorical")])
       list?.write(list.read()?.filter((/** @type {string} */ column) => column !== target));
@@ -217,7 +277,7 @@ export class JobForm {
   }
 
   async #check() {
-    const body = this.read();
+    const body = this.#ofTrials ? asTrial(this.read()) : this.read();
     if (!body.target) return this.#report(null, "Choose a target to see the schedule");
     try {
       const options = { body, query: { dry_run: true }, signal: this.#checking.signal };
@@ -233,7 +293,7 @@ export class JobForm {
   /** @param {Api.DryRun | null} run @param {string} [empty] */
   #report(run, empty) {
     markFaults(this.element);
-    if (run) this.#input.suggest(run.spec);
+    if (run) this.#input.suggest(suggestionsOf(run.spec));
     for (const name of run ? OF_TWO_CLASSES : [])
       this.#input.parts.get(name)?.element.toggleAttribute("hidden", !run?.spec.positive_class);
     fill(this.size, run && sizeOf(run));

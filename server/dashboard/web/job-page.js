@@ -3,6 +3,7 @@
 import { access, download, get, path, withQuery } from "./api.js";
 import { datasetName, recentDatasets } from "./datasets.js";
 import { fill, h, patch } from "./dom.js";
+import { ensembleCard } from "./ensemble.js";
 import { evaluationCard } from "./evaluation.js";
 import { count, duration, figure, flatten, range, sentence, setting, words } from "./format.js";
 import { JobCharts } from "./job-charts.js";
@@ -42,13 +43,16 @@ export async function jobPage(view) {
   const fetchJob = () => get(path`v1/jobs/${view.id}`, { signal });
   const [first, datasets] = await Promise.all([fetchJob(), recentDatasets(signal)]);
   const summary = h("div", { class: "stack" });
-  const [validation, evaluation, model] = [1, 2, 3].map(() => h("div", { class: "stack" }));
+  const [validation, ensemble, evaluation, model] = [1, 2, 3, 4].map(() =>
+    h("div", { class: "stack" }),
+  );
   const charts = new JobCharts(view, first, () => refresh());
   view.show(
     nameOf(first),
     summary,
     validation,
     charts.element,
+    ensemble,
     evaluation,
     h("div", { class: "columns" }, model, specCard(first)),
   );
@@ -65,6 +69,7 @@ export async function jobPage(view) {
     const current = AbortSignal.any([signal, showing.signal]);
     const usable = access.write && job.result !== null;
     fill(validation, validationCard(job, datasets, current));
+    fill(ensemble, ensembleCard(job));
     fill(evaluation, usable && evaluationCard(job, datasets, current));
     fill(model, usable && [predictionCard(job, datasets, current), exportCard(job)]);
   }
@@ -126,7 +131,9 @@ function figures(job) {
     validated && [
       "Validation loss",
       figure(result.validation_loss),
-      result.best_epoch != null && `at epoch ${count(result.best_epoch)}`,
+      (result.model?.recipes.length ?? 1) > 1
+        ? "of the blend"
+        : result.best_epoch != null && `at epoch ${count(result.best_epoch)}`,
     ],
     validated && [metricName(job), metricOf(job), intervalOf(job) ?? "on the validation rows"],
     metrics?.positive_class != null && ["F1", figure(metrics.f1), range(metrics.intervals.f1)],
@@ -137,9 +144,10 @@ function figures(job) {
 
 /** @param {Api.Job} job */
 function specCard(job) {
+  const settings = flatten(job.spec).filter(([name]) => name !== "model.recipes");
   return card(
     "Settings",
-    factList(flatten(job.spec).map(([name, value]) => [name, setting(value)])),
+    factList(settings.map(([name, value]) => [name, setting(value)])),
     jsonDetails("As JSON", job.spec),
   );
 }

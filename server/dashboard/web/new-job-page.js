@@ -16,7 +16,7 @@ const SECTIONS = {
 export async function newJobPage(view) {
   const { from } = view.query;
   const original = from ? await get(path`v1/jobs/${from}`, { signal: view.signal }) : undefined;
-  const job = await JobForm.open(view, SECTIONS, original?.spec);
+  const job = await JobForm.open(view, SECTIONS, { spec: original?.spec });
   if (!job) return;
   view.show(
     "New job",

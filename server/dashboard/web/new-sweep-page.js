@@ -15,7 +15,10 @@ const SECTIONS = { "What the trials have in common": ["dataset", "target", "epoc
 
 /** @param {import("./router.js").View} view */
 export async function newSweepPage(view) {
-  const [fields, job] = await Promise.all([bodyFields("/v1/sweeps"), JobForm.open(view, SECTIONS)]);
+  const [fields, job] = await Promise.all([
+    bodyFields("/v1/sweeps"),
+    JobForm.open(view, SECTIONS, { ofTrials: true }),
+  ]);
   if (!job) return;
   /** @type {Record<string, Kind>} */
   const kinds = {

@@ -48,6 +48,24 @@ declare namespace Api {
     columns: Column[];
   }
 
+  interface Recipe {
+    hidden: number[];
+    activation: string;
+    dropout: number;
+    embedding?: number;
+    bins?: number;
+    log_target?: boolean;
+    keeps_last?: boolean;
+  }
+  interface ModelSettings extends Recipe {
+    members?: number;
+    recipes?: Recipe[];
+  }
+  interface RecipeResult {
+    weight: number;
+    validation_loss: Figure;
+    best_epoch: Figure;
+  }
   interface Spec {
     dataset: string;
     target: string | string[];
@@ -67,6 +85,7 @@ declare namespace Api {
           folds?: number;
           fraction?: number;
         };
+    model: ModelSettings;
     optimizer: { name: string; learning_rate: number };
     schedule: { name: string };
   }
@@ -101,6 +120,7 @@ declare namespace Api {
       best_epoch: Figure;
       metrics: Metrics | null;
       known_group_metrics?: Metrics;
+      model?: { members: number; parameters: number; recipes: RecipeResult[] };
     };
     diagnosis: { kind: string; evidence: string; advice: string }[];
   }
