@@ -43,15 +43,16 @@ static bool count_terms(struct term_counts *counts, const struct table *table, s
     return ok && (!counts->met.failed || error_no_memory(error));
 }
 
-/* A term of one row could only be memorized. Of the rarest that are kept, the first met get what
- * room is left. */
+/* Of the rarest that are kept, the first met get what room is left. If no term repeats, none would
+ * come again. */
 static bool choose_terms(struct lexicon *lexicon, const struct term_counts *counts, size_t most)
 {
     const uint32_t *met = hashes_in(&counts->met);
     for (size_t i = 0; i < hash_count(&counts->met); i++)
         counts->terms_having[counts->rows_with[met[i]]]++;
     size_t fewest_rows = MOST_COUNTED_ROWS, room = most;
-    while (fewest_rows > 2 && counts->terms_having[fewest_rows] < room)
+    const size_t least = counts->terms_having[1] < hash_count(&counts->met) ? 1 : 2;
+    while (fewest_rows > least && counts->terms_having[fewest_rows] < room)
         room -= counts->terms_having[fewest_rows--];
     if (!(lexicon->terms = calloc(most + 1, sizeof *lexicon->terms)))
         return false;

@@ -27,7 +27,7 @@ struct embedding {
     size_t quads; /* in one vector */
     size_t bins, quantiles, categories, texts, others;
     size_t levels_at, scales_at; /* in floats */
-    float rise_gain;
+    float rise_gain, term_gain;
 };
 
 static size_t other_inputs(const struct layer *layer)
@@ -64,9 +64,12 @@ static void initialize(const struct layer *layer, const struct layer_type *next,
     const size_t rises = shape_size(parameter_shape(layer, RISES)),
                  vectors = rises + shape_size(parameter_shape(layer, LEVELS));
     const double rise = layer->roughness / EMBEDDING_RISE_GAIN, level = 0.3 / EMBEDDING_LEVEL_GAIN;
-    /* Terms start at zero: most are too rare to unlearn a random start. */
-    for (size_t i = 0; i < vectors - (size_t)(layer->terms * layer->units); i++)
-        parameters[i] = (float)((i < rises ? rise : level) * (2 * random_uniform(key, i) - 1));
+    /* Most terms are too rare to unlearn a random start, but from zeros no ReLU would wake. */
+    const size_t first_term = vectors - (size_t)(layer->terms * layer->units);
+    for (size_t i = 0; i < vectors; i++) {
+        const double bound = i < rises ? rise : i < first_term ? level : level / 64;
+        parameters[i] = (float)(bound * (2 * random_uniform(key, i) - 1));
+    }
     for (size_t i = 0; i < other_inputs(layer); i++)
         parameters[vectors + i] = 1.F / EMBEDDING_SCALE_GAIN;
 }
@@ -81,6 +84,7 @@ static void plan(struct op *op, const struct op *previous, size_t following)
     embedding->quantiles = embedded_quantiles(layer);
     embedding->categories = layer->categories;
     embedding->texts = layer->texts;
+    embedding->term_gain = (float)layer->term_gain;
     embedding->others = other_inputs(layer);
     embedding->levels_at = embedding->quantiles * (layer->bins + 1) * layer->units;
     embedding->scales_at =
@@ -195,7 +199,7 @@ INLINE void embed_text(const struct embedding *embedding, size_t quads, struct b
     for (const struct bag_item *item = bag.items; item < bag.items + bag.count; item++)
         for (size_t k = 0; k < quads; k++)
             sum[k] += levels[(item->input - first_level) * quads + k] *
-                      (item->value * EMBEDDING_LEVEL_GAIN);
+                      (item->value * embedding->term_gain);
 }
 
 INLINE void embed_text_backward(const struct embedding *embedding, size_t quads, struct bag bag,
@@ -205,7 +209,7 @@ INLINE void embed_text_backward(const struct embedding *embedding, size_t quads,
     for (const struct bag_item *item = bag.items; item < bag.items + bag.count; item++)
         for (size_t k = 0; k < quads; k++)
             levels[(item->input - first_level) * quads + k] +=
-                sum[k] * (item->value * EMBEDDING_LEVEL_GAIN);
+                sum[k] * (item->value * embedding->term_gain);
 }
 
 INLINE void embed_rows(const struct embedding *embedding, size_t quads, const quad *table,
@@ -314,6 +318,8 @@ const struct layer_type SIMD(embedding_layer) = {
                              MAX_EMBEDDING_BINS),
                        {"roughness", "The bound of the first rises.", FIELD_NUMBER,
                         offsetof(struct layer, roughness), .max = 100},
+                       {"term_gain", "What the terms' vectors are multiplied by.", FIELD_NUMBER,
+                        offsetof(struct layer, term_gain), .max = 100},
                        COUNT(numbers, "The inputs that are neither one-hot nor terms.", MAX_WIDTH),
                        COUNT(quantiles, "How many of those, the last, are quantiles.", MAX_WIDTH),
                        COUNT(categories, "The one-hot columns.", MAX_WIDTH),

@@ -42,7 +42,7 @@ enum { EMBEDDING_RISE_GAIN = 4, EMBEDDING_LEVEL_GAIN = 2, EMBEDDING_SCALE_GAIN =
 struct layer {
     int64_t kind;
     int64_t units;
-    double rate, roughness;
+    double rate, roughness, term_gain;
     int64_t bins, numbers, quantiles, categories, texts, terms;
 
     /* The network fills in the rest. */

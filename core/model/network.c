@@ -93,7 +93,8 @@ bool architecture_equal(const struct architecture *a, const struct architecture 
     while (i < a->layer_count && j < b->layer_count && a->layers[i].kind == b->layers[j].kind &&
            shape_equal(a->layers[i].output, b->layers[j].output) &&
            a->layers[i].first_parameter == b->layers[j].first_parameter &&
-           a->layers[i].units == b->layers[j].units && a->layers[i].bins == b->layers[j].bins) {
+           a->layers[i].units == b->layers[j].units && a->layers[i].bins == b->layers[j].bins &&
+           (!a->layers[i].terms || a->layers[i].term_gain == b->layers[j].term_gain)) {
         i = next_to_predict(a, i + 1);
         j = next_to_predict(b, j + 1);
     }

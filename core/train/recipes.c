@@ -76,13 +76,39 @@ static bool stops_early(const struct training *training, const struct workload *
                : training->early_stopping.enabled;
 }
 
+static bool has_only_text(const struct encoder *encoder)
+{
+    return encoder->term_count == encoder->inputs;
+}
+
+/* Text adds a linear recipe, as in fastText (Joulin et al., 2017). The others learn words slowly,
+ * or they would have them by heart before they had made sense of the numbers. */
+static struct recipe recipe_with_text(size_t index, const struct encoder *encoder)
+{
+    const size_t linear = has_only_text(encoder) ? 0 : 1;
+    if (index == linear)
+        return (struct recipe){.activation = LAYER_RELU,
+                               .embedding = (int64_t)round_up(
+                                   min_size(encoder_outputs(encoder) + 4, 32), EMBEDDING_MULTIPLE),
+                               .bins = 16,
+                               .roughness = 0.1,
+                               .weight_decay = 0.05,
+                               .term_gain = 0.3};
+    struct recipe recipe = recipes[index - (index > linear)];
+    recipe.keeps_last = false;
+    recipe.term_gain = 0.01;
+    return recipe;
+}
+
 static size_t count_recipes(const struct training *training, const struct workload *workload)
 {
     const bool takes_log = workload->skewed && !loss_has_log_link(&training->loss);
-    const size_t most = takes_log ? RECIPE_KINDS : LOGARITHMIC;
+    const bool mixed = workload->encoder->term_count && !has_only_text(workload->encoder);
+    const size_t most =
+        (takes_log && !has_only_text(workload->encoder) ? RECIPE_KINDS : LOGARITHMIC) + mixed;
     const int64_t members = training->model.members, folds = (int64_t)workload->folds;
     if (members == UNSET)
-        return workload->training_rows > MAX_ROWS_TO_BLEND ? 1 : most;
+        return workload->training_rows > MAX_ROWS_TO_BLEND ? 1U + mixed : most;
     return folds && members % folds == 0 && (size_t)(members / folds) <= most
                ? (size_t)(members / folds)
                : recipes_for(members, most, 1);
@@ -109,7 +135,12 @@ static void fill_recipes(struct training *training, const struct workload *workl
     model->recipes.count = (int64_t)count_recipes(training, workload);
     for (int64_t i = 0; i < model->recipes.count; i++) {
         struct recipe *recipe = &model->recipes.items[i];
-        *recipe = recipes[i];
+        if (workload->encoder->term_count) {
+            *recipe = recipe_with_text((size_t)i, workload->encoder);
+        } else {
+            *recipe = recipes[i];
+            recipe->term_gain = NAN;
+        }
         recipe->keeps_last &= stopping->enabled == UNSET && stops_early(training, workload) &&
                               model->recipes.count > 1 && workload->folds >= MIN_FOLDS_TO_BAG;
         if (!stops_early(training, workload))
@@ -127,8 +158,10 @@ static void fill_recipes(struct training *training, const struct workload *workl
     }
 }
 
-/* Of all the members, for one row. Unlike a parameter, an embedding's level costs nothing. */
-static double multiplications(const struct training *training, const struct encoder *encoder)
+/* Of all the members, for one row. An embedding's parameters are not multiplied, but its terms are
+ * so many that updating them counts, with `update_share` of a step's work. */
+static double multiplications(const struct training *training, const struct encoder *encoder,
+                              double update_share)
 {
     const struct examples like = encoder_examples(encoder, 0);
     const struct architecture base =
@@ -138,7 +171,8 @@ static double multiplications(const struct training *training, const struct enco
         const struct architecture each = recipe_architecture(training, i, &base, &like);
         count += (double)each.parameter_count;
         if (each.layers->kind == LAYER_EMBEDDING)
-            count -= (double)each.layers[1].first_parameter;
+            count += update_share * (double)(each.layers->terms * each.layers->units) -
+                     (double)each.layers[1].first_parameter;
     }
     return count * (double)training_members(training) / (double)training_recipes(training);
 }
@@ -154,7 +188,8 @@ static void choose_length(struct training *training, const struct workload *work
     const double batch = (double)training_batch_rows(training, workload->training_rows);
     const double budget = clamp(SMALL_BUDGET * sqrt(rows / 1000), SMALL_BUDGET, LARGE_BUDGET);
     /* Updating the weights costs about as much as 16 more rows in the batch. */
-    const double affordable = budget / multiplications(training, workload->encoder) / (batch + 16);
+    const double affordable =
+        budget / multiplications(training, workload->encoder, 16 / (batch + 16)) / (batch + 16);
     const double useful = stops_early(training, workload) ? fmax(MAX_STEPS, 30 * rows / batch)
                                                           : fmax(MIN_STEPS, 20 * rows / batch);
     const double epochs = clamp(affordable, MIN_STEPS, useful) / ceil(rows / batch);

@@ -32,6 +32,8 @@ static const struct field recipe_fields[] = {
      .help = "The linear pieces of a quantile's vector. By default 0, which leaves them out."},
     {RECIPE(roughness, FIELD_NUMBER), .max = 100,
      .help = "How far a quantile's vector wanders at the start. By default 0.1."},
+    {RECIPE(term_gain, FIELD_NUMBER), .max = 100,
+     .help = "Scales the vectors of a text's terms, and so how fast they learn. By default 1."},
     {RECIPE(keeps_last, FIELD_FLAG),
      .help = "Ignores early stopping. Members that overfit apart can still do well together."},
     {RECIPE(log_target, FIELD_FLAG), .help = "Learns the logarithm of one skewed target."},
@@ -223,7 +225,9 @@ struct architecture recipe_architecture(const struct training *training, size_t 
         architecture_add(
             &architecture,
             (struct layer){LAYER_EMBEDDING, recipe->embedding, .bins = recipe->bins,
-                           .roughness = recipe->roughness, .numbers = (int64_t)like->dense_width,
+                           .roughness = recipe->roughness,
+                           .term_gain = isnan(recipe->term_gain) ? 1 : recipe->term_gain,
+                           .numbers = (int64_t)like->dense_width,
                            .quantiles = (int64_t)like->quantile_count,
                            .categories = (int64_t)like->hot_count,
                            .texts = (int64_t)like->bag_count, .terms = (int64_t)like->term_count});
@@ -251,6 +255,7 @@ struct recipe recipe_of(const struct ensemble_member *member)
                             .embedding = first->kind == LAYER_EMBEDDING ? first->units : 0,
                             .bins = first->bins,
                             .roughness = first->roughness,
+                            .term_gain = first->terms ? first->term_gain : NAN,
                             .log_target = member->log_scale.knee > 0,
                             .weight_decay = NAN};
     for (size_t i = 0; i < architecture->layer_count; i++)

@@ -21,6 +21,7 @@ struct recipe {
     double roughness;
     int64_t log_target, keeps_last;
     double weight_decay; /* NaN leaves the optimizer's */
+    double term_gain;
 };
 
 struct recipes {

@@ -156,8 +156,8 @@ static void test_the_embedding(void **state)
         {LAYER_EMBEDDING, 4, .numbers = INPUTS, .quantiles = 1, .categories = 2},
         {LAYER_EMBEDDING, 4, .numbers = INPUTS},
         {LAYER_EMBEDDING, 4, .bins = 2, .numbers = INPUTS, .quantiles = 1, .categories = 1,
-         .texts = 2, .terms = 2L * TERMS},
-        {LAYER_EMBEDDING, 8, .numbers = INPUTS, .texts = 1, .terms = TERMS},
+         .term_gain = 0.5, .texts = 2, .terms = 2L * TERMS},
+        {LAYER_EMBEDDING, 8, .numbers = INPUTS, .term_gain = 2, .texts = 1, .terms = TERMS},
     };
     for (size_t i = 0; i < COUNT_OF(layers); i++) {
         check_after(layers[i], (enum layer_kind[]){LAYER_KINDS}, LOSS_SQUARED);
