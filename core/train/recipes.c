@@ -143,7 +143,7 @@ static void fill_recipes(struct training *training, const struct workload *workl
         }
         recipe->keeps_last &= stopping->enabled == UNSET && stops_early(training, workload) &&
                               model->recipes.count > 1 && workload->folds >= MIN_FOLDS_TO_BAG;
-        if (!stops_early(training, workload))
+        if (!stops_early(training, workload) && recipe->hidden.count)
             regularize(recipe, (size_t)i, workload);
         if (model->hidden.count != UNSET)
             recipe->hidden = model->hidden;
