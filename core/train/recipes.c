@@ -205,7 +205,9 @@ void recipes_choose(struct training *training, const struct workload *workload)
     integer_default(&optimizer->kind, OPTIMIZER_ADAMW);
     if (model->recipes.count == UNSET)
         fill_recipes(training, workload);
-    integer_default(&model->members, model->recipes.count * (int64_t)max_size(1, workload->folds));
+    const int64_t bagged = model->recipes.count * (int64_t)workload->folds;
+    integer_default(&model->members,
+                    bagged > 0 && bagged <= MAX_MEMBERS ? bagged : model->recipes.count);
     const struct recipe *first = &model->recipes.items[0];
     if (model->hidden.count == UNSET)
         model->hidden = first->hidden.count == UNSET ? recipes->hidden : first->hidden;

@@ -11,7 +11,7 @@ struct workload {
     double noise; /* as target_noise gives it */
     bool skewed;  /* the one target has a long upper tail */
     size_t training_rows, validation_rows;
-    size_t folds; /* whose networks may be served; 0 in time */
+    size_t folds; /* whose networks may be served, which is none if stopping misleads */
     /* The validation loss would stop the run before it has learnt what only the served network can:
      * the latest rows, or each known group's own level. */
     bool stopping_misleads;

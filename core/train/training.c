@@ -2,6 +2,8 @@
 
 #include "core/base/numbers.h"
 
+#include <stdio.h>
+
 #define MODEL(member, kind)                                                                        \
     .name = #member, .type = (kind), .offset = offsetof(struct model_settings, member)
 #define TRAINING(member, kind)                                                                     \
@@ -139,7 +141,26 @@ void recipes_default(struct model_settings *model)
     }
 }
 
-static bool complete_recipes(struct training *training, enum task task, struct error *error)
+static bool refuse_recipe(int64_t index, const char *field, const char *fault, struct error *error)
+{
+    char pointer[64];
+    snprintf(pointer, sizeof pointer, "/model/recipes/%d/%s", (int)index, field);
+    return error_at(error, pointer, "`%s` %s", field, fault);
+}
+
+bool recipes_check_targets(const struct training *training, enum task task, size_t targets,
+                           struct error *error)
+{
+    for (int64_t i = 0; i < training->model.recipes.count; i++)
+        if (training->model.recipes.items[i].log_target == true &&
+            (task != TASK_REGRESSION || targets > 1 || loss_has_log_link(&training->loss)))
+            return refuse_recipe(i, "log_target",
+                                 "needs a regression of one target, whose loss has no log link",
+                                 error);
+    return true;
+}
+
+static bool complete_recipes(struct training *training, struct texts *warnings, struct error *error)
 {
     struct model_settings *model = &training->model;
     integer_default(&model->members, (int64_t)training_recipes(training));
@@ -149,20 +170,22 @@ static bool complete_recipes(struct training *training, enum task task, struct e
                         "multiple of that; or leave `recipes` out",
                         training_recipes(training));
     recipes_default(model);
+    bool drops_decay = false;
     for (int64_t i = 0; i < model->recipes.count; i++) {
-        const struct recipe *recipe = &model->recipes.items[i];
-        const char *fault =
-            recipe->embedding % EMBEDDING_MULTIPLE ? "`embedding` must be a multiple of 4"
-            : recipe->bins && !recipe->embedding   ? "`bins` needs an `embedding`"
-            : recipe->log_target && (task != TASK_REGRESSION || loss_has_log_link(&training->loss))
-                ? "`log_target` needs a regression whose loss has no log link"
-            : !isnan(recipe->weight_decay) && training->optimizer.kind != OPTIMIZER_ADAMW
-                ? "`weight_decay` goes only with the optimizer adamw"
-                : NULL;
-        if (fault)
-            return error_at(error, "/model/recipes", "in recipe %d, %s", (int)i, fault);
+        struct recipe *recipe = &model->recipes.items[i];
+        if (recipe->embedding % EMBEDDING_MULTIPLE)
+            return refuse_recipe(i, "embedding", "must be a multiple of 4", error);
+        if (recipe->bins && !recipe->embedding)
+            return refuse_recipe(i, "bins", "needs an `embedding`", error);
+        /* A job's spec may well come back with nothing but its optimizer changed. */
+        if (!isnan(recipe->weight_decay) && training->optimizer.kind != OPTIMIZER_ADAMW) {
+            recipe->weight_decay = NAN;
+            drops_decay = true;
+        }
     }
-    return true;
+    return !drops_decay ||
+           texts_add(warnings, "the recipes' `weight_decay` has no effect, since it is adamw's") ||
+           error_no_memory(error);
 }
 
 bool training_complete(struct training *training, enum task task, size_t rows,
@@ -184,7 +207,7 @@ bool training_complete(struct training *training, enum task task, size_t rows,
     if (!fields_default(model_fields, &training->model) ||
         !fields_default(training_fields, training))
         return error_no_memory(error);
-    return complete_recipes(training, task, error) &&
+    return complete_recipes(training, warnings, error) &&
            schedule_check(&training->schedule, training_length(training, rows), warnings, error);
 }
 

@@ -70,6 +70,10 @@ void recipes_default(struct model_settings *model);
 bool training_complete(struct training *training, enum task task, size_t rows,
                        struct texts *warnings, struct error *error);
 
+/* Whether the recipes of a completed training can learn these targets. */
+bool recipes_check_targets(const struct training *training, enum task task, size_t targets,
+                           struct error *error);
+
 /* The perceptron that the settings describe. */
 struct architecture training_architecture(const struct training *training, enum task task,
                                           size_t inputs, size_t outputs);

@@ -1,5 +1,6 @@
 #include "server/jobs/resolve/resolve.h"
 
+#include "core/base/numbers.h"
 #include "core/model/fine_tune.h"
 #include "core/model/metrics.h"
 #include "core/train/preset.h"
@@ -27,11 +28,27 @@ static bool take_hidden(struct integers *hidden, struct integers found, const ch
                     "these are not the hidden layers of `%s`; leave `hidden` out", origin);
 }
 
+/* The parent's own spec also lists the recipes that its blend left out. */
+static void drop_unserved(struct model_settings *model, const struct ensemble *parent)
+{
+    const struct recipes all = model->recipes;
+    const size_t count = parent->count / parent->bag;
+    for (size_t i = 0; i < count; i++)
+        if (all.count <= (int64_t)max_size(count, parent->members[i * parent->bag].recipe))
+            return;
+    for (size_t i = 0; i < count; i++)
+        model->recipes.items[i] = all.items[parent->members[i * parent->bag].recipe];
+    model->recipes.count = (int64_t)count;
+    if (model->members == all.count * (int64_t)parent->bag)
+        model->members = (int64_t)parent->count;
+}
+
 /* Each of the parent's members goes on learning. */
 static bool take_recipes(struct model_settings *model, const struct ensemble *parent,
                          struct error *error)
 {
     const size_t count = parent->count / parent->bag;
+    drop_unserved(model, parent);
     integer_default(&model->members, (int64_t)parent->count);
     if ((size_t)model->members != parent->count || count > MAX_RECIPES)
         return error_at(error, "/model/members",
@@ -64,11 +81,8 @@ static bool resolve_from_parent(struct training *training, const struct ensemble
     if (training->loss.kind == UNSET)
         training->loss = parent->loss;
     if (ensemble->count > 1 || parent->layers->kind != LAYER_DENSE ||
-        ensemble->members->log_scale.knee)
+        ensemble->members->log_scale.knee || training->model.recipes.count != UNSET)
         return take_recipes(&training->model, ensemble, error);
-    if (training->model.recipes.count != UNSET)
-        return error_at(error, "/model/recipes",
-                        "the model of `from_job` has no recipes; leave them out");
     integer_default(&training->model.activation, activation);
     if (hidden.count && training->model.activation != activation)
         return error_at(error, "/model/activation",
@@ -178,7 +192,7 @@ static bool is_skewed(const struct data_source *source)
 
 /* A setting that every recipe overrides is not in force, so the spec gets the first recipe's. */
 static bool replace_overridden(struct model_settings *model, const struct model_settings *named,
-                               struct texts *warnings, struct error *error)
+                               bool inherited, struct texts *warnings, struct error *error)
 {
     if (model->recipes.count == UNSET)
         return true;
@@ -197,10 +211,10 @@ static bool replace_overridden(struct model_settings *model, const struct model_
                           : !dropout && !isnan(named->dropout)        ? "dropout"
                                                                       : NULL;
     return !ignored ||
-           texts_add(warnings,
-                     "`model.%s` has no effect, since each recipe has its own; change those, or "
-                     "leave `model.recipes` out",
-                     ignored) ||
+           texts_add(warnings, "`model.%s` has no effect, since each recipe has its own; %s",
+                     ignored,
+                     inherited ? "they are those of `from_job`"
+                               : "change those, or leave `model.recipes` out") ||
            error_no_memory(error);
 }
 
@@ -213,20 +227,18 @@ static bool resolve_training(struct job_spec *spec, const struct data_source *so
     if (spec->preset == PRESET_AUTO)
         preset_training(
             training,
-            &(struct workload){
-                .encoder = encoder,
-                .noise = job->noise,
-                .skewed = is_skewed(source),
-                .folds = source->holdout.kind == SPLIT_TIME ? 0 : source->holdout.folds,
-                .training_rows = job->rows.training,
-                .validation_rows = job->rows.validation,
-                .stopping_misleads = job->stopping_misleads,
-                .fine_tuning = spec->from_job || (spec->weights && training->model.members > 1)});
-    for (int64_t i = 0; encoder->target_count > 1 && i < training->model.recipes.count; i++)
-        if (training->model.recipes.items[i].log_target == true)
-            return error_at(error, "/model/recipes", "`log_target` needs a job with one target");
+            &(struct workload){.encoder = encoder,
+                               .noise = job->noise,
+                               .skewed = is_skewed(source),
+                               .folds = job->stopping_misleads ? 0 : source->holdout.folds,
+                               .training_rows = job->rows.training,
+                               .validation_rows = job->rows.validation,
+                               .stopping_misleads = job->stopping_misleads,
+                               .fine_tuning = spec->from_job ||
+                                              (spec->weights && training->model.members > 1)});
     if (!training_complete(training, encoder->task, job->rows.training, warnings, error) ||
-        !replace_overridden(&training->model, &named, warnings, error))
+        !recipes_check_targets(training, encoder->task, encoder->target_count, error) ||
+        !replace_overridden(&training->model, &named, spec->from_job, warnings, error))
         return false;
     job->length = training_length(training, job->rows.training);
     return fields_default(job_fields, spec) || error_no_memory(error);
@@ -253,9 +265,16 @@ static bool resolve_classes(struct job_spec *spec, const struct job_data *data,
            error_no_memory(error);
 }
 
-static bool check_limits(const struct new_job *job, size_t inputs, const struct config *config,
-                         struct error *error)
+static bool check_limits(const struct new_job *job, const struct training *training, size_t inputs,
+                         const struct config *config, struct error *error)
 {
+    const size_t members = training_members(training);
+    if (job->parameters > (size_t)config->max_parameters && members > 1)
+        return error_at(error, "/model",
+                        "the %zu members would have %zu parameters in all, with their %zu inputs, "
+                        "and the limit "
+                        "is %zu; use fewer members, narrower layers or fewer features",
+                        members, job->parameters, inputs, (size_t)config->max_parameters);
     if (job->parameters > (size_t)config->max_parameters)
         return error_at(error, "/model/hidden",
                         "the network would have %zu parameters, with its %zu inputs, and the limit "
@@ -306,7 +325,7 @@ static bool resolve_network(const struct config *config, const struct job_spec *
     const struct architecture architecture = job_architecture(spec, data->encoder);
     const struct examples like = encoder_examples(data->encoder, 0);
     job->parameters = training_parameters(&spec->training, &architecture, &like);
-    if (!check_limits(job, data->encoder->inputs, config, error) ||
+    if (!check_limits(job, &spec->training, data->encoder->inputs, config, error) ||
         (spec->weights && !save_weights(spec->weights, &architecture, &job->start_network, error)))
         return false;
     struct ensemble start = {0};

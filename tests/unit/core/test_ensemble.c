@@ -184,8 +184,9 @@ static void test_a_fold_is_answered_by_the_served_members_that_left_it_out(void 
             /* Each comes twice, as one alone would answer with logits of its own. */
             struct ensemble some = {.bag = 2};
             for (; some.count < 2 * served.count / FOLDS; some.count++) {
-                some.members[some.count] = served.members[some.count / 2 * FOLDS + fold];
-                some.members[some.count].weight *= FOLDS / 2.0;
+                struct ensemble_member *member = &some.members[some.count];
+                *member = served.members[some.count / 2 * FOLDS + fold];
+                member->weight = run->recipes[member->recipe].weight / 2;
             }
             predict(&some, &trial->plan.validation, answers);
             for (size_t i = 0; i < ROWS * width; i++)
