@@ -27,6 +27,9 @@ def test_hostile_names_stay_text(page):
     page.sees("</td>&amp;", ".matrix th")
     page.press("Predict")
     page.until(lambda: sorted(page.column("Predictions", 1)) == ["</td>&amp;", MARKUP])
+    for table in "Importance", "Contributions":
+        page.until(lambda: sorted(page.column(table, 1)) == ["__proto__", "y" + MARKUP])
+    assert page.run("return document.getElementById('planted')") is None
 
 
 def test_the_page_cannot_parse_markup_or_make_scripts(page):
@@ -68,6 +71,7 @@ def test_a_read_only_token_sees_curves_and_no_controls(locked):
     assert locked.points("Loss") > 0
     assert locked.texts("main button, main .button") == ["Download CSV"]
     assert locked.points("Precision against recall") > 0
+    locked.until(lambda: sorted(locked.column("Importance", 1)) == ["x", "y"])
     locked.press("Jobs")
     locked.until(lambda: locked.column("Jobs", 2) == ["run"])
     assert "New job" not in locked.texts("a")

@@ -5,6 +5,7 @@ import { datasetName, recentDatasets } from "./datasets.js";
 import { fill, h, patch } from "./dom.js";
 import { ensembleCard } from "./ensemble.js";
 import { evaluationCard } from "./evaluation.js";
+import { importanceCard } from "./explanations.js";
 import { count, duration, figure, flatten, range, sentence, setting, words } from "./format.js";
 import { JobCharts } from "./job-charts.js";
 import {
@@ -43,14 +44,14 @@ export async function jobPage(view) {
   const fetchJob = () => get(path`v1/jobs/${view.id}`, { signal });
   const [first, datasets] = await Promise.all([fetchJob(), recentDatasets(signal)]);
   const summary = h("div", { class: "stack" });
-  const [validation, ensemble, evaluation, model] = [1, 2, 3, 4].map(() =>
-    h("div", { class: "stack" }),
-  );
+  const stack = () => h("div", { class: "stack" });
+  const [validation, importance, ensemble, evaluation, model] = Array.from({ length: 5 }, stack);
   const charts = new JobCharts(view, first, () => refresh());
   view.show(
     nameOf(first),
     summary,
     validation,
+    importance,
     charts.element,
     ensemble,
     evaluation,
@@ -70,6 +71,7 @@ export async function jobPage(view) {
     const usable = access.write && job.result !== null;
     fill(validation, validationCard(job, datasets, current));
     fill(ensemble, ensembleCard(job));
+    fill(importance, job.result && importanceCard(job, datasets, current));
     fill(evaluation, usable && evaluationCard(job, datasets, current));
     fill(model, usable && [predictionCard(job, datasets, current), exportCard(job)]);
   }

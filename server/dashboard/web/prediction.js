@@ -4,6 +4,7 @@ import { path, post } from "./api.js";
 import { firstRows } from "./datasets.js";
 import { toast } from "./dialog.js";
 import { fill, h } from "./dom.js";
+import { contributionsOf } from "./explanations.js";
 import { count, figure, percent, setting } from "./format.js";
 import { intervalLevels, intervalName, USUAL_LEVEL } from "./intervals.js";
 import { card, note, progressBar, requestButton, select, table, warningList } from "./widgets.js";
@@ -51,7 +52,9 @@ export function predictionCard(job, datasets, signal) {
     const query = { interval: interval.value };
     /** @type {Api.Predictions} */
     const reply = await post(path`v1/jobs/${job.id}/predict`, { query, body, signal });
-    fill(result, warningList(reply.warnings), answer(reply));
+    const [first, ...others] = reply.predictions;
+    const explained = first != null && !others.length && contributionsOf(job, body, signal);
+    fill(result, warningList(reply.warnings), answer(reply), explained);
   });
   const fields = h(
     "div",

@@ -198,6 +198,19 @@ declare namespace Api {
     warnings: string[];
   }
 
+  interface Explained extends Predictions {
+    contributions: Record<string, Figure | Figure[]>[];
+    base: (Figure | Figure[])[];
+    explained_classes?: string[];
+  }
+  interface Importance {
+    metric: "r2" | "d2" | "log_loss";
+    measured_on: "validation" | "training" | "dataset";
+    rows: number;
+    columns: { name: string; importance: Figure; interval: [Figure, Figure] }[];
+    warnings: string[];
+  }
+
   interface Estimate {
     mean: Figure;
     interval: [number, number] | null;
