@@ -77,9 +77,17 @@ void row_buffer_set_row(struct row_buffer *buffer, size_t row, struct row_at fro
          (struct places){{0, form->dense_width}, {0, form->hot_count}, {0, form->bag_count}}, from);
 }
 
+/* A number's quantile lies apart from its features. */
+static struct places quantile_of(const struct encoder *encoder, size_t index)
+{
+    const struct input_column *column = &encoder->columns[index];
+    return (struct places){.dense = {column->quantile_input, column->edge_count > 0}};
+}
+
 void row_buffer_set_column(struct row_buffer *buffer, size_t row, const struct encoder *encoder,
                            size_t column, struct row_at from)
 {
+    copy(buffer, row, quantile_of(encoder, column), from);
     copy(buffer, row, places_of(encoder, column), from);
 }
 
@@ -89,9 +97,8 @@ static bool bags_differ(const struct bag *a, const struct bag *b)
            (a->count && memcmp(a->items, b->items, a->count * sizeof *a->items) != 0);
 }
 
-bool column_differs(const struct encoder *encoder, size_t column, struct row_at a, struct row_at b)
+static bool differ(struct places places, struct row_at a, struct row_at b)
 {
-    const struct places places = places_of(encoder, column);
     const struct range dense = places.dense, hot = places.hot;
     if (places.bags.count)
         return bags_differ(bag_at(a, places.bags.first), bag_at(b, places.bags.first));
@@ -99,4 +106,9 @@ bool column_differs(const struct encoder *encoder, size_t column, struct row_at 
                                   dense.count * sizeof(float)) != 0) ||
            (hot.count &&
             memcmp(hot_at(a, hot.first), hot_at(b, hot.first), hot.count * sizeof(uint32_t)) != 0);
+}
+
+bool column_differs(const struct encoder *encoder, size_t column, struct row_at a, struct row_at b)
+{
+    return differ(places_of(encoder, column), a, b) || differ(quantile_of(encoder, column), a, b);
 }
