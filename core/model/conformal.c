@@ -97,7 +97,7 @@ static void fit_spreads(struct conformal *conformal, size_t target,
 }
 
 static void fit_scores(struct conformal *conformal, size_t target, const struct residual *residuals,
-                       double *scores)
+                       double shrinkage, double *scores)
 {
     const size_t rows = conformal->rows, last = conformal->points - 1;
     for (size_t row = 0; row < rows; row++) {
@@ -107,8 +107,8 @@ static void fit_scores(struct conformal *conformal, size_t target, const struct 
     }
     qsort(scores, rows, sizeof *scores, compare_numbers);
     for (size_t point = 0; point <= last; point++)
-        conformal->scores[target * conformal->points + point] =
-            (float)scores[(point * (rows - 1) + last / 2) / last];
+        conformal->scores[target * conformal->points + point] = (float)between(
+            scores[rows / 2], scores[(point * (rows - 1) + last / 2) / last], shrinkage);
 }
 
 static struct residual residual_of(const struct encoder *encoder, struct held_answers held,
@@ -157,7 +157,8 @@ bool conformal_fit(struct conformal *conformal, const struct encoder *encoder,
             residuals[i] = residual_of(encoder, held, rows[i], target);
         qsort(residuals, count, sizeof *residuals, compare_numbers);
         fit_spreads(conformal, target, residuals, numbers);
-        fit_scores(conformal, target, residuals, numbers);
+        fit_scores(conformal, target, residuals, held.shrinkages ? held.shrinkages[target] : 1,
+                   numbers);
     }
     free(rows);
     free(residuals);

@@ -21,6 +21,8 @@ struct held_answers {
     size_t rows, kept;
     const double *truth; /* rows x targets, in the data's units */
     const float *outputs;
+    /* By target: the size of the served model's errors, as a share of these. NULL for 1. */
+    const double *shrinkages;
 };
 
 /* Leaves it empty if there are too few rows. Clear it whatever the outcome. */

@@ -83,6 +83,21 @@ size_t ensemble_heaviest(const struct ensemble *ensemble)
     return heaviest;
 }
 
+bool ensemble_shift(struct ensemble *ensemble, size_t output, float shift)
+{
+    const struct ensemble_member *end = ensemble->members + ensemble->count;
+    double weight = 0;
+    for (const struct ensemble_member *member = ensemble->members; member < end; member++)
+        weight += member->log_scale.knee ? 0 : member->weight;
+    for (const struct ensemble_member *member = ensemble->members; member < end; member++) {
+        const struct architecture *architecture = &member->network->architecture;
+        const size_t biases = architecture->parameter_count - architecture_outputs(architecture);
+        if (!member->log_scale.knee)
+            member->network->parameters[biases + output] += (float)(shift / weight);
+    }
+    return weight > 0;
+}
+
 /* Writes or reads, as the archive does. */
 static void archive_members(struct archive *archive, struct ensemble *ensemble, size_t count)
 {

@@ -45,6 +45,9 @@ static inline const struct architecture *ensemble_architecture(const struct ense
 }
 
 size_t ensemble_parameters(const struct ensemble *ensemble);
+/* Adds to one output of a regression, through the last biases. False if every member has a log
+ * scale, so that none can. */
+bool ensemble_shift(struct ensemble *ensemble, size_t output, float shift);
 /* The index of the first member with the greatest weight. */
 size_t ensemble_heaviest(const struct ensemble *ensemble);
 

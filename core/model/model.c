@@ -1,5 +1,16 @@
 #include "core/model/model.h"
 
+size_t model_row_work(const struct model *model)
+{
+    const struct encoder *encoder = model->encoder;
+    const size_t used = encoder->dense_width + encoder->hot_count + (size_t)encoder->mean_terms;
+    const size_t idle = encoder->inputs - min_size(encoder->inputs, used);
+    size_t work = ensemble_parameters(&model->ensemble);
+    for (size_t i = 0; i < model->ensemble.count; i++)
+        work -= idle * (size_t)model->ensemble.members[i].network->architecture.layers->units;
+    return work;
+}
+
 void model_save(const struct model *model, struct bytes *out)
 {
     struct archive archive = archive_create(out);

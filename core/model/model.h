@@ -19,10 +19,8 @@ static inline const struct loss *model_loss(const struct model *model)
     return &ensemble_architecture(&model->ensemble)->loss;
 }
 
-static inline size_t model_parameters(const struct model *model)
-{
-    return ensemble_parameters(&model->ensemble);
-}
+/* About how many parameters answer one row: not those of the levels and terms that it lacks. */
+size_t model_row_work(const struct model *model);
 
 /* Appends it as one archive. */
 void model_save(const struct model *model, struct bytes *out);

@@ -16,7 +16,7 @@ static bool shuffles(const struct run_plan *plan)
 
 /* With as many members of each recipe as folds, each member leaves one fold out and so validates
  * itself. Otherwise each learns from every row, beside a network for each fold. */
-static bool is_bagged(const struct run *run)
+bool run_is_bagged(const struct run *run)
 {
     return run->bag > 1 && run->bag == run->plan.folds && !run->plan.folds_in_time;
 }
@@ -28,7 +28,7 @@ static struct run outline_run(const struct run_plan *plan)
                       training_batch_rows(&plan->training, plan->train.rows),
                       .recipe_count = training_recipes(&plan->training),
                       .bag = training_members(&plan->training) / training_recipes(&plan->training)};
-    run.networks_per_recipe = run.bag * (is_bagged(&run) ? 1 : 1 + plan->folds);
+    run.networks_per_recipe = run.bag * (run_is_bagged(&run) ? 1 : 1 + plan->folds);
     run.network_count = run.recipe_count * run.networks_per_recipe;
     return run;
 }
@@ -36,7 +36,7 @@ static struct run outline_run(const struct run_plan *plan)
 size_t run_fold_left_out(const struct run_plan *plan, size_t place_in_bag)
 {
     const struct run run = outline_run(plan);
-    return is_bagged(&run) ? place_in_bag : NO_FOLD;
+    return run_is_bagged(&run) ? place_in_bag : NO_FOLD;
 }
 
 /* Each network gets its share of the threads. */
@@ -168,7 +168,7 @@ static bool set_up_recipe(struct run *run, size_t index, struct error *error)
                 (int64_t)(random_bits(random_key(plan.training.seed, RANDOM_MEMBERS), member) >> 1);
         network->recipe = recipe;
         network->serves = i % per_member == 0;
-        network->fold = is_bagged(run) ? i : network->serves ? NO_FOLD : i % per_member - 1;
+        network->fold = run_is_bagged(run) ? i : network->serves ? NO_FOLD : i % per_member - 1;
         ok = (network->trainer = trainer_new(&network->plan, error)) &&
              set_first_weights(network, start_of(run, member), error);
     }

@@ -64,6 +64,9 @@ bool run_ensemble(const struct run *run, struct ensemble *ensemble, struct error
 void run_predict(struct run *run, const struct examples *held_out, struct range rows,
                  float *outputs);
 
+/* Whether the networks that answer for the folds are the served ones too. */
+bool run_is_bagged(const struct run *run);
+
 /* Writes what is wrong with the run so far, likeliest cause first, and returns how many. */
 size_t run_diagnose(const struct run *run, struct finding findings[FAULT_COUNT]);
 

@@ -168,7 +168,7 @@ static bool predict(struct service *service, struct request *request, struct err
 
     struct texts warnings = {0};
     struct dataset *rows = read_rows(service->config, request, model, &warnings, error);
-    if (!rows || (rows->table.rows * ensemble_parameters(&model->trained.ensemble) > INLINE_WORK &&
+    if (!rows || (rows->table.rows * model_row_work(&model->trained) > INLINE_WORK &&
                   request_defer(request, EXECUTION_HEAVY))) {
         bool deferred = rows;
         dataset_free(rows);

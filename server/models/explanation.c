@@ -4,7 +4,7 @@
 #include "server/json/csv_cell.h"
 #include "server/json/emit.h"
 
-/* Work is the rows that go through the model, times its parameters. */
+/* Work is the rows that go through the model, times the parameters that answer one. */
 enum { LOG2_MAX_WORK = 40, LOG2_PIECE_WORK = 33 };
 enum { MIN_PARAMETERS = 1 << 13 }; /* a smaller model costs as much in overheads */
 enum { MAX_ROW_CONTRIBUTIONS = 1 << 20 };
@@ -61,7 +61,7 @@ static bool set_up(struct explanation *explanation, const struct served_model *m
             return error_no_memory(error);
     }
     explanation->row_work = shapley_evaluations(encoder, background->rows) *
-                            max_size(MIN_PARAMETERS, model_parameters(&model->trained));
+                            max_size(MIN_PARAMETERS, model_row_work(&model->trained));
     return check_work(explanation, table->rows, error) &&
            scan_open(&explanation->scan, model, table, false, error) &&
            (explanation->shapley = shapley_new(encoder, model->predictor, background, error));

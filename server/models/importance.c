@@ -24,10 +24,10 @@ const struct schema importance_schema = {
         {"columns", MEMBER_OBJECT, .schema = &column_schema, .lists = 1, .help = "Greatest first."},
         {"warnings", MEMBER_TEXT, .lists = 1, .help = "Reasons to doubt the figures."})};
 
-size_t importance_most_evaluations(size_t parameters)
+size_t importance_most_evaluations(size_t row_work)
 {
     enum { LOG2_MAX_WORK = 36 }; /* rows times parameters: a few seconds */
-    return ((size_t)1 << LOG2_MAX_WORK) / parameters;
+    return ((size_t)1 << LOG2_MAX_WORK) / row_work;
 }
 
 static void emit_columns(struct bytes *out, const struct encoder *encoder,
@@ -85,7 +85,7 @@ char *model_importance(const struct served_model *model, const struct table *tab
                        const atomic_bool *stop, struct error *error)
 {
     const struct encoder *encoder = model->trained.encoder;
-    const size_t evaluations = importance_most_evaluations(model_parameters(&model->trained));
+    const size_t evaluations = importance_most_evaluations(model_row_work(&model->trained));
     struct held_sample sample = {0};
     struct importance_plan plan = {encoder,         model_loss(&model->trained),
                                    &sample.rows,    SAMPLING_INDEPENDENT,

@@ -9,8 +9,8 @@ extern const struct schema importance_schema;
 
 enum importance_source { MEASURED_ON_VALIDATION, MEASURED_ON_TRAINING, MEASURED_ON_DATASET };
 
-/* The most rows that one measurement sends through a model of this many parameters. */
-size_t importance_most_evaluations(size_t parameters);
+/* The most rows that one measurement sends through a model of this model_row_work. */
+size_t importance_most_evaluations(size_t row_work);
 
 /* Measures it, and returns the JSON to free. */
 char *importance_json(const struct importance_plan *plan, enum importance_source source,

@@ -9,6 +9,7 @@ import re
 import numpy as np
 import pytest
 
+from harness.archive import tensors_of
 from harness.columns import csv_of, rows_of
 from harness.store import stored_model
 
@@ -50,7 +51,9 @@ def train_on_all(daemon, inputs, y, **spec):
 def test_they_are_the_shapley_values(daemon, count, tolerance):
     x = {**numbers(24, count), "shade": ["red", "green", "blue"] * 8}
     y = 50 + 10 * (x["x0"] * x["x1"] * x["x2"] + x["x3"] + np.equal(x["shade"], "red"))
-    job = train_on_all(daemon, x, y)
+    job = daemon.train(dataset=daemon.upload(csv_of({**x, "y": y})), target="y", features=list(x),
+                       validation={"folds": 5}, epochs=100)
+    assert job["spec"]["model"]["members"] > 1 and job["spec"]["quantiles"]
     row = {**rows_of(numbers(1, count, seed=1))[0], "shade": "red", "x4": None}
     base, exact = shapley_values(lambda rows: predict(daemon, job, rows).json["predictions"],
                                  row, rows_of(x))
@@ -169,6 +172,16 @@ def test_too_many_rows_are_refused_with_the_limit(daemon):
     assert most == 2 ** 40 // (32 * 65 * (9 * 1024 + 1025 * 1024 + 1025))
 
 
+def test_levels_that_a_row_lacks_do_not_count_against_the_limit(daemon):
+    x = {**numbers(4000, 7), "shop": [f"s{i % 2000}" for i in range(4000)]}
+    job = daemon.train(dataset=daemon.upload(csv_of({**x, "y": x["x0"]})), target="y",
+                       categorical=["shop"], preset="plain", validation=False, epochs=1,
+                       model={"hidden": [512, 512]})
+    problem = predict(daemon, job, rows_of(x), explain=True).expect(413)
+    most = int(re.search(r"at most (\d+) rows", problem["detail"])[1])
+    assert most == 2 ** 40 // (32 * 65 * (9 * 512 + 513 * 512 + 513))
+
+
 def test_a_row_that_overflows_has_no_figures(daemon):
     x = numbers(20, 2)
     job = train_on_all(daemon, x, 100 * x["x0"], preset="plain", model={"hidden": []},
@@ -177,6 +190,15 @@ def test_a_row_that_overflows_has_no_figures(daemon):
     found = explain(daemon, job, [{"x0": 1e300, "x1": 0}, {"x0": 1, "x1": 0}])
     assert found["predictions"][0] is None and found["contributions"][0]["x0"] is None
     assert found["contributions"][1]["x0"] == pytest.approx(100 * (1 - x["x0"].mean()), 1e-3)
+
+
+def test_an_ensembles_exports_hold_no_training_row(daemon, mixed):
+    job, _ = mixed
+    *_, background = tensors_of(stored_model(daemon, job))["background.dense"]
+    rows = np.frombuffer(background, np.float32).reshape(32, -1)
+    for kind in "onnx", "safetensors":
+        export = daemon.get(f"/v1/jobs/{job['id']}/model", format=kind)
+        assert export.status == 200 and not any(row[:2].tobytes() in export.body for row in rows)
 
 
 def test_exports_hold_no_training_row(daemon):

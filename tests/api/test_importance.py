@@ -24,11 +24,18 @@ def by_name(found):
     return {column["name"]: column for column in found["columns"]}
 
 
-def test_the_default_job_finds_the_true_figures_and_keeps_them(daemon):
+@pytest.fixture(scope="module")
+def default_job(daemon):
+    """Its data set is gone."""
     dataset = daemon.upload(csv_of(table(1000)))
     job = daemon.train(dataset=dataset, target="y")
+    assert job["spec"]["model"]["members"] > 1 and job["spec"]["quantiles"]
     daemon.delete(f"/v1/datasets/{dataset['id']}").expect(204)
-    found = importance(daemon, job)
+    return job
+
+
+def test_the_default_job_finds_the_true_figures_and_keeps_them(daemon, default_job):
+    found = importance(daemon, default_job)
     assert (found["metric"], found["measured_on"], found["warnings"]) == ("r2", "validation", [])
     # Shuffling a term of a sum adds twice its variance to the squared error.
     variances = {"strong": 9, "shade": 2, "weak": 1, "noise": 0}
@@ -39,12 +46,30 @@ def test_the_default_job_finds_the_true_figures_and_keeps_them(daemon):
         assert column["importance"] == pytest.approx(2 * variances[name] / 12.09, 0.2, 0.005)
 
 
+def assert_agrees_with_shuffling(daemon, job, new, scorer):
+    def score(columns):
+        answer = daemon.post(f"/v1/jobs/{job['id']}/predict", csv_of(columns)).expect(200)
+        return scorer(new["y"], answer.get("probabilities", answer["predictions"]))
+
+    found = importance(daemon, job, dataset=daemon.upload(csv_of(new))["id"])
+    assert (found["measured_on"], found["rows"]) == ("dataset", len(new["y"]))
+    rng, whole = np.random.default_rng(0), score(new)
+    for name, column in by_name(found).items():
+        falls = [whole - score({**new, name: rng.permutation(new[name])}) for _ in range(6)]
+        assert column["importance"] == pytest.approx(np.mean(falls), 0.06, 0.003)
+    return found
+
+
+def test_an_ensembles_agrees_with_shuffling_the_cells(daemon, default_job):
+    assert_agrees_with_shuffling(daemon, default_job, table(1000, seed=1), r2_score)
+
+
 @pytest.mark.parametrize("loss, metric, scorer", [
     ("cross_entropy", "log_loss", lambda *pair: -log_loss(*pair)),
     ("squared", "r2", r2_score),
     ("poisson", "d2", lambda *pair: d2_tweedie_score(*pair, power=1)),
     ("quantile", "d2", d2_pinball_score)])
-def test_it_agrees_with_shuffling_by_hand(daemon, loss, metric, scorer):
+def test_it_agrees_with_shuffling_the_cells(daemon, loss, metric, scorer):
     classes = loss == "cross_entropy"
     learnt, new = table(400), table(1500, seed=1)
     if classes:
@@ -52,18 +77,7 @@ def test_it_agrees_with_shuffling_by_hand(daemon, loss, metric, scorer):
             each["y"] = np.array(["a", "b", "c"])[np.digitize(each["y"], [97, 110])]
     job = daemon.train(dataset=daemon.upload(csv_of(learnt)), target="y", epochs=20,
                        model={"hidden": [16]}, loss=loss)
-
-    def score(columns):
-        answer = daemon.post(f"/v1/jobs/{job['id']}/predict", csv_of(columns)).expect(200)
-        return scorer(new["y"], answer["probabilities" if classes else "predictions"])
-
-    found = importance(daemon, job, dataset=daemon.upload(csv_of(new))["id"])
-    assert (found["measured_on"], found["rows"]) == ("dataset", 1500)
-    assert found["metric"] == metric
-    rng, whole = np.random.default_rng(0), score(new)
-    for name, column in by_name(found).items():
-        falls = [whole - score({**new, name: rng.permutation(new[name])}) for _ in range(6)]
-        assert column["importance"] == pytest.approx(np.mean(falls), 0.06, 0.003)
+    assert assert_agrees_with_shuffling(daemon, job, new, scorer)["metric"] == metric
 
 
 @pytest.mark.parametrize("validation", [{"folds": 4}, {"fraction": 0.3}, False])
@@ -88,7 +102,8 @@ def test_a_memorised_id_counts_only_on_training_rows_and_with_a_warning(daemon, 
 
 def test_plain_jobs_and_trials_measure_on_request(daemon):
     dataset, held_out = (daemon.upload(csv_of(table(rows, rows))) for rows in (500, 70))
-    spec = {"dataset": dataset["id"], "target": "y", "epochs": 30, "validation": {"fraction": 0.2}}
+    spec = {"dataset": dataset["id"], "target": "y", "epochs": 30, "validation": {"fraction": 0.2},
+            "scale_targets": True}
     asked, unasked = (daemon.train(**spec, preset="plain") for _ in range(2))
     apart = daemon.train(**{**spec, "validation": {"dataset": held_out["id"]}}, preset="plain")
     sweep = run_sweep(daemon, job=spec, grid={"seed": [1, 2]})

@@ -63,6 +63,20 @@ def test_fresh_rows_are_covered_as_often_as_was_asked(daemon, noise, loss):
     assert_coverage(daemon, fit(daemon, table(noise, 5000), loss=loss), table(noise, 5000, seed=1))
 
 
+def test_an_ensembles_intervals_are_narrower_than_its_folds_errors(daemon):
+    """Without noise the folds differ by much of their error, and their mean gains most."""
+    def exact(rows, seed):
+        x = np.random.default_rng(seed).uniform(-1, 1, (8, rows)).round(4)
+        return {**dict(zip("abcdefgh", x)), "y": np.sin(3 * x[:4] * x[4:]).sum(axis=0)}
+
+    job = daemon.train(dataset=daemon.upload(to_csv(rows_of(exact(2000, 0)))), target="y",
+                       epochs=30)
+    assert job["spec"]["model"]["members"] > 1
+    assert_coverage(daemon, job, exact(5000, 1))
+    held = daemon.get(f"/v1/jobs/{job['id']}/validation", interval=0.8).json["rows"]
+    assert np.mean([row["lower"] <= row["truth"] <= row["upper"] for row in held]) < 0.77
+
+
 def test_widths_follow_the_noise_and_stay_above_zero(daemon):
     job, fresh = fit(daemon, table("skewed", 5000)), table("skewed", 5000, seed=1)
     lower, answers, upper = bounds(daemon, job, fresh, 0.9)

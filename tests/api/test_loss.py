@@ -98,6 +98,35 @@ def test_a_quantile_has_its_share_of_fresh_rows_below_it(daemon, loss, share):
     assert curvature["max_eigenvalue"] > -10 * curvature["min_eigenvalue"]
 
 
+def test_an_ensemble_keeps_a_quantile_and_a_rate(daemon):
+    def answers(draw, loss):
+        job = daemon.train(dataset=daemon.upload(to_csv(table(draw, 2000)[0])), target="y",
+                           loss=loss, epochs=15)
+        assert job["spec"]["model"]["members"] > 1 and not job["warnings"]
+        rows, level, y = table(draw, 4000, seed=1)
+        return predict(daemon, job, rows), level, y
+
+    upper, level, y = answers(skewed, {"name": "quantile", "quantile": 0.9})
+    assert (y < upper).mean() == pytest.approx(0.9, abs=0.03)
+    assert abs(np.log(upper / (6.68 * level))).mean() < 0.1  # the 0.9 quantile of gamma(4)
+    rates, level, _ = answers(counts, "poisson")
+    assert abs(np.log(rates / level)).mean() < 0.1
+
+
+def test_an_ensemble_that_fits_its_rows_too_closely_keeps_its_quantile(daemon):
+    def wide(rows, seed):
+        x = np.random.default_rng(seed).normal(size=(rows, 13)).round(3)
+        y = x[:, 1:].sum(axis=1) + x[:, 0]
+        return [dict(zip("yabcdefghijkl", row)) for row in np.c_[y, x[:, 1:]].tolist()], y
+
+    job = fit(daemon, wide(1000, 0)[0], loss={"name": "quantile", "quantile": 0.9},
+              model={"members": 5, "hidden": [64, 64]}, epochs=100, early_stopping=False)
+    rows, y = wide(4000, 1)
+    assert (y < predict(daemon, job, rows)).mean() == pytest.approx(0.9, abs=0.03)
+    held = daemon.get(f"/v1/jobs/{job['id']}/validation").json["rows"]
+    assert 0.85 < np.mean([row["truth"] < row["prediction"] for row in held]) <= 0.9
+
+
 def test_a_quantile_of_noise_is_no_better_than_a_constant(daemon):
     rows = table(lambda rng, level: rng.normal(size=len(level)), 1000)[0]
     job = fit(daemon, rows, loss={"name": "quantile", "quantile": 0.9})

@@ -35,17 +35,22 @@ def scores(metrics="{}", label=0):
             tensor("scores.warnings", "s", []), tensor("scores.rows", "B", rows)]
 
 
-def texts_of(archive):
-    """The tensors that hold one text, by name."""
-    at, texts = 8, {}
+def tensors_of(archive):
+    """Each tensor's code, shape and bytes, by name."""
+    at, tensors = 8, {}
     while at < len(archive) - 8:
         head = struct.Struct(f"<x{archive[at]}sBB")
         name, dtype, rank = head.unpack_from(archive, at)
         *shape, size = struct.unpack_from(f"<{rank + 1}Q", archive, at + head.size)
         at += head.size + 8 * (rank + 1) + size
-        if CODES[dtype] == "s" and math.prod(shape) == 1:
-            texts[name.decode()] = archive[at - size:at - 1].decode()
-    return texts
+        tensors[name.decode()] = CODES[dtype], shape, archive[at - size:at]
+    return tensors
+
+
+def texts_of(archive):
+    """The tensors that hold one text, by name."""
+    return {name: data[:-1].decode() for name, (code, shape, data) in tensors_of(archive).items()
+            if code == "s" and math.prod(shape) == 1}
 
 
 def report(epochs, epoch_steps, state=RUNNING, checkpoint=b"", model=b"", diverged=False, more=()):

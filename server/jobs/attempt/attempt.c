@@ -194,7 +194,7 @@ static char *model_summary_json(const struct attempt *attempt, const struct mode
     struct bytes out = {0};
     emit_object(&out, NULL);
     emit_integer(&out, "members", (int64_t)model->ensemble.count);
-    emit_integer(&out, "parameters", (int64_t)model_parameters(model));
+    emit_integer(&out, "parameters", (int64_t)ensemble_parameters(&model->ensemble));
     emit_array(&out, "recipes");
     for (size_t i = 0; i < training_recipes(&attempt->plan.run.training); i++) {
         const struct recipe_result recipe = run_recipe_result(attempt->run, i);

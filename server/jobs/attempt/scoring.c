@@ -1,6 +1,7 @@
 #include "server/jobs/attempt/scoring.h"
 
 #include "core/base/numbers.h"
+#include "core/train/calibration.h"
 #include "server/json/emit.h"
 #include "server/models/evaluation.h"
 #include "server/models/importance.h"
@@ -14,6 +15,7 @@ struct run_scorer {
     struct model *model;
     /* Without folds the served network itself answers, in fp32 as it will for users. */
     struct predictor *predictor;
+    struct calibration calibration;
     size_t outputs, block_rows;
     float *block;
     size_t kept; /* validation rows */
@@ -25,6 +27,7 @@ static bool predict(const struct run_scorer *scorer, const struct examples *exam
 {
     if (!scorer->predictor) {
         run_predict(scorer->run, examples, rows, outputs);
+        calibration_shift(&scorer->calibration, rows.count, scorer->outputs, outputs);
         return true;
     }
     struct examples some = encoder_examples(scorer->model->encoder, rows.count);
@@ -189,17 +192,20 @@ bool score_run(struct run *run, const struct job_plan *plan, struct model *model
     bool ok = ((scorer.block && scorer.kept_outputs) || error_no_memory(error)) &&
               (data->folds || (scorer.predictor = predictor_new(&model->ensemble, &data->train,
                                                                 plan->run.kernel, error))) &&
+              calibration_fit(&scorer.calibration, run, model->encoder, &model->ensemble, error) &&
               choose_threshold(&scorer, &scores->warnings, error) &&
               score_rows(&scorer, &data->validation, scores, error) &&
               (!data->known.examples.rows || score_rows(&scorer, &data->known, scores, error));
     if (ok && model->encoder->task == TASK_REGRESSION)
-        ok = conformal_fit(
-            &model->conformal, model->encoder,
-            (struct held_answers){rows, scorer.kept, data->validation.truth, scorer.kept_outputs},
-            error);
+        ok =
+            conformal_fit(&model->conformal, model->encoder,
+                          (struct held_answers){rows, scorer.kept, data->validation.truth,
+                                                scorer.kept_outputs, scorer.calibration.shrinkages},
+                          error);
     if (ok)
         validation_rows_save(model->encoder, &data->validation, scorer.kept, scorer.kept_outputs,
                              &scores->rows);
+    calibration_clear(&scorer.calibration);
     predictor_free(scorer.predictor);
     g_free(scorer.block);
     g_free(scorer.kept_outputs);
@@ -214,15 +220,17 @@ static bool predict_held_out(const void *run, const struct examples *examples, f
     return true;
 }
 
-/* Learning from a row costs three times what answering it does, and each fold's network has. */
+/* Learning from a row costs three times what answering it does. The networks of all folds but its
+ * own have learnt it, and the served ones if they are others. */
 static size_t affordable_evaluations(const struct run *run, const struct job_plan *plan,
                                      const struct model *model)
 {
     enum { PERCENT = 2, SLIGHT_WORK = 1 << 27 };
-    const size_t trained = 3 * (size_t)run_progress(run).samples * max_size(1, plan->data->folds);
-    const size_t parameters = model_parameters(model);
-    return min_size(max_size(trained / 100 * PERCENT, SLIGHT_WORK / parameters),
-                    importance_most_evaluations(parameters));
+    const size_t folds = max_size(1, plan->data->folds), bagged = run_is_bagged(run);
+    const size_t trained = 3 * (size_t)run_progress(run).samples * (folds - bagged);
+    const size_t work = divide_up(model_row_work(model), bagged ? folds : 1);
+    return min_size(max_size(trained / 100 * PERCENT, SLIGHT_WORK / work),
+                    importance_most_evaluations(work));
 }
 
 bool score_columns(struct run *run, const struct job_plan *plan, const struct model *model,
