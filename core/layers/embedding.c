@@ -74,11 +74,8 @@ static void initialize(const struct layer *layer, const struct layer_type *next,
         parameters[vectors + i] = 1.F / EMBEDDING_SCALE_GAIN;
 }
 
-static void plan(struct op *op, const struct op *previous, size_t following)
+static void lay_out(struct embedding *embedding, const struct layer *layer)
 {
-    (void)previous, (void)following;
-    struct embedding *embedding = (struct embedding *)op;
-    const struct layer *layer = op->layer;
     embedding->quads = layer->units / EMBEDDING_MULTIPLE;
     embedding->bins = layer->bins;
     embedding->quantiles = embedded_quantiles(layer);
@@ -90,6 +87,13 @@ static void plan(struct op *op, const struct op *previous, size_t following)
     embedding->scales_at =
         round_up(embedding->levels_at + shape_size(parameter_shape(layer, LEVELS)), LANES);
     embedding->rise_gain = (float)(EMBEDDING_RISE_GAIN * 2 / sqrt(fmax(1, (double)layer->bins)));
+}
+
+static void plan(struct op *op, const struct op *previous, size_t following)
+{
+    (void)previous, (void)following;
+    struct embedding *embedding = (struct embedding *)op;
+    lay_out(embedding, op->layer);
     op->packed_size = embedding->scales_at + round_up(embedding->others, LANES);
     op->span_count = 1;
     op->scratch_size = op->work->options.mode == PASS_PREDICT ? 0 : op->packed_size;
@@ -173,6 +177,22 @@ static void pack(const struct op *op, const float *parameters, float *packed)
 static void unpack(const struct op *op, const float *packed, float *parameters)
 {
     copy_parameters(op, false, parameters, (float *)packed);
+}
+
+static void tabulate(const struct layer *layer, const float *parameters, float *tables)
+{
+    struct embedding e = {.op.layer = layer};
+    lay_out(&e, layer);
+    /* As they are packed, but with no gap before the scales. */
+    e.scales_at = e.levels_at + shape_size(parameter_shape(layer, LEVELS));
+    memset(tables, 0, e.levels_at * sizeof *tables);
+    copy_parameters(&e.op, true, (float *)parameters, tables);
+    sum_rises(&e, (quad *)tables, (quad *)tables);
+    const size_t terms_at = e.scales_at - (size_t)(layer->terms * layer->units);
+    for (size_t i = e.levels_at; i < e.scales_at + e.others; i++)
+        tables[i] *= i < terms_at      ? EMBEDDING_LEVEL_GAIN
+                     : i < e.scales_at ? e.term_gain
+                                       : EMBEDDING_SCALE_GAIN;
 }
 
 /* The table's entry below a quantile from -1 to 1, and the share of the way to the next. */
@@ -332,6 +352,7 @@ const struct layer_type SIMD(embedding_layer) = {
     .pack = pack,
     .unpack = unpack,
     .span = span,
+    .tabulate = tabulate,
     .op_size = sizeof(struct embedding),
     .plan = plan,
     .forward = forward,

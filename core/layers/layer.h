@@ -175,6 +175,8 @@ struct layer_type {
     void (*pack)(const struct op *op, const float *parameters, float *packed);
     void (*unpack)(const struct op *op, const float *packed, float *parameters);
     struct parameter_span (*span)(const struct op *op, size_t index);
+    /* Of an embedding: see embedding_tables.h. */
+    void (*tabulate)(const struct layer *layer, const float *parameters, float *tables);
 
     size_t op_size;
     /* `previous` may be NULL. The `following` layers come after op->layer in its array. */

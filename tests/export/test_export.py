@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import safetensors.torch
 
 from harness import Daemon
 from harness.mixed_table import FEATURES, mixed_rows, to_csv
@@ -23,7 +24,7 @@ TRAINING[0]["colour"] = "rare"
 USUAL = mixed_rows(200, seed=1)
 ROWS = USUAL + [{**USUAL[0], **cells} for cells in [
     {"colour": "unseen"}, {"colour": "rare"}, {"zone": 100000007}, {"size": 500.5},
-    {"day": "1969-07-20"}, dict.fromkeys(FEATURES)]]
+    {"size": -1e4, "depth": 1e3}, {"day": "1969-07-20"}, dict.fromkeys(FEATURES)]]
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +40,7 @@ def with_seconds(row):
 
 
 def check(daemon, folder, training, rows, **spec):
+    """Gives the job, and leaves its exports in the folder under their formats' names."""
     job = daemon.train(dataset=daemon.upload(to_csv(training)), epochs=15, **spec)
     answer = daemon.post(f"/v1/jobs/{job['id']}/predict", {"rows": rows}).expect(200)
     expected = np.reshape(answer.get("probabilities", answer["predictions"]), (len(rows), -1))
@@ -62,6 +64,7 @@ def check(daemon, folder, training, rows, **spec):
         assert outputs[0].tolist() == answer["predictions"]
     np.testing.assert_allclose(MANUAL["run_torch"](files["safetensors"], rows), expected,
                                rtol=1e-4, atol=1e-12)
+    return job
 
 
 @pytest.mark.parametrize("activation", ["relu", "leaky_relu", "tanh", "sigmoid", "silu", "gelu"])
@@ -83,6 +86,53 @@ def test_every_activation(daemon, tmp_path, target, activation):
 ], ids=json.dumps)
 def test_other_shapes_and_encodings(daemon, tmp_path, spec):
     check(daemon, tmp_path, TRAINING, ROWS, **{"target": "kind", "features": FEATURES, **spec})
+
+
+EMBEDDED = {"hidden": [16], "embedding": 4, "bins": 64, "roughness": 2}
+SMOOTH = {"hidden": [8, 8], "activation": "silu", "dropout": 0.1, "embedding": 8, "bins": 5}
+
+
+@pytest.mark.parametrize("target", ["kind", "price"])
+@pytest.mark.parametrize("spec", [
+    {"model": {"members": 1}},
+    {"model": {"members": 1}, "quantiles": True},
+    {"model": {"members": 3}, "preset": "plain", "scaling": "standard"},
+    {"model": {"recipes": [EMBEDDED]}},
+    {"model": {"recipes": [EMBEDDED]}, "bins": 0},
+    {"model": {"recipes": [EMBEDDED]}, "bins": 7, "quantiles": False},
+    {"model": {"recipes": [{**EMBEDDED, "bins": 0}]}},
+    {"model": {"recipes": [{**EMBEDDED, "hidden": [], "bins": 1}]}, "bins": 2},
+], ids=json.dumps)
+def test_kinds_of_member(daemon, tmp_path, target, spec):
+    check(daemon, tmp_path, TRAINING, ROWS, target=target, features=FEATURES, **spec)
+
+
+@pytest.mark.parametrize("spec", [{"target": "kind"}, {"target": ["price", "size"]}], ids=json.dumps)
+def test_a_blend_of_unlike_recipes(daemon, tmp_path, spec):
+    """Without validation no recipe is left out."""
+    job = check(daemon, tmp_path, TRAINING, ROWS, **spec, features=FEATURES[1:], validation=False,
+                model={"members": 6, "recipes": [EMBEDDED, {"hidden": [8]}, SMOOTH]})
+    tensors = safetensors.torch.load_file(tmp_path / "safetensors")
+    assert {name.split(".")[1] for name in tensors} == set("012345")
+    assert job["result"]["model"]["members"] == 6
+
+
+@pytest.mark.parametrize("recipes", [[{"hidden": [], "log_target": True}],
+                                     [{**SMOOTH, "log_target": True}, EMBEDDED]], ids=len)
+def test_a_log_target_also_beyond_its_highest(daemon, tmp_path, recipes):
+    training = [{"x": n / 100, "y": 1.05 ** (n / 3)} for n in range(300)]
+    check(daemon, tmp_path, training, [{"x": x} for x in (-5, 0, 1.234, 2.99, 4, 50)], target="y",
+          validation=False, optimizer={"learning_rate": 0.1}, model={"recipes": recipes})
+
+
+@pytest.mark.parametrize("spec, is_plain", [
+    ({}, False), ({"model": {"members": 2}, "preset": "plain", "scaling": "standard"}, False),
+    ({"model": {"members": 1}, "quantiles": True}, False), ({"model": {"members": 1}}, True)])
+def test_only_one_plain_network_has_the_released_names(daemon, tmp_path, spec, is_plain):
+    """The released `run_torch` starts by reading "0.weight", and could only misread the others."""
+    check(daemon, tmp_path, TRAINING, ROWS, target="kind", features=FEATURES, **spec)
+    with safetensors.safe_open(tmp_path / "safetensors", "pt") as file:
+        assert ("0.weight" in file.keys()) == ("activation" in file.metadata()) == is_plain
 
 
 @pytest.mark.parametrize("threshold", [0.05, {"recall": 0.99}], ids=json.dumps)
@@ -121,3 +171,10 @@ def test_words(daemon, tmp_path, spec):
     rows = reviews(30, seed=1) + odd + [{**usual[0], "review": text} for text in (None, "unseen")]
     check(daemon, tmp_path, usual + 2 * odd, rows,
           **{"target": "verdict", "text": ["review"], **spec})
+
+
+@pytest.mark.parametrize("first", [EMBEDDED, {"hidden": [8]}], ids=["embedding", "dense"])
+def test_a_text_without_terms(daemon, tmp_path, first):
+    rows = [{"code": f"w{n}", **row} for n, row in enumerate(reviews(200))]
+    check(daemon, tmp_path, rows, rows[:20], target="verdict", text=["code", "review"],
+          model={"recipes": [first]})

@@ -3,8 +3,8 @@
 
 #include "core/model/model.h"
 
-/* The weights, named as in a torch.nn.Sequential of Linear layers and activations. The metadata
- * describes the encoder. */
+/* Each member's weights, named as in a torch.nn.Sequential of Linear layers and activations. The
+ * metadata describes the encoder and the members. */
 void export_safetensors(const struct model *model, struct bytes *out);
 
 /* A graph from raw columns to predictions. Fails if it is too large for the format. */

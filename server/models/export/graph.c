@@ -169,6 +169,18 @@ const char *graph_number(struct graph *graph, double value)
     return graph_constant(graph, ELEMENT_DOUBLE, copy, (struct shape){0});
 }
 
+const char *graph_float(struct graph *graph, float value)
+{
+    void *copy = keep(graph->owned, g_memdup2(&value, sizeof value));
+    return graph_constant(graph, ELEMENT_FLOAT, copy, (struct shape){0});
+}
+
+const char *graph_integer(struct graph *graph, int64_t value)
+{
+    void *copy = keep(graph->owned, g_memdup2(&value, sizeof value));
+    return graph_constant(graph, ELEMENT_INTEGER, copy, (struct shape){0});
+}
+
 const char *graph_node(struct graph *graph, const char *operation, const char *const *inputs,
                        size_t count)
 {
@@ -217,6 +229,32 @@ const char *graph_cast(struct graph *graph, const char *value, enum element elem
 {
     GRAPH_NODE(graph, "Cast", value);
     return graph_set_integer(graph, "to", elements[element].type);
+}
+
+const char *graph_gather(struct graph *graph, const char *value, const char *indices, int axis)
+{
+    GRAPH_NODE(graph, "Gather", value, indices);
+    return graph_set_integer(graph, "axis", axis);
+}
+
+const char *graph_concat(struct graph *graph, const char *const *values, size_t count)
+{
+    graph_node(graph, "Concat", values, count);
+    return graph_set_integer(graph, "axis", 1);
+}
+
+const char *graph_arg_max(struct graph *graph, const char *value)
+{
+    GRAPH_NODE(graph, "ArgMax", value);
+    graph_set_integer(graph, "axis", 1);
+    return graph_set_integer(graph, "keepdims", 0);
+}
+
+const char *graph_apply_vector(struct graph *graph, const char *operation, const char *value,
+                               const double *items, size_t count)
+{
+    return GRAPH_NODE(graph, operation, value,
+                      graph_constant(graph, ELEMENT_DOUBLE, items, SHAPE(count)));
 }
 
 /* The caller fills in the attribute of keys, which this returns. */

@@ -28,7 +28,10 @@ void graph_output(struct graph *graph, const char *name, const char *value, enum
 /* A constant that borrows its items: float, double, int64_t or char *. */
 const char *graph_constant(struct graph *graph, enum element element, const void *items,
                            struct shape shape);
+/* Scalars. */
 const char *graph_number(struct graph *graph, double value);
+const char *graph_float(struct graph *graph, float value);
+const char *graph_integer(struct graph *graph, int64_t value);
 
 /* Applies an operator and returns its result: GRAPH_NODE(graph, "Add", a, b). */
 const char *graph_node(struct graph *graph, const char *operation, const char *const *inputs,
@@ -41,6 +44,13 @@ const char *graph_set_integer(struct graph *graph, const char *name, int64_t val
 void graph_set_float(struct graph *graph, const char *name, float value);
 
 const char *graph_cast(struct graph *graph, const char *value, enum element element);
+const char *graph_gather(struct graph *graph, const char *value, const char *indices, int axis);
+/* These two work along the second axis. */
+const char *graph_concat(struct graph *graph, const char *const *values, size_t count);
+const char *graph_arg_max(struct graph *graph, const char *value);
+/* Applies an operator to the value and a borrowed vector of doubles. */
+const char *graph_apply_vector(struct graph *graph, const char *operation, const char *value,
+                               const double *items, size_t count);
 /* The index of each text in `keys`, or `count` if it is not there. Borrows the keys. */
 const char *graph_find(struct graph *graph, const char *texts, char *const *keys, size_t count);
 const char *graph_find_integers(struct graph *graph, const char *integers, int64_t *keys,

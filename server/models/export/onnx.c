@@ -1,201 +1,12 @@
-/* The encoder and the network, step for step, as ONNX operators. A function that returns a value's
- * name returns NULL if memory ran out; the graph remembers that, and is then never written. */
+/* A model's networks and their mean, step for step, as ONNX operators. As in onnx_encoder.h, a
+ * value's name is NULL if memory ran out. */
 #include "server/models/export/export.h"
 
+#include "core/layers/embedding_tables.h"
 #include "server/json/emit.h"
-#include "server/models/export/graph.h"
-#include "server/models/export/onnx_words.h"
+#include "server/models/export/onnx_encoder.h"
 
-/* The number and date columns side by side, as rows x columns. */
-struct number_inputs {
-    const char *filled, *missing;
-    int64_t *sources; /* for each feature, the column that it reads */
-};
-
-/* The features of one curve, which are computed together. */
-struct curve_group {
-    size_t count;
-    int64_t *sources;
-    double *centers, *scales, *gains;
-};
-
-static const char *gather(struct graph *graph, const char *value, const char *indices, int axis)
-{
-    GRAPH_NODE(graph, "Gather", value, indices);
-    return graph_set_integer(graph, "axis", axis);
-}
-
-static const char *concat(struct graph *graph, const char *const *values, size_t count)
-{
-    graph_node(graph, "Concat", values, count);
-    return graph_set_integer(graph, "axis", 1);
-}
-
-static const char *arg_max(struct graph *graph, const char *value)
-{
-    GRAPH_NODE(graph, "ArgMax", value);
-    graph_set_integer(graph, "axis", 1);
-    return graph_set_integer(graph, "keepdims", 0);
-}
-
-/* IsNaN takes no doubles in older runtimes. */
-static const char *is_missing(struct graph *graph, const char *value)
-{
-    const char *present = GRAPH_NODE(graph, "Equal", value, value);
-    return GRAPH_NODE(graph, "Not", present);
-}
-
-static const char *apply_vector(struct graph *graph, const char *operation, const char *value,
-                                const double *items, size_t count)
-{
-    return GRAPH_NODE(graph, operation, value,
-                      graph_constant(graph, ELEMENT_DOUBLE, items, SHAPE(count)));
-}
-
-static bool read_numbers(struct graph *graph, const struct encoder *encoder,
-                         struct number_inputs *numbers)
-{
-    const char **names = graph_room(graph, encoder->column_count, sizeof *names);
-    double *fills = graph_room(graph, encoder->column_count, sizeof *fills);
-    numbers->sources = graph_room(graph, encoder->dense_width, sizeof *numbers->sources);
-    double *firsts = graph_room(graph, encoder->column_count, sizeof *firsts);
-    double *seconds = graph_room(graph, encoder->column_count, sizeof *seconds);
-    if (!names || !fills || !firsts || !seconds || !numbers->sources)
-        return false;
-    size_t count = 0;
-    bool has_sentinels = false;
-    for (size_t i = 0; i < encoder->column_count; i++) {
-        const struct input_column *column = &encoder->columns[i];
-        if (!input_holds_numbers(column))
-            continue;
-        for (size_t j = 0; j < column->feature_count; j++)
-            numbers->sources[column->first_feature + j] = count;
-        names[count] = column->name;
-        has_sentinels |= column->sentinels.first != 0;
-        firsts[count] = column->sentinels.first ? column->sentinels.first : NAN;
-        seconds[count] = column->sentinels.second ? column->sentinels.second : NAN;
-        fills[count++] = column->fill;
-    }
-    const char *cells = concat(graph, names, count);
-    numbers->missing = is_missing(graph, cells);
-    for (size_t i = 0; has_sentinels && i < 2; i++)
-        numbers->missing =
-            GRAPH_NODE(graph, "Or", numbers->missing,
-                       apply_vector(graph, "Equal", cells, i ? seconds : firsts, count));
-    numbers->filled = GRAPH_NODE(graph, "Where", numbers->missing,
-                                 graph_constant(graph, ELEMENT_DOUBLE, fills, SHAPE(count)), cells);
-    return true;
-}
-
-static const char *apply_curve(struct graph *graph, enum feature_curve curve, const char *z)
-{
-    double limit = curve == CURVE_BIN ? 1 : FEATURE_MAX;
-    z = GRAPH_NODE(graph, "Clip", z, graph_number(graph, -limit), graph_number(graph, limit));
-    if (curve == CURVE_SINE)
-        return GRAPH_NODE(graph, "Sin", z);
-    if (curve != CURVE_SOFT_CLIP)
-        return z;
-    const char *value = GRAPH_NODE(graph, "Div", z, graph_number(graph, SOFT_CLIP_LIMIT));
-    value = GRAPH_NODE(graph, "Mul", value, value);
-    value = GRAPH_NODE(graph, "Add", value, graph_number(graph, 1));
-    value = GRAPH_NODE(graph, "Sqrt", value);
-    return GRAPH_NODE(graph, "Div", z, value);
-}
-
-static const char *apply_group(struct graph *graph, const struct number_inputs *numbers,
-                               enum feature_curve curve, const struct curve_group *group)
-{
-    const char *sources =
-        graph_constant(graph, ELEMENT_INTEGER, group->sources, SHAPE(group->count));
-    const char *value;
-    if (curve == CURVE_MISSING) {
-        value = graph_cast(graph, gather(graph, numbers->missing, sources, 1), ELEMENT_DOUBLE);
-    } else {
-        value = gather(graph, numbers->filled, sources, 1);
-        value = apply_vector(graph, "Sub", value, group->centers, group->count);
-        value = apply_vector(graph, "Mul", value, group->scales, group->count);
-        value = apply_curve(graph, curve, value);
-    }
-    value = apply_vector(graph, "Mul", value, group->gains, group->count);
-    return graph_cast(graph, value, ELEMENT_FLOAT);
-}
-
-/* The features, sorted by curve. `order` gets the network's input for each. */
-static const char *encode_numbers(struct graph *graph, const struct encoder *encoder, size_t *order)
-{
-    size_t width = encoder->dense_width, placed = 0, part_count = 0;
-    struct number_inputs numbers;
-    int64_t *sources = graph_room(graph, width, sizeof *sources);
-    double *terms = graph_room(graph, 3 * width, sizeof *terms);
-    if (!sources || !terms || !read_numbers(graph, encoder, &numbers))
-        return NULL;
-    const char *parts[CURVE_COUNT];
-    for (enum feature_curve curve = 0; curve < CURVE_COUNT; curve++) {
-        struct curve_group group = {.sources = sources + placed,
-                                    .centers = terms + placed,
-                                    .scales = terms + width + placed,
-                                    .gains = terms + 2 * width + placed};
-        for (size_t i = 0; i < width; i++) {
-            const struct feature *feature = &encoder->features[i];
-            if (feature->curve != curve)
-                continue;
-            group.sources[group.count] = numbers.sources[i];
-            group.centers[group.count] = feature->center;
-            group.scales[group.count] = feature->scale;
-            group.gains[group.count++] = feature->gain;
-            order[placed++] = i;
-        }
-        if (group.count)
-            parts[part_count++] = apply_group(graph, &numbers, curve, &group);
-    }
-    return concat(graph, parts, part_count);
-}
-
-/* These two give each row's level; after the levels come "missing" and then "not listed". */
-static const char *find_name(struct graph *graph, const struct input_column *column)
-{
-    size_t count = column->levels.names.count;
-    char **keys = graph_room(graph, count + 1, sizeof *keys);
-    for (size_t i = 0; keys && i <= count; i++)
-        keys[i] = i < count ? column->levels.names.items[i] : "";
-    if (!keys)
-        return NULL;
-    static const int64_t first = 0;
-    const char *levels = graph_find(graph, column->name, keys, count + 1);
-    return gather(graph, levels, graph_constant(graph, ELEMENT_INTEGER, &first, (struct shape){0}),
-                  1);
-}
-
-static const char *find_value(struct graph *graph, const struct input_column *column)
-{
-    const char *tests[3];
-    tests[0] = apply_vector(graph, "Equal", column->name, column->levels.values,
-                            column->levels.names.count);
-    tests[1] = is_missing(graph, column->name);
-    tests[2] = GRAPH_NODE(graph, "Not", tests[1]);
-    return arg_max(graph, graph_cast(graph, concat(graph, tests, 3), ELEMENT_FLOAT));
-}
-
-/* A one-hot input times the first layer's weights is one column of them, so it is looked up. */
-static const char *weigh_category(struct graph *graph, const struct input_column *column,
-                                  const struct network *network)
-{
-    size_t levels = column->levels.names.count;
-    size_t inputs = shape_size(network->architecture.input),
-           outputs = network->architecture.layers->units;
-    float *table = graph_room(graph, (levels + 2) * outputs, sizeof *table);
-    const float *weights = network->parameters;
-    for (size_t level = 0; table && level < levels + 2; level++) {
-        uint32_t input = level == levels
-                             ? column->missing_input
-                             : encoder_level_input(column, level < levels ? level : NOT_LISTED);
-        for (size_t i = 0; input != NO_HOT_INPUT && i < outputs; i++)
-            table[level * outputs + i] = weights[i * inputs + input];
-    }
-    const char *found = (column->levels.values ? find_value : find_name)(graph, column);
-    return gather(graph, graph_constant(graph, ELEMENT_FLOAT, table, SHAPE(levels + 2, outputs)),
-                  found, 0);
-}
+#include <float.h>
 
 /* Adds the nodes in a layer type's row. `parameters` are the names of its constants. */
 static const char *apply_nodes(struct graph *graph, const struct layer_type *type, const char *x,
@@ -223,55 +34,179 @@ static const char *apply_nodes(struct graph *graph, const struct layer_type *typ
     return y;
 }
 
-static const char *weigh_numbers(struct graph *graph, const struct model *model, const char *biases)
+/* A dense first layer. */
+
+/* A one-hot input times the first layer's weights is one column of them, so it is looked up. */
+static const char *weigh_category(struct graph_encoder *inputs, size_t column,
+                                  const struct network *network)
 {
-    const struct encoder *encoder = model->encoder;
-    size_t width = encoder->dense_width,
-           outputs = model->ensemble.members->network->architecture.layers->units;
-    size_t *order = graph_room(graph, width, sizeof *order);
-    float *sorted = graph_room(graph, outputs * width, sizeof *sorted);
-    if (!order || !sorted)
-        return NULL;
-    const char *features = encode_numbers(graph, encoder, order);
-    const float *weights = model->ensemble.members->network->parameters;
-    for (size_t output = 0; output < outputs; output++)
-        for (size_t i = 0; i < width; i++)
-            sorted[output * width + i] = weights[output * encoder->inputs + order[i]];
-    return apply_nodes(
-        graph, layer_type(LAYER_DENSE), features,
-        (const char *[]){graph_constant(graph, ELEMENT_FLOAT, sorted, SHAPE(outputs, width)),
-                         biases});
+    struct graph *graph = inputs->graph;
+    const struct input_column *category = &inputs->encoder->columns[column];
+    const size_t levels = category->levels.names.count + SPECIAL_LEVELS,
+                 outputs = network->architecture.layers->units;
+    float *table = graph_room(graph, levels * outputs, sizeof *table);
+    for (size_t level = 0; table && level < levels; level++) {
+        const uint32_t input = input_of_level(category, level);
+        for (size_t i = 0; input != NO_HOT_INPUT && i < outputs; i++)
+            table[level * outputs + i] = network->parameters[i * inputs->encoder->inputs + input];
+    }
+    const char *found = encoded_level(inputs, column);
+    return graph_gather(graph, graph_constant(graph, ELEMENT_FLOAT, table, SHAPE(levels, outputs)),
+                        found, 0);
 }
 
-/* The first layer is dense, and takes the numbers and the one-hot inputs apart. */
-static const char *first_layer(struct graph *graph, const struct model *model)
+static const char *weigh_numbers(struct graph_encoder *inputs, const struct network *network,
+                                 const char *biases)
 {
-    const struct encoder *encoder = model->encoder;
-    const struct network *network = model->ensemble.members->network;
+    struct graph *graph = inputs->graph;
+    const struct encoder *encoder = inputs->encoder;
+    const size_t width = encoder->dense_width, outputs = network->architecture.layers->units;
+    const char *numbers = encoded_numbers(inputs);
+    float *sorted = graph_room(graph, outputs * width, sizeof *sorted);
+    for (size_t output = 0; sorted && output < outputs; output++)
+        for (size_t i = 0; i < width; i++)
+            sorted[output * width + i] =
+                network->parameters[output * encoder->inputs + inputs->order[i]];
+    return apply_nodes(
+        graph, layer_type(LAYER_DENSE), numbers,
+        (const char *[LAYER_MAX_PARAMETERS]){
+            graph_constant(graph, ELEMENT_FLOAT, sorted, SHAPE(outputs, width)), biases});
+}
+
+/* It takes the numbers, the one-hot inputs and the terms apart. */
+static const char *weigh_inputs(struct graph_encoder *inputs, const struct network *network)
+{
+    struct graph *graph = inputs->graph;
+    const struct encoder *encoder = inputs->encoder;
     const size_t outputs = network->architecture.layers->units;
     const char *sum = graph_constant(
         graph, ELEMENT_FLOAT, network->parameters + outputs * encoder->inputs, SHAPE(outputs));
     if (encoder->dense_width)
-        sum = weigh_numbers(graph, model, sum);
+        sum = weigh_numbers(inputs, network, sum);
     for (size_t i = 0; i < encoder->column_count; i++)
         if (encoder->columns[i].type == COLUMN_CATEGORY)
-            sum =
-                GRAPH_NODE(graph, "Add", sum, weigh_category(graph, &encoder->columns[i], network));
-    for (size_t i = 0; i < encoder->column_count; i++)
-        if (encoder->columns[i].lexicon.count)
-            sum = GRAPH_NODE(graph, "Add", sum,
-                             weigh_bag(graph, read_bag(graph, &encoder->columns[i]),
-                                       (struct term_weights){network->parameters +
-                                                                 encoder->columns[i].first_input,
-                                                             outputs, 1, encoder->inputs}));
+            sum = GRAPH_NODE(graph, "Add", sum, weigh_category(inputs, i, network));
+    for (size_t i = 0; i < encoder->column_count; i++) {
+        if (encoder->columns[i].type != COLUMN_TEXT)
+            continue;
+        const struct term_weights weights = {network->parameters + encoder->columns[i].first_input,
+                                             outputs, 1, encoder->inputs};
+        sum = GRAPH_NODE(graph, "Add", sum, weigh_bag(graph, encoded_bag(inputs, i), weights));
+    }
     return sum;
 }
 
-static const char *apply_network(struct graph *graph, const struct model *model)
+/* An embedding as the first layer. */
+
+/* Where each row's quantiles fall among the knots, for the members of one recipe. */
+struct knot_places {
+    const char *low, *high; /* rows x quantiles */
+    const char *share;      /* of the way between them, repeated for each unit */
+};
+
+static struct knot_places find_knots(struct graph_encoder *inputs, const struct layer *layer)
 {
-    const struct network *network = model->ensemble.members->network;
+    struct graph *graph = inputs->graph;
+    const size_t count = layer->quantiles, units = layer->units;
+    int64_t *firsts = graph_room(graph, count, sizeof *firsts);
+    int64_t *owners = graph_room(graph, count * units, sizeof *owners);
+    for (size_t i = 0; firsts && owners && i < count * units; i++) {
+        owners[i] = (int64_t)(i / units);
+        firsts[owners[i]] = owners[i] * (layer->bins + 1);
+    }
+    const char *position = encoded_quantiles(inputs);
+    position = GRAPH_NODE(graph, "Add", position, graph_float(graph, 1));
+    position = GRAPH_NODE(graph, "Mul", position, graph_float(graph, 0.5F * (float)layer->bins));
+    const char *bin = GRAPH_NODE(graph, "Floor", position);
+    bin = GRAPH_NODE(graph, "Min", bin, graph_float(graph, (float)(layer->bins - 1)));
+    const char *share = GRAPH_NODE(graph, "Sub", position, bin);
+    share = graph_gather(graph, share,
+                         graph_constant(graph, ELEMENT_INTEGER, owners, SHAPE(count * units)), 1);
+    const char *low = graph_cast(graph, bin, ELEMENT_INTEGER);
+    low =
+        GRAPH_NODE(graph, "Add", low, graph_constant(graph, ELEMENT_INTEGER, firsts, SHAPE(count)));
+    return (struct knot_places){low, GRAPH_NODE(graph, "Add", low, graph_integer(graph, 1)), share};
+}
+
+/* The table's vectors at rows x count places, side by side. */
+static const char *look_up(struct graph *graph, const char *table, const char *places)
+{
+    return GRAPH_NODE(graph, "Flatten", graph_gather(graph, table, places, 0));
+}
+
+static const char *embed_quantiles(struct graph *graph, const struct embedding_table *knots,
+                                   struct knot_places places)
+{
+    const size_t *dims = knots->shape.dims;
+    const char *table =
+        graph_constant(graph, ELEMENT_FLOAT, knots->values, SHAPE(dims[0] * dims[1], dims[2]));
+    const char *low = look_up(graph, table, places.low);
+    const char *rise = GRAPH_NODE(graph, "Sub", look_up(graph, table, places.high), low);
+    return GRAPH_NODE(graph, "Add", low, GRAPH_NODE(graph, "Mul", rise, places.share));
+}
+
+static const char *embed_categories(struct graph_encoder *inputs,
+                                    const struct embedding_table *levels)
+{
+    struct graph *graph = inputs->graph;
+    const size_t count = levels->shape.dims[0] - inputs->encoder->term_count,
+                 units = levels->shape.dims[1];
+    float *table = graph_room(graph, (count + 1) * units, sizeof *table); /* the last is for none */
+    if (table)
+        memcpy(table, levels->values, count * units * sizeof *table);
+    const char *hot = encoded_hot_inputs(inputs);
+    return look_up(graph, graph_constant(graph, ELEMENT_FLOAT, table, SHAPE(count + 1, units)),
+                   hot);
+}
+
+/* `places` starts empty for each recipe. */
+static const char *embed_inputs(struct graph_encoder *inputs, const struct network *network,
+                                struct knot_places *places)
+{
+    struct graph *graph = inputs->graph;
+    const struct encoder *encoder = inputs->encoder;
+    const struct layer *layer = network->architecture.layers;
+    const char **parts = graph_room(graph, 3 + encoder->bag_count, sizeof *parts);
+    float *room = graph_room(graph, embedding_tables_size(layer), sizeof *room);
+    if (!parts || !room)
+        return NULL;
+    const struct embedding_tables tables = embedding_tabulate(layer, network->parameters, room);
+    size_t count = 0;
+    if (shape_size(tables.knots.shape)) {
+        if (!places->low)
+            *places = find_knots(inputs, layer);
+        parts[count++] = embed_quantiles(graph, &tables.knots, *places);
+    }
+    if (encoder->hot_count)
+        parts[count++] = embed_categories(inputs, &tables.levels);
+    for (size_t i = 0; i < encoder->column_count; i++) {
+        if (encoder->columns[i].type != COLUMN_TEXT)
+            continue;
+        const size_t units = layer->units,
+                     first = encoder->columns[i].first_input - encoder->dense_width;
+        parts[count++] =
+            weigh_bag(graph, encoded_bag(inputs, i),
+                      (struct term_weights){tables.levels.values + first * units, units, units, 1});
+    }
+    if (encoder->feature_count) {
+        const char *features = encoded_features(inputs);
+        parts[count++] = GRAPH_NODE(
+            graph, "Mul", features,
+            graph_constant(graph, ELEMENT_FLOAT, tables.scales.values, tables.scales.shape));
+    }
+    return graph_concat(graph, parts, count);
+}
+
+/* The members, and their mean. */
+
+static const char *apply_network(struct graph_encoder *inputs, const struct network *network,
+                                 struct knot_places *places)
+{
+    struct graph *graph = inputs->graph;
     const struct architecture *architecture = &network->architecture;
-    const char *value = first_layer(graph, model);
+    const char *value = architecture->layers->kind == LAYER_EMBEDDING
+                            ? embed_inputs(inputs, network, places)
+                            : weigh_inputs(inputs, network);
     for (size_t i = 1; i < architecture->layer_count; i++) {
         const char *constants[LAYER_MAX_PARAMETERS] = {0};
         for (struct parameter each = {0}; architecture_next_parameter(architecture, &each);)
@@ -283,11 +218,48 @@ static const char *apply_network(struct graph *graph, const struct model *model)
     return value;
 }
 
+static const char *leave_log_scale(struct graph *graph, struct log_scale scale, const char *output)
+{
+    const char *knee = graph_number(graph, scale.knee);
+    output = graph_cast(graph, output, ELEMENT_DOUBLE);
+    const char *bounded = GRAPH_NODE(graph, "Min", output, graph_number(graph, scale.highest));
+    const char *value = GRAPH_NODE(graph, "Exp", GRAPH_NODE(graph, "Div", bounded, knee));
+    value = GRAPH_NODE(graph, "Sub", value, graph_number(graph, 1));
+    value = GRAPH_NODE(graph, "Mul", value, knee);
+    value = GRAPH_NODE(graph, "Add", value, GRAPH_NODE(graph, "Sub", output, bounded));
+    return graph_cast(graph, value, ELEMENT_FLOAT);
+}
+
+/* As predictor_run: logits, or targets in scaled units. */
+static const char *apply_ensemble(struct graph_encoder *inputs, const struct ensemble *ensemble)
+{
+    struct graph *graph = inputs->graph;
+    const struct architecture *first = ensemble_architecture(ensemble);
+    const bool as_probabilities = averages_probabilities(first, ensemble->count);
+    struct knot_places places = {0};
+    const char *sum = NULL;
+    for (size_t i = 0; i < ensemble->count; i++) {
+        const struct ensemble_member *member = &ensemble->members[i];
+        if (i % ensemble->bag == 0)
+            places = (struct knot_places){0};
+        const char *value = apply_network(inputs, member->network, &places);
+        if (as_probabilities)
+            value = GRAPH_NODE(graph, loss_type(first->loss.kind)->onnx_link, value);
+        if (member->log_scale.knee)
+            value = leave_log_scale(graph, member->log_scale, value);
+        if (ensemble->count > 1)
+            value = GRAPH_NODE(graph, "Mul", value, graph_float(graph, (float)member->weight));
+        sum = i ? GRAPH_NODE(graph, "Add", sum, value) : value;
+    }
+    return as_probabilities ? GRAPH_NODE(graph, "Log",
+                                         GRAPH_NODE(graph, "Max", sum, graph_float(graph, FLT_MIN)))
+                            : sum;
+}
+
 static void output_classes(struct graph *graph, const struct model *model, const char *logits)
 {
     const struct texts *classes = &model->encoder->classes.names;
-    const char *link =
-        loss_type(model->ensemble.members->network->architecture.loss.kind)->onnx_link;
+    const char *link = loss_type(model_loss(model)->kind)->onnx_link;
     const float *log_weights = model->decision.log_weights;
     const char *weighted = logits;
     if (log_weights)
@@ -295,7 +267,7 @@ static void output_classes(struct graph *graph, const struct model *model, const
             GRAPH_NODE(graph, "Add", logits,
                        graph_constant(graph, ELEMENT_FLOAT, log_weights, SHAPE(classes->count)));
     const char *names = graph_constant(graph, ELEMENT_TEXT, classes->items, SHAPE(classes->count));
-    const char *labels = gather(graph, names, arg_max(graph, weighted), 0);
+    const char *labels = graph_gather(graph, names, graph_arg_max(graph, weighted), 0);
     graph_output(graph, "predictions", labels, ELEMENT_TEXT, 0);
     graph_output(graph, "probabilities", GRAPH_NODE(graph, link, logits), ELEMENT_FLOAT,
                  classes->count);
@@ -317,10 +289,10 @@ static void output_targets(struct graph *graph, const struct encoder *encoder, c
     const char *value = graph_cast(graph, outputs, ELEMENT_DOUBLE);
     if (encoder->targets[0].log_link)
         value = GRAPH_NODE(graph, "Exp", value);
-    value = apply_vector(graph, "Mul", value, stddevs, count);
-    value = apply_vector(graph, "Add", value, centers, count);
+    value = graph_apply_vector(graph, "Mul", value, stddevs, count);
+    value = graph_apply_vector(graph, "Add", value, centers, count);
     if (has_floor)
-        value = apply_vector(graph, "Max", value, floors, count);
+        value = graph_apply_vector(graph, "Max", value, floors, count);
     graph_output(graph, "predictions", value, ELEMENT_DOUBLE, count);
 }
 
@@ -341,15 +313,10 @@ bool export_onnx(const struct model *model, struct bytes *out, struct error *err
 {
     const struct encoder *encoder = model->encoder;
     struct graph *graph = graph_new();
-    for (size_t i = 0; i < encoder->column_count; i++) {
-        const struct input_column *column = &encoder->columns[i];
-        bool text = column->type == COLUMN_CATEGORY && !column->levels.values;
-        if (column->type == COLUMN_TEXT)
-            graph_input(graph, column->name, ELEMENT_INTEGER, ANY_WIDTH);
-        else
-            graph_input(graph, column->name, text ? ELEMENT_TEXT : ELEMENT_DOUBLE, 1);
-    }
-    const char *value = apply_network(graph, model);
+    struct graph_encoder inputs;
+    const char *value = graph_encoder_open(&inputs, graph, encoder)
+                            ? apply_ensemble(&inputs, &model->ensemble)
+                            : NULL;
     if (encoder->task == TASK_CLASSIFICATION)
         output_classes(graph, model, value);
     else

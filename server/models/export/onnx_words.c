@@ -15,7 +15,9 @@ struct graph_bag read_bag(struct graph *graph, const struct input_column *column
         hashes[i] = column->lexicon.terms[i].hash;
         weights[i] = column->lexicon.terms[i].weight;
     }
-    const char *indices = graph_find_integers(graph, column->name, hashes, count);
+    /* A lookup needs at least one key. */
+    const char *indices = count ? graph_find_integers(graph, column->name, hashes, count)
+                                : GRAPH_NODE(graph, "Sub", column->name, column->name);
     const char *values = GRAPH_NODE(
         graph, "Gather", graph_constant(graph, ELEMENT_FLOAT, weights, SHAPE(count + 1)), indices);
     /* No weight is below 1, so only an empty bag is shorter. */

@@ -10,7 +10,6 @@ struct graph_bag {
     const char *values;  /* rows x 1 x width */
 };
 
-/* The column's lexicon must not be empty. */
 struct graph_bag read_bag(struct graph *graph, const struct input_column *column);
 
 /* A layer's weights from the column's first term on. */

@@ -1,6 +1,9 @@
 #include "server/models/export/export.h"
 
+#include "core/layers/embedding_tables.h"
 #include "server/json/emit.h"
+
+#include <glib.h>
 
 static const char *const curve_names[CURVE_COUNT] = {[CURVE_LINEAR] = "linear",
                                                      [CURVE_SOFT_CLIP] = "soft_clip",
@@ -67,6 +70,13 @@ static void describe_number(struct bytes *out, const struct encoder *encoder,
         emit_object_end(out);
     }
     emit_array_end(out);
+    if (!column->edge_count)
+        return;
+    describe_input(out, "quantile_input", column->quantile_input);
+    emit_array(out, "edges");
+    for (size_t i = 0; i < column->edge_count; i++)
+        emit_number(out, NULL, encoder->edges[column->first_edge + i]);
+    emit_array_end(out);
 }
 
 static void describe_classes(struct bytes *out, const struct texts *classes,
@@ -123,47 +133,135 @@ static void describe_encoder(struct bytes *out, const struct model *model)
     emit_object_end(out);
 }
 
-/* The format allows only texts here, so the encoder's JSON goes inside one. */
-static void emit_metadata(struct bytes *out, const struct model *model)
+/* Such a file has the names and metadata that 0.1.0 wrote. Any other must not: code that was
+ * written for those would run it, and answer wrongly. */
+static bool is_plain(const struct model *model)
+{
+    const struct ensemble_member *first = model->ensemble.members;
+    return model->ensemble.count == 1 && !first->log_scale.knee &&
+           !model->encoder->quantile_count &&
+           first->network->architecture.layers->kind == LAYER_DENSE;
+}
+
+static const char *activation_of(const struct ensemble_member *member)
+{
+    return activation_names[architecture_activation(&member->network->architecture)];
+}
+
+static char *prefix_of(const struct model *model, size_t member)
+{
+    return is_plain(model) ? g_strdup("") : g_strdup_printf("members.%zu.", member);
+}
+
+static void describe_members(struct bytes *out, const struct model *model)
+{
+    emit_array(out, NULL);
+    for (size_t i = 0; i < model->ensemble.count; i++) {
+        const struct ensemble_member *member = &model->ensemble.members[i];
+        g_autofree char *prefix = prefix_of(model, i);
+        emit_object(out, NULL);
+        emit_text(out, "prefix", prefix);
+        emit_integer(out, "recipe", member->recipe);
+        emit_number(out, "weight", member->weight);
+        emit_text(out, "activation", activation_of(member));
+        if (member->log_scale.knee) {
+            emit_number(out, "knee", member->log_scale.knee);
+            emit_number(out, "highest", member->log_scale.highest);
+        }
+        emit_object_end(out);
+    }
+    emit_array_end(out);
+}
+
+/* The format's metadata has only texts, so JSON goes inside one. */
+static void emit_description(struct bytes *out, const char *key, const struct model *model,
+                             void (*describe)(struct bytes *, const struct model *))
 {
     struct bytes description = {0};
-    describe_encoder(&description, model);
+    describe(&description, model);
     char *text = emit_finish(&description);
     out->failed |= !text;
-    emit_object(out, "__metadata__");
-    emit_text(out, "format", "pt");
-    emit_text(out, "task", task_names[model->encoder->task]);
-    emit_text(
-        out, "activation",
-        activation_names[architecture_activation(&model->ensemble.members->network->architecture)]);
-    emit_text(out, "encoder", text);
-    emit_object_end(out);
+    emit_text(out, key, text);
     free(text);
 }
 
-static void emit_tensor(struct bytes *out, const struct parameter *parameter)
+static void emit_metadata(struct bytes *out, const struct model *model)
 {
-    emit_object(out, parameter->name);
+    emit_object(out, "__metadata__");
+    emit_text(out, "format", "pt");
+    emit_text(out, "task", task_names[model->encoder->task]);
+    if (is_plain(model)) {
+        emit_text(out, "activation", activation_of(model->ensemble.members));
+    } else {
+        g_autofree char *inputs = g_strdup_printf("%zu", model->encoder->inputs);
+        emit_text(out, "inputs", inputs);
+        emit_description(out, "members", model, describe_members);
+    }
+    emit_description(out, "encoder", model, describe_encoder);
+    emit_object_end(out);
+}
+
+/* Lists the next tensor of the data, which has `*size` bytes so far. */
+static void emit_tensor(struct bytes *out, const char *prefix, const char *name, struct shape shape,
+                        size_t *size)
+{
+    g_autofree char *key = g_strconcat(prefix, name, NULL);
+    emit_object(out, key);
     emit_text(out, "dtype", "F32");
     emit_array(out, "shape");
-    for (size_t axis = 0; axis < parameter->shape.rank; axis++)
-        emit_integer(out, NULL, parameter->shape.dims[axis]);
+    for (size_t axis = 0; axis < shape.rank; axis++)
+        emit_integer(out, NULL, shape.dims[axis]);
     emit_array_end(out);
     emit_array(out, "data_offsets");
-    emit_integer(out, NULL, parameter->offset * sizeof(float));
-    emit_integer(out, NULL, (parameter->offset + shape_size(parameter->shape)) * sizeof(float));
+    emit_integer(out, NULL, *size);
+    emit_integer(out, NULL, *size += shape_size(shape) * sizeof(float));
     emit_array_end(out);
     emit_object_end(out);
+}
+
+/* An embedding goes as its tables, and the Sequential starts after it. */
+static void emit_tensors(struct bytes *out, const char *prefix,
+                         const struct architecture *architecture, size_t *size)
+{
+    const bool embeds = architecture->layers->kind == LAYER_EMBEDDING;
+    if (embeds) {
+        const struct embedding_tables tables = embedding_tables_of(architecture->layers);
+        emit_tensor(out, prefix, "knots", tables.knots.shape, size);
+        emit_tensor(out, prefix, "levels", tables.levels.shape, size);
+        emit_tensor(out, prefix, "scales", tables.scales.shape, size);
+    }
+    for (struct parameter each = {0}; architecture_next_parameter(architecture, &each);) {
+        if (embeds && each.layer == 0)
+            continue;
+        g_autofree char *name =
+            g_strdup_printf("%zu%s", each.module - embeds, strchr(each.name, '.'));
+        emit_tensor(out, prefix, name, each.shape, size);
+    }
+}
+
+static void put_tensors(struct bytes *out, const struct network *network)
+{
+    const struct layer *first = network->architecture.layers;
+    const bool embeds = first->kind == LAYER_EMBEDDING;
+    float *room = embeds ? bytes_extend(out, embedding_tables_size(first) * sizeof *room) : NULL;
+    if (room)
+        embedding_tabulate(first, network->parameters, room);
+    for (struct parameter each = {0}; architecture_next_parameter(&network->architecture, &each);)
+        if (!embeds || each.layer > 0)
+            bytes_put(out, network->parameters + each.offset,
+                      shape_size(each.shape) * sizeof(float));
 }
 
 void export_safetensors(const struct model *model, struct bytes *out)
 {
-    const struct network *network = model->ensemble.members->network;
+    const struct ensemble *ensemble = &model->ensemble;
     struct bytes header = {0};
     emit_object(&header, NULL);
     emit_metadata(&header, model);
-    for (struct parameter each = {0}; architecture_next_parameter(&network->architecture, &each);)
-        emit_tensor(&header, &each);
+    for (size_t i = 0, size = 0; i < ensemble->count; i++) {
+        g_autofree char *prefix = prefix_of(model, i);
+        emit_tensors(&header, prefix, &ensemble->members[i].network->architecture, &size);
+    }
     emit_object_end(&header);
     /* Aligned, so that readers can map the tensors in place. */
     bytes_put(&header, "       ", -header.size % sizeof(uint64_t));
@@ -172,6 +270,7 @@ void export_safetensors(const struct model *model, struct bytes *out)
     out->failed |= header.failed;
     BYTES_PUT(out, header_size);
     bytes_put(out, header.data, header.size);
-    bytes_put(out, network->parameters, network->architecture.parameter_count * sizeof(float));
+    for (size_t i = 0; i < ensemble->count; i++)
+        put_tensors(out, ensemble->members[i].network);
     bytes_clear(&header);
 }
