@@ -43,6 +43,13 @@ static bool count_terms(struct term_counts *counts, const struct table *table, s
     return ok && (!counts->met.failed || error_no_memory(error));
 }
 
+/* At least 1. Adam moves a rare term as far as a common one, so the inverse document frequency is
+ * softened, and a term of very few rows is discounted. */
+static float term_weight(double rows_with, double rows)
+{
+    return (float)(sqrt(1 + log((rows + 1) / (rows_with + 1))) * 2 * rows_with / (rows_with + 1));
+}
+
 /* Of the rarest that are kept, the first met get what room is left. If no term repeats, none would
  * come again. */
 static bool choose_terms(struct lexicon *lexicon, const struct term_counts *counts, size_t most)
@@ -61,8 +68,8 @@ static bool choose_terms(struct lexicon *lexicon, const struct term_counts *coun
         if (rows < fewest_rows || (rows == fewest_rows && !room))
             continue;
         room -= rows == fewest_rows;
-        lexicon->terms[lexicon->count++] = (struct term){
-            met[i], (float)(1 + log((double)(counts->rows + 1) / (double)(rows + 1)))};
+        lexicon->terms[lexicon->count++] =
+            (struct term){met[i], term_weight((double)rows, (double)counts->rows)};
         lexicon->mean_terms += (double)rows / (double)counts->rows;
     }
     qsort(lexicon->terms, lexicon->count, sizeof *lexicon->terms, compare_terms);

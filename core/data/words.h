@@ -1,5 +1,5 @@
 /* Free text as inputs. A term is a word or a pair of neighbouring words, known by its hash. Each
- * term that a cell has counts once, weighted by its inverse document frequency. */
+ * term that a cell has counts once, weighted by how rare it is. */
 #pragma once
 
 #include "core/base/archive.h"

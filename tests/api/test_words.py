@@ -63,7 +63,9 @@ def test_a_default_job_learns_words_and_pairs(daemon, job):
 
 
 def test_its_spec_gives_the_same_run(daemon, job):
-    assert outcome(daemon, daemon.submit(**job["spec"])) == outcome(daemon, job)
+    """But for the warning, since the spec names its text."""
+    unwarned = tuple([] if part == job["warnings"] else part for part in outcome(daemon, job))
+    assert outcome(daemon, daemon.submit(**job["spec"])) == unwarned
 
 
 def test_case_width_accents_and_punctuation_do_not_matter(daemon, job):

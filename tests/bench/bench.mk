@@ -2,7 +2,7 @@
 
 BENCH ?= $(patsubst tests/bench/bench_%.py,%,$(wildcard tests/bench/bench_*.py))
 BENCH_PACKAGES += wrk dataset-fashion-mnist $(BROWSER_PACKAGES)
-PEER_PACKAGES += python=3.12 pytorch-cpu jax optax scikit-learn pandas
+PEER_PACKAGES += python=3.12 pytorch-cpu jax optax scikit-learn pandas rdata
 # The folder of an environment that has the peers; by default one is made from conda-forge.
 PEERS ?= $$(scripts/need-conda peers $(PEER_PACKAGES))
 TREES ?= $$(scripts/need-conda trees python=3.12 catboost lightgbm pandas scikit-learn)
