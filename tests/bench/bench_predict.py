@@ -66,7 +66,8 @@ def main(daemon):
     table = make_table(ROWS)
     text, training = table.to_csv(index=False).encode(), table[:20000]
     dataset = daemon.upload(training.to_csv(index=False))
-    job = daemon.train(dataset=dataset, target="label", epochs=2)
+    job = daemon.train(dataset=dataset, target="label", epochs=2, model={"members": 1})
+    default = daemon.train(dataset=dataset, target="label")
     path, hidden = f"/v1/jobs/{job['id']}", job["spec"]["model"]["hidden"]
     stored = {"dataset": daemon.upload(text)["id"]}
     peers = [fit_scikit_learn(training, hidden).predict_proba,
@@ -82,12 +83,16 @@ def main(daemon):
         return [name, our_ms, *theirs, ratio(min(theirs), our_ms)]
 
     row = table[NUMBERS + CATEGORIES][:1]
-    one = load(f"{daemon.url}{path}/predict", body={"rows": row.to_dict("records")})
-    print_table(f"One-row predictions over 16 connections, hidden layers {hidden}",
-                ["", "ours", "target"],
-                [["a second", one.per_second, 30000], ["p99, ms", one.p99_ms, 2]])
+    body = {"rows": row.to_dict("records")}
+    one, ensemble = (load(f"{daemon.url}/v1/jobs/{each['id']}/predict", body=body)
+                     for each in (job, default))
+    print_table("One-row predictions over 16 connections",
+                ["", f"one network, {hidden}", "target",
+                 f"the default's {default['result']['model']['members']} members", "target"],
+                [["a second", one.per_second, 30000, ensemble.per_second, 20000],
+                 ["p99, ms", one.p99_ms, 2, ensemble.p99_ms, 2]])
     many = f'{{"rows": {table[:ROWS // 10].to_json(orient="records")}}}'
-    print_table("Using a model, ms", ["", "ours", "scikit-learn", "onnxruntime", "speed-up"], [
+    print_table("Using one network, ms", ["", "ours", "scikit-learn", "onnxruntime", "speed-up"], [
         beside_peers("one row", 1000 / one.per_second, lambda peer: peer(row), 200),
         beside_peers(f"{ROWS:,} rows, CSV to CSV", ours("POST", "predict", text, format="csv"),
                      lambda peer: csv_to_csv(peer, text)),
