@@ -1,5 +1,6 @@
 /* Restores a checkpoint and trains on from it. The input is laid over a real checkpoint, and its
- * first byte may cut that short, and the checksum is then made right. */
+ * first byte may cut that short, and the checksum is then made right. An odd size picks an
+ * ensemble. */
 #include "core/base/numbers.h"
 #include "tests/unit/core/trial.h"
 
@@ -9,13 +10,24 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct trial *trial = trial_new((struct trial_size){
-        .rows = 6, .validation_rows = 2, .dense = 2, .hidden = {1, {3}}, .outputs = 2});
+    struct trial *trial = trial_new((struct trial_size){.rows = 6,
+                                                        .validation_rows = 2,
+                                                        .dense = 2,
+                                                        .quantiles = 1,
+                                                        .hidden = {1, {3}},
+                                                        .outputs = 2});
     struct training *training = &trial->plan.training;
     training->schedule.kind = SCHEDULE_PLATEAU;
     training->early_stopping.enabled = true;
     training->averaging = 0.9;
     training->batch_size = 4;
+    if (size % 2) {
+        trial_use_folds(trial, 2);
+        trial->plan.start = NULL;
+        training->model.members = 4;
+        training->model.recipes = (struct recipes){
+            2, {recipe_with((struct integers){0}, 4, 2), recipe_with((struct integers){0}, 0, 0)}};
+    }
     struct run *run = trial_start(trial);
 
     struct bytes checkpoint = {0};

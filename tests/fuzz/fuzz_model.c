@@ -10,22 +10,33 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static void write_model(struct archive *archive)
 {
     struct input_column columns[] = {
-        {"size", "size", COLUMN_NUMBER, .feature_count = 1},
+        {"size", "size", COLUMN_NUMBER, .feature_count = 1, .edge_count = 3},
         {"zone", "zone", COLUMN_CATEGORY, .levels = {{(char *[]){"1", "2"}, 2}, (double[]){1, 2}}},
     };
-    struct encoder encoder = {
-        TASK_REGRESSION,    .column_count = 2,
-        .columns = columns, .features = &(struct feature){CURVE_BIN, 0, 1, 1},
-        .target_count = 1,  .targets = &(struct target_column){"y", "y", .stddev = 1}};
+    struct encoder encoder = {TASK_REGRESSION,
+                              .column_count = 2,
+                              .columns = columns,
+                              .features = &(struct feature){CURVE_BIN, 0, 1, 1},
+                              .edges = (double[]){0, 1, 3},
+                              .target_count = 1,
+                              .targets = &(struct target_column){"y", "y", .stddev = 1}};
     encoder_lay_out(&encoder);
     struct architecture architecture = {.input = SHAPE(encoder.inputs), .loss.kind = LOSS_SQUARED};
     architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = 3});
     architecture_add(&architecture, (struct layer){.kind = LAYER_TANH});
     architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = 1});
-    struct network *network = network_new(&architecture, &(struct error){0});
+    struct architecture embedded = {.input = architecture.input, .loss = architecture.loss};
+    architecture_add(&embedded, (struct layer){LAYER_EMBEDDING, 4, .bins = 2, .numbers = 2,
+                                               .quantiles = 1, .categories = 1});
+    architecture_add(&embedded, (struct layer){LAYER_DENSE, .units = 1});
+    struct error error;
+    struct ensemble ensemble = {2,
+                                1,
+                                {{network_new(&architecture, &error), .weight = 0.5},
+                                 {network_new(&embedded, &error), 0.5, {1, 2}, .recipe = 1}}};
     encoder_write(&encoder, archive);
-    network_write(network, 0, archive);
-    network_free(network);
+    ensemble_write(&ensemble, archive);
+    ensemble_clear(&ensemble);
 }
 
 static void predict(const struct model *model)
@@ -38,6 +49,8 @@ static void predict(const struct model *model)
         const struct input_column *column = &encoder->columns[i];
         for (size_t j = 0, at = column->first_feature; j < column->feature_count; j++, at++)
             feature_apply(&encoder->features[at], column->fill, &(double){1.5}, 1, &dense[at]);
+        if (column->edge_count)
+            quantile_apply(encoder, column, &(double){1.5}, 1, &dense[column->quantile_input]);
         if (column->type == COLUMN_CATEGORY) {
             uint32_t input = encoder_level_input(column, vocabulary_find(&column->levels, "1"));
             assert(input == NO_HOT_INPUT || input < encoder->inputs);
@@ -73,6 +86,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         model_save(&model, &again);
         model_clear(&model);
         assert(model_load(&model, cursor_of(&again), &error));
+    } else {
+        assert(size > 0); /* the real one loads */
     }
     model_clear(&model);
     bytes_clear(&bytes);

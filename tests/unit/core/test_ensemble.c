@@ -9,19 +9,6 @@
 
 enum { ROWS = 240, FOLDS = 3, RECIPES = 3, CLASSES = 3 };
 
-static struct recipe recipe_with(struct integers hidden, int64_t embedding, int64_t bins)
-{
-    struct recipe recipe;
-    const struct field *list = ensemble_fields;
-    while (list->type != FIELD_OBJECTS)
-        list++;
-    fields_unset(list->fields, &recipe);
-    recipe.hidden = hidden;
-    recipe.embedding = embedding;
-    recipe.bins = bins;
-    return recipe;
-}
-
 /* With `folds` of 0 it validates on rows of their own. */
 static struct trial *ensemble_trial(enum task task, size_t folds, size_t bag)
 {

@@ -139,6 +139,19 @@ void trial_use_folds(struct trial *trial, size_t folds)
     plan->train.withheld = trial->withheld;
 }
 
+struct recipe recipe_with(struct integers hidden, int64_t embedding, int64_t bins)
+{
+    struct recipe recipe;
+    const struct field *list = ensemble_fields;
+    while (list->type != FIELD_OBJECTS)
+        list++;
+    fields_unset(list->fields, &recipe);
+    recipe.hidden = hidden;
+    recipe.embedding = embedding;
+    recipe.bins = bins;
+    return recipe;
+}
+
 void trial_free(struct trial *trial)
 {
     free(trial->withheld);

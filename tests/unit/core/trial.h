@@ -38,6 +38,8 @@ struct trial *trial_new(struct trial_size size);
 /* Validates on the training rows, cut into this many stretches. */
 void trial_use_folds(struct trial *trial, size_t folds);
 void trial_free(struct trial *trial);
+/* Its other settings are unset. */
+struct recipe recipe_with(struct integers hidden, int64_t embedding, int64_t bins);
 
 /* Of the dense layer that has this many before it. */
 float *weights_of(const struct network *network, size_t dense);
