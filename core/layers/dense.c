@@ -218,7 +218,8 @@ static struct matrix convert(const struct dense *dense, enum conversion conversi
 
 static float *scratch_of(const struct dense *dense, size_t thread)
 {
-    return dense->op.work->scratch + thread * dense->op.work->scratch_size;
+    const struct workspace *work = dense->op.work;
+    return work->scratch ? work->scratch + thread * work->scratch_size : NULL;
 }
 
 /* The GEMM for y or for dx. A task computes one panel of columns for one block of rows. */
