@@ -32,6 +32,15 @@ def test_a_tiny_rate_is_a_plateau(daemon):
     assert "learning_rate" in found["plateau"]["advice"]
 
 
+@pytest.mark.parametrize("target", ["kind", "price"])
+@pytest.mark.parametrize("value, kind", [(1e-7, "plateau"), (3, "rate_too_high")])
+def test_an_ensembles_rate_is_blamed_too(daemon, target, value, kind):
+    job = run(daemon, 300, target=target, epochs=20, optimizer=rate("adamw", value))
+    assert job["spec"]["model"]["members"] > 1
+    assert job["diagnosis"][0]["kind"] == kind
+    assert "learning_rate" in job["diagnosis"][0]["advice"]
+
+
 def test_neither_the_noise_of_dropout_nor_a_warm_up_is_blamed(daemon):
     noisy = {**PLAIN, "model": {"hidden": [32, 32], "dropout": 0.3}}
     assert "rate_too_high" not in findings(run(daemon, 300, **noisy, optimizer=rate("sgd", 1e-7)))
