@@ -125,6 +125,14 @@ static bool is_narrow(const struct trend *trend)
     return false;
 }
 
+static bool is_linear(const struct model_settings *model)
+{
+    for (int64_t i = 0; i < model->recipes.count; i++)
+        if (model->recipes.items[i].hidden.count)
+            return false;
+    return !model->hidden.count;
+}
+
 #define WRITE(text, ...) snprintf(text, sizeof(text), __VA_ARGS__)
 
 static bool advise_lower_rate(const struct trend *trend, struct finding *finding)
@@ -207,7 +215,7 @@ static bool advise_setting(const struct trend *trend, struct finding *finding)
     const struct optimizer *optimizer = &trend->training->optimizer;
     const struct second_half recent = recent_epochs(trend);
     const bool unlearnt = is_unlearnt(trend, &recent),
-               linear = !trend->training->model.hidden.count;
+               linear = is_linear(&trend->training->model);
     const double low_rate = fmax(1e-3, optimizer_default_rate(optimizer) / 10);
     const double shrinking = optimizer->weight_decay * trend->peak_rate * (double)trend->last.step;
     if (trend->starts_symmetric && !linear)
