@@ -304,15 +304,6 @@ def test_a_child_may_repeat_the_spec_of_a_parent_that_dropped_a_recipe(daemon, m
     assert child["spec"]["model"]["recipes"] == spec["model"]["recipes"][1:]
 
 
-def test_new_groups_and_later_rows_score_as_the_job_says(daemon, draw):
-    for kind, split in (futures.groups, "group"), (futures.drift, "time"):
-        table, future = kind(draw)
-        job = train(daemon, table, target="y", epochs=20)
-        assert job["spec"]["validation"]["split"] == split and job["spec"]["model"]["members"] > 1
-        low, high = job["result"]["metrics"]["intervals"]["r2"]
-        assert low < evaluation(daemon, job, future)["r2"] < high
-
-
 def test_known_groups_get_their_whole_level(daemon, draw):
     """A member that left a group out would answer for it as for a stranger."""
     whole, (user, visit) = independent(draw, 600), np.divmod(np.arange(600), 30)

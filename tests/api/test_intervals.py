@@ -8,6 +8,7 @@ import pytest
 
 from harness import Daemon
 from harness.mixed_table import to_csv
+from harness.samples import DEFAULTS
 
 LEVELS = (0.5, 0.8, 0.9, 0.95)
 SMALL = {"model": {"hidden": [32, 32]}, "epochs": 30}
@@ -61,6 +62,11 @@ def assert_coverage(daemon, job, columns):
     ("skewed", {"name": "quantile", "quantile": 0.9})], ids=str)
 def test_fresh_rows_are_covered_as_often_as_was_asked(daemon, noise, loss):
     assert_coverage(daemon, fit(daemon, table(noise, 5000), loss=loss), table(noise, 5000, seed=1))
+
+
+def test_so_they_are_by_a_default_job(daemon):
+    job = fit(daemon, table("skewed", 3000), **DEFAULTS)
+    assert_coverage(daemon, job, table("skewed", 5000, seed=1))
 
 
 def test_an_ensembles_intervals_are_narrower_than_its_folds_errors(daemon):

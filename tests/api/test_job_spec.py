@@ -43,7 +43,8 @@ def test_a_resolved_spec_gives_the_same_run(daemon, data, spec):
 def test_what_is_named_wins_over_the_preset(daemon, data):
     named = {"scaling": "minmax", "bins": 3, "min_level_rows": 9, "scale_targets": False,
              "epochs": 7, "batch_size": 11, "averaging": 0, "early_stopping": False,
-             "validation": False, "model": {"hidden": [5], "activation": "silu", "dropout": 0}}
+             "validation": False,
+             "model": {"hidden": [5], "activation": "silu", "dropout": 0, "members": 1}}
     optimizer = {"name": "adamw", "learning_rate": 0.123, "weight_decay": 0, "beta2": 0.5}
     spec = daemon.submit(dataset=data, target="price", optimizer=optimizer,
                          schedule={"name": "cosine", "warmup": 0}, **named)["spec"]

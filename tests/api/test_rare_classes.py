@@ -7,6 +7,7 @@ import statistics
 import pytest
 
 from harness.mixed_table import to_csv
+from harness.samples import DEFAULTS
 
 SMALL = {"target": "y", "model": {"hidden": [16]}}
 
@@ -73,6 +74,17 @@ def test_a_threshold_is_chosen_on_validation_and_served(daemon, train, rule):
     answer = answers(daemon, job, FRESH)
     assert [label == "fraud" for label in answer["predictions"]] == [
         row[0] > metrics["threshold"] for row in answer["probabilities"]]
+
+
+def test_a_default_job_keeps_its_recall_and_calibration_on_fresh_rows(daemon, train):
+    job = train(**DEFAULTS, threshold={"recall": 0.8})
+    answer, metrics = answers(daemon, job, FRESH), job["result"]["metrics"]
+    precision, recall = precision_and_recall(answer["predictions"], FRESH)
+    assert job["spec"]["model"]["members"] > 1
+    assert recall == pytest.approx(0.8, abs=0.1)
+    assert precision == pytest.approx(metrics["precision"], abs=0.02)
+    mean = statistics.mean(row[0] for row in answer["probabilities"])
+    assert mean == pytest.approx(0.02, abs=0.005)
 
 
 def test_a_precision_out_of_reach_is_said_to_be(train):

@@ -11,6 +11,7 @@ from sklearn.calibration import calibration_curve
 from harness import eventually
 from harness.mixed_table import to_csv
 from harness.store import read_only
+from harness.samples import DEFAULTS
 from harness.sweeps import run_sweep
 
 SMALL = {"model": {"hidden": [8]}, "epochs": 15, "batch_size": 64, "target": "y"}
@@ -127,7 +128,8 @@ def assert_agrees(daemon, job, source):
 
 @pytest.mark.parametrize("target, spec", [
     (rare, {}), (rare, {"threshold": "f1"}), (rare, {"positive_class": "ok"}), (kinds, {}),
-    (kinds, {"class_weights": "balanced"}), (amount, {}), (amounts, {"target": ["y", "z"]})])
+    (kinds, {"class_weights": "balanced"}), (amount, {}), (amounts, {"target": ["y", "z"]}),
+    (kinds, {"model": None}), (amount, {"model": None})])
 def test_the_figures_are_those_of_the_served_models_answers(daemon, target, spec):
     source = table(2000, target)
     job = train(daemon, source, **spec)
@@ -149,6 +151,12 @@ def test_folds_are_pooled(daemon, target, split):
     rows = assert_agrees(daemon, train(daemon, source, validation=validation, ignore="day"), source)
     assert set(column(rows, "fold")) == {1, 2, 3}
     assert len(rows) == (800 if split == "random" else 600)
+
+
+@pytest.mark.parametrize("target", [rare, amount])
+def test_a_default_job_scores_every_row(daemon, target):
+    source = table(300, target)
+    assert len(assert_agrees(daemon, train(daemon, source, **DEFAULTS), source)) == 300
 
 
 @pytest.mark.parametrize("target", [rare, kinds, amount])
@@ -241,8 +249,9 @@ def test_fraud_that_never_fires_scores_zero_and_is_named(daemon):
 
 @pytest.mark.parametrize("target", [lambda a, b, noise: {"y": noise},
                                     lambda a, b, noise: {"y": np.where(noise > 0, "p", "q")}])
-def test_noise_is_no_better_than_a_constant(daemon, target):
-    assert len(warnings_about(train(daemon, table(5000, target)), "no better than")) == 1
+@pytest.mark.parametrize("rows, spec", [(5000, {}), (400, DEFAULTS)], ids=["small", "default"])
+def test_noise_is_no_better_than_a_constant(daemon, target, rows, spec):
+    assert len(warnings_about(train(daemon, table(rows, target), **spec), "no better than")) == 1
 
 
 def test_a_weak_signal_or_a_tiny_class_is_no_fault(daemon):

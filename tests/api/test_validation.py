@@ -8,6 +8,7 @@ import pytest
 
 from harness import futures
 from harness.futures import daily, days, independent, inputs, labelled, take, to_csv, visits
+from harness.samples import DEFAULTS
 
 SMALL = {"target": "y", "model": {"hidden": [32]}, "epochs": 150}
 INSTANT = {"target": "y", "model": {"hidden": []}, "epochs": 1}
@@ -82,10 +83,12 @@ def panel(draw, step):
     return {"store": store, "date": days(7 * day), **table, "y": table["y"] + level}
 
 
-@pytest.mark.parametrize("spell", [str, "p{}".format], ids=["numbers", "text"])
-@pytest.mark.parametrize("ignore", [[], ["patient_id"]])
-def test_the_score_is_that_of_new_patients(daemon, draw, spell, ignore):
-    job = train(daemon, visits(draw, [spell(i) for i in range(60)]), ignore=ignore, **SMALL)
+@pytest.mark.parametrize("spell, spec", [
+    *((spell, {"ignore": ignore}) for spell in (str, "p{}".format)
+      for ignore in ([], ["patient_id"])),
+    (str, DEFAULTS)])
+def test_the_score_is_that_of_new_patients(daemon, draw, spell, spec):
+    job = train(daemon, visits(draw, [spell(i) for i in range(60)]), **{**SMALL, **spec})
     assert split_of(job) == ("group", "patient_id")
     assert warned(job, '"patient_id"', "groups", "`validation.split`")
     fresh = fresh_score(daemon, job, visits(draw, [spell(i) for i in range(60, 660)], each=3))
@@ -164,13 +167,14 @@ def test_ordinary_categories_amounts_and_dates_change_nothing(daemon, draw, make
     assert (split_of(job), job["warnings"]) == (("random", None), [])
 
 
-def test_the_score_is_that_of_later_rows(daemon, draw):
+@pytest.mark.parametrize("spec", [SMALL, {"target": "y"}], ids=["small", "default"])
+def test_the_score_is_that_of_later_rows(daemon, draw, spec):
     whole = daily(draw, 730 + 91, step=0.4)
     table = take(whole, slice(730))
-    job = train(daemon, table, **SMALL)
+    job = train(daemon, table, **spec)
     assert split_of(job) == ("time", "date") and warned(job, '"date"', "drifts")
     assert sorted(held_out(daemon, job)) == list(range(620, 730))
-    flattered = train(daemon, table, validation={"split": "random"}, **SMALL)
+    flattered = train(daemon, table, validation={"split": "random"}, **spec)
     assert flattered["warnings"] == []
     assert job["result"]["validation_r2"] < flattered["result"]["validation_r2"] - 0.1
     later = fresh_score(daemon, job, take(whole, slice(730, None)))["r2"]
@@ -226,11 +230,12 @@ def test_a_panel_that_drifts_names_its_groups_too(daemon, draw):
     assert warned(plan(daemon, panel(draw, 0.2)), '"store"', '"group"')
 
 
-@pytest.mark.parametrize("extra", [{}, {"id": np.arange(1500)}])
-def test_copies_of_noise_score_as_a_coin_does(daemon, draw, extra):
+@pytest.mark.parametrize("extra, spec", [
+    ({}, SMALL), ({"id": np.arange(1500)}, SMALL), ({}, {"target": "y"})])
+def test_copies_of_noise_score_as_a_coin_does(daemon, draw, extra, spec):
     noise = {**inputs(draw, 300, 8), "y": draw.choice(["heads", "tails"], 300)}
     original = draw.permutation(1500) % 300
-    job = train(daemon, {**extra, **take(noise, original)}, **SMALL)
+    job = train(daemon, {**extra, **take(noise, original)}, **spec)
     assert split_of(job) == ("random", None) and warned(job, "1200 of the 1500 rows are copies")
     assert len({(original[row], fold) for row, fold in held_out(daemon, job).items()}) == 300
     assert job["result"]["validation_accuracy"] == pytest.approx(0.5, abs=0.1)

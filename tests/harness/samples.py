@@ -2,6 +2,9 @@
 
 import random
 
+# In place of the small network that most tests name: what a job gets that names nothing.
+DEFAULTS = {"model": None, "epochs": None, "batch_size": None, "validation": None}
+
 
 def quadrants(rows, seed=0):
     """CSV of two numbers, and `y`: whether they have the same sign."""
