@@ -83,7 +83,7 @@ static bool has_only_text(const struct encoder *encoder)
 
 /* Text adds a linear recipe, as in fastText (Joulin et al., 2017). The others learn words slowly,
  * or they would have them by heart before they had made sense of the numbers. */
-static struct recipe recipe_with_text(size_t index, const struct encoder *encoder)
+static struct recipe recipe_with_text(size_t index, size_t count, const struct encoder *encoder)
 {
     const size_t linear = has_only_text(encoder) ? 0 : 1;
     if (index == linear)
@@ -96,7 +96,7 @@ static struct recipe recipe_with_text(size_t index, const struct encoder *encode
                                .term_gain = 0.3};
     struct recipe recipe = recipes[index - (index > linear)];
     recipe.keeps_last = false;
-    recipe.term_gain = 0.01;
+    recipe.term_gain = count > linear ? 0.01 : 0.1;
     return recipe;
 }
 
@@ -136,7 +136,7 @@ static void fill_recipes(struct training *training, const struct workload *workl
     for (int64_t i = 0; i < model->recipes.count; i++) {
         struct recipe *recipe = &model->recipes.items[i];
         if (workload->encoder->term_count) {
-            *recipe = recipe_with_text((size_t)i, workload->encoder);
+            *recipe = recipe_with_text((size_t)i, (size_t)model->recipes.count, workload->encoder);
         } else {
             *recipe = recipes[i];
             recipe->term_gain = NAN;

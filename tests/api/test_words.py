@@ -217,15 +217,23 @@ def test_curvature_and_a_sweep(daemon, dataset, job):
     assert best["validation_accuracy"] > 0.9 > worst["validation_accuracy"]
 
 
+def test_text_alone_is_learnt_by_a_narrow_embedding(daemon, dataset):
+    """Its vectors are the next layer's only inputs, so they must not start as zeros."""
+    job = daemon.train(dataset=dataset, target="verdict", features=["review"], epochs=15,
+                       model={"members": 1, "recipes": [{"embedding": 4, "hidden": [16]}]})
+    assert accuracy(daemon, job, NEW) > 0.9
+
+
 def test_the_same_bits_through_a_kill_and_remotely(daemon, dataset, start_daemon, tmp_path):
-    spec = {"dataset": "reviews", "target": "verdict", "epochs": 150, "batch_size": 64,
-            "validation": {"folds": 2}, "early_stopping": False, "model": {"hidden": [24]}}
+    recipes = [{"hidden": [8]}, {"hidden": [], "embedding": 8, "term_gain": 0.3}]
+    spec = {"dataset": "reviews", "target": "verdict", "epochs": 60, "batch_size": 64,
+            "validation": {"folds": 2}, "early_stopping": False, "model": {"recipes": recipes}}
     undisturbed = outcome(daemon, daemon.submit(**spec))
 
     killed = start_daemon("--checkpoint-seconds", 0.01)
     killed.upload(to_csv(ROWS), name="reviews")
     job = killed.submit(**spec)
-    eventually(lambda: killed.job(job)["progress"]["step"] > 300)
+    eventually(lambda: killed.job(job)["progress"]["step"] > 100)
     killed.kill()
     assert outcome(killed.start(), job) == undisturbed
 

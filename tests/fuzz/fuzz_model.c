@@ -59,13 +59,15 @@ static void predict(const struct model *model)
     }
     row.dense = dense;
     row.hot = hot;
-    row.bag_count = 0;
+    struct bag *bags = calloc(encoder->bag_count + 1, sizeof *bags);
+    row.bags = bags;
     struct error error;
     struct predictor *predictor = predictor_new(&model->ensemble, &row, KERNEL_AUTO, &error);
     assert(predictor && predictor_run(predictor, &row, dense + encoder->dense_width, &error));
     predictor_free(predictor);
     free(dense);
     free(hot);
+    free(bags);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
