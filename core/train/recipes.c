@@ -82,7 +82,8 @@ static bool has_only_text(const struct encoder *encoder)
 }
 
 /* Text adds a linear recipe, as in fastText (Joulin et al., 2017). The others learn words slowly,
- * or they would have them by heart before they had made sense of the numbers. */
+ * or they would have them by heart before they had made sense of the numbers. If there are
+ * enough, the first ignores words, so that the blend can do without text that does not help. */
 static struct recipe recipe_with_text(size_t index, size_t count, const struct encoder *encoder)
 {
     const size_t linear = has_only_text(encoder) ? 0 : 1;
@@ -95,6 +96,8 @@ static struct recipe recipe_with_text(size_t index, size_t count, const struct e
                                .weight_decay = 0.05,
                                .term_gain = 0.3};
     struct recipe recipe = recipes[index - (index > linear)];
+    if (index == 0 && count > 2)
+        return recipe;
     recipe.keeps_last = false;
     recipe.term_gain = count > linear ? 0.01 : 0.1;
     return recipe;

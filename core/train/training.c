@@ -35,7 +35,8 @@ static const struct field recipe_fields[] = {
     {RECIPE(roughness, FIELD_NUMBER), .max = 100,
      .help = "How far a quantile's vector wanders at the start. By default 0.1."},
     {RECIPE(term_gain, FIELD_NUMBER), .max = 100,
-     .help = "Scales the vectors of a text's terms, and so how fast they learn. By default 1."},
+     .help = "Scales the vectors of a text's terms, and so how fast they learn. By default 1; "
+             "0 ignores text."},
     {RECIPE(keeps_last, FIELD_FLAG),
      .help = "Ignores early stopping. Members that overfit apart can still do well together."},
     {RECIPE(log_target, FIELD_FLAG), .help = "Learns the logarithm of one skewed target."},

@@ -62,8 +62,9 @@ def test_a_default_job_learns_words_and_pairs(daemon, job):
     assert as_csv["probabilities"] == predict(daemon, job, NEW)["probabilities"]
 
 
-def test_its_spec_gives_the_same_run(daemon, job):
+def test_its_spec_gives_the_same_run(daemon, dataset):
     """But for the warning, since the spec names its text."""
+    job = daemon.train(dataset=dataset, target="verdict", epochs=3, batch_size=80)
     unwarned = tuple([] if part == job["warnings"] else part for part in outcome(daemon, job))
     assert outcome(daemon, daemon.submit(**job["spec"])) == unwarned
 
@@ -184,7 +185,11 @@ def test_copies_stay_together_and_a_validation_data_set_scores(daemon, dataset):
     assert job["result"]["metrics"]["accuracy"] == pytest.approx(accuracy(daemon, job, NEW))
 
 
-def test_from_job_keeps_the_words_when_a_category_grows(daemon, job):
+@pytest.mark.parametrize("recipe", [{}, {"embedding": 4, "term_gain": 0.5}], ids=str)
+def test_from_job_keeps_the_words_when_a_category_grows(daemon, dataset, recipe):
+    """With one recipe, since several would be blended anew."""
+    job = daemon.train(dataset=dataset, target="verdict",
+                       **{**SMALL, "model": {"recipes": [{"hidden": [8], **recipe}]}})
     rows = [{**row, "shop": "east"} for row in reviews(100, seed=2)]
     spec = {"dataset": daemon.upload(to_csv(rows))["id"], "target": "verdict", "epochs": 1,
             "model": {"from_job": job["id"]}, "optimizer": {"name": "sgd", "learning_rate": 1e-12}}
