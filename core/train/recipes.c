@@ -8,6 +8,7 @@ enum {
     MAX_ROWS_TO_BAG = 60000,
     MAX_ROWS_TO_BLEND = 300000, /* beyond that, one network needs all of the budget */
     MAX_BAG = 10,
+    MANY_QUANTILES = 40,
     MAX_STEPS = 3000,
     MIN_STEPS = 1000,
     MAX_EPOCHS = 300,
@@ -128,6 +129,16 @@ static void regularize(struct recipe *recipe, size_t index, const struct workloa
         fmax(recipe->weight_decay, share * 60 / sqrt((double)workload->training_rows)), 2);
 }
 
+/* With many numbers, their vectors make the first layer most of the work, which is better spent on
+ * more steps. The rough recipe keeps them, in front of fewer units. */
+static void slim(struct recipe *recipe)
+{
+    if (recipe->roughness > 1)
+        recipe->hidden.items[0] /= 2;
+    else
+        recipe->bins = 0;
+}
+
 /* Whatever the job names holds for every recipe. */
 static void fill_recipes(struct training *training, const struct workload *workload)
 {
@@ -144,6 +155,8 @@ static void fill_recipes(struct training *training, const struct workload *workl
             *recipe = recipes[i];
             recipe->term_gain = NAN;
         }
+        if (workload->encoder->quantile_count > MANY_QUANTILES)
+            slim(recipe);
         recipe->keeps_last &= stopping->enabled == UNSET && stops_early(training, workload) &&
                               model->recipes.count > 1 && workload->folds >= MIN_FOLDS_TO_BAG;
         if (!stops_early(training, workload) && recipe->hidden.count)
