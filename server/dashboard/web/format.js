@@ -35,7 +35,7 @@ export function percent(share) {
   return `${nearlyAll ? Math.min(share * 100, 99.99).toFixed(2) : (share * 100).toFixed(1)}%`;
 }
 
-/** @param {Api.Interval | undefined} interval */
+/** @param {Api.Figure[] | null | undefined} interval */
 export const range = (interval, show = figure) => interval?.map(show).join(" to ");
 
 /** @param {number} amount @param {string} noun */
