@@ -102,8 +102,8 @@ def main():
         figures = [run(train, test) for run in CONTENDERS.values()]
         rows.append([table.__name__, len(train), train["label"].nunique(),
                      *(f"{accuracy:.1%} in {seconds:.1f} s" for accuracy, seconds in figures)])
-    print_table("Accuracy on held-out text, and CPU time", ["table", "rows", "classes", *CONTENDERS],
-                rows)
+    print_table("Accuracy on held-out text, and CPU time",
+                ["table", "rows", "classes", *CONTENDERS], rows)
 
 
 if __name__ == "__main__":
