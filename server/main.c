@@ -13,6 +13,7 @@
 
 #include <glib.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -170,8 +171,17 @@ static bool run_mode(const struct config *config, struct error *error)
     return config->work_for ? remote_work(config, &terminated, error) : run_daemon(config, error);
 }
 
+/* Left alone, glibc raises both limits with the largest block that was ever freed, until the heap
+ * of each thread keeps up to 64 MiB that no other thread can use. */
+static void bound_idle_heaps(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
+}
+
 int main(int argc, char **argv)
 {
+    bound_idle_heaps();
     struct config config;
     struct error error = {0};
     int status = EXIT_SUCCESS;

@@ -214,8 +214,7 @@ static bool advise_setting(const struct trend *trend, struct finding *finding)
 {
     const struct optimizer *optimizer = &trend->training->optimizer;
     const struct second_half recent = recent_epochs(trend);
-    const bool unlearnt = is_unlearnt(trend, &recent),
-               linear = is_linear(&trend->training->model);
+    const bool unlearnt = is_unlearnt(trend, &recent), linear = is_linear(&trend->training->model);
     const double low_rate = fmax(1e-3, optimizer_default_rate(optimizer) / 10);
     const double shrinking = optimizer->weight_decay * trend->peak_rate * (double)trend->last.step;
     if (trend->starts_symmetric && !linear)
