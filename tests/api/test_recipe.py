@@ -10,6 +10,7 @@ from harness.mixed_table import FEATURES, mixed_rows, to_csv
 OPTIMIZERS = ["sgd", "momentum", "rmsprop", "adam", "adamw", "adagrad", "nadam", "lion", "muon"]
 SCHEDULES = ["constant", "inverse_time", "exponential", "inverse_sqrt", "staircase", "cosine",
              "plateau", "linear", "one_cycle", "cosine_restarts"]
+ONE = {"members": 1}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def linear(score):
 
 @pytest.fixture(scope="module")
 def constant_rate(score):
-    return score(optimizer="adam", schedule="constant")
+    return score(optimizer="adam", schedule="constant", model=ONE)
 
 
 def test_defaults_come_close_to_the_noise(score):
@@ -43,13 +44,16 @@ def test_defaults_come_close_to_the_noise(score):
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
-def test_any_optimizer_beats_a_linear_model(score, linear, optimizer):
-    assert score(optimizer=optimizer) > linear > 0.7
+@pytest.mark.parametrize("spec", [
+    {"model": ONE}, {"model": {"members": 10, "hidden": [32, 32]}, "epochs": 30}],
+    ids=["one", "ensemble"])
+def test_any_optimizer_beats_a_linear_model(score, linear, optimizer, spec):
+    assert score(optimizer=optimizer, **spec) > linear > 0.7
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_any_schedule_learns_about_as_well_as_a_constant_rate(score, constant_rate, schedule):
-    assert score(optimizer="adam", schedule=schedule) > constant_rate - 0.05
+    assert score(optimizer="adam", schedule=schedule, model=ONE) > constant_rate - 0.05
 
 
 def test_a_handful_of_rows_is_fitted(daemon):
@@ -84,7 +88,8 @@ def on_fresh_rows(daemon, job, *table, **options):
 
 
 def resolved(daemon, table, **spec):
-    spec = {"dataset": daemon.upload(table)["id"], "target": "y", **spec}
+    """For one network, unless `spec` says otherwise."""
+    spec = {"dataset": daemon.upload(table)["id"], "target": "y", "model": ONE, **spec}
     return daemon.post("/v1/jobs", spec, dry_run="true").expect(200)["spec"]
 
 
@@ -107,6 +112,15 @@ def test_a_formula_is_learnt_almost_exactly(daemon, formula, inputs, rows):
     job = daemon.train(dataset=daemon.upload(formula_table(formula, inputs, rows, 0)), target="y",
                        validation=False)
     assert on_fresh_rows(daemon, job, formula, inputs)["r2"] > 0.999
+
+
+def test_so_it_is_by_a_default_job(daemon):
+    def formula(a, b, _):
+        return a * b
+
+    job = daemon.train(dataset=daemon.upload(formula_table(formula, 3, 200, 0)), target="y")
+    assert job["spec"]["model"]["members"] > 1
+    assert on_fresh_rows(daemon, job, formula, 3)["r2"] > 0.999
 
 
 def test_regularization_grows_with_the_noise(daemon):
@@ -135,17 +149,19 @@ def curved(a, b, c):
 
 @pytest.mark.parametrize("epochs, optimizer, least", [
     (30, "adamw", 0.87), (30, "sgd", 0.8), (5, "adamw", 0.85), (1, "adam", 0.75)])
-def test_a_few_epochs_are_enough_steps_to_learn_in(daemon, epochs, optimizer, least):
+@pytest.mark.parametrize("validation", [False, True], ids=["one", "ensemble"])
+def test_a_few_epochs_are_enough_steps_to_learn_in(daemon, epochs, optimizer, least, validation):
     """The noise keeps R² below 0.9."""
     data = daemon.upload(formula_table(curved, 3, 1000, 0, noise=0.4))
     job = daemon.train(dataset=data, target="y", epochs=epochs, optimizer=optimizer,
-                       validation=False)
+                       validation=validation)
     assert on_fresh_rows(daemon, job, curved, 3, noise=0.4)["r2"] > least
 
 
 @pytest.mark.parametrize("spec, size", [
     ({}, "full"), ({"epochs": 200}, "full"), ({"epochs": 30}, 64), ({"epochs": 1}, 4),
     ({"epochs": 30, "batch_size": "auto"}, "full"), ({"epochs": 30, "batch_size": 500}, 500),
-    ({"epochs": 30, "preset": "plain"}, "full")])
+    ({"epochs": 30, "preset": "plain"}, "full"), ({"model": None, "batch_size": "auto"}, "full"),
+    ({"model": None, "batch_size": 500}, 500)])
 def test_only_an_unnamed_batch_size_follows_the_epochs(daemon, spec, size):
     assert resolved(daemon, formula_table(curved, 3, 1000, 0), **spec)["batch_size"] == size
