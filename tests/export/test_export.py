@@ -107,7 +107,7 @@ def test_kinds_of_member(daemon, tmp_path, target, spec):
     check(daemon, tmp_path, TRAINING, ROWS, target=target, features=FEATURES, **spec)
 
 
-@pytest.mark.parametrize("spec", [{"target": "kind"}, {"target": ["price", "size"]}], ids=json.dumps)
+@pytest.mark.parametrize("spec", [{"target": "kind"}, {"target": ["price", "size"]}], ids=str)
 def test_a_blend_of_unlike_recipes(daemon, tmp_path, spec):
     """Without validation no recipe is left out."""
     job = check(daemon, tmp_path, TRAINING, ROWS, **spec, features=FEATURES[1:], validation=False,
