@@ -22,7 +22,7 @@ function traitsOf(recipe) {
     recipe.bins && `${recipe.bins} bins`,
     recipe.dropout && `dropout ${recipe.dropout}`,
     recipe.log_target && "log target",
-    recipe.keeps_last && "no early stopping",
+    recipe.keeps_last && "keeps its last weights",
   ];
   return traits.filter(Boolean).join(", ") || ABSENT;
 }
