@@ -68,7 +68,8 @@ def test_a_handful_of_rows_is_fitted(daemon):
 def test_an_optimizer_without_decay_serves_its_best_epoch_on_a_small_table(daemon):
     rows = [{**row, "price": other["price"]} for row, other in zip(*(
         mixed_rows(400, seed) for seed in (0, 1)))]
-    job = daemon.train(dataset=daemon.upload(to_csv(rows)), target="price", optimizer="adam")
+    job = daemon.train(dataset=daemon.upload(to_csv(rows)), target="price", optimizer="adam",
+                       model=ONE)
     losses = [point["validation_loss"] for point in daemon.history(job, by="epoch")]
     assert job["result"]["validation_loss"] == pytest.approx(min(losses))
     assert min(losses) < 0.9 * losses[-1]
