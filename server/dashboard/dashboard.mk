@@ -23,5 +23,4 @@ lint-dashboard: $(DASHBOARD)/node_modules/.package-lock.json
 	cd $(DASHBOARD) && npm run --silent lint
 
 $(DASHBOARD)/node_modules/.package-lock.json: $(DASHBOARD)/package-lock.json
-	@command -v npm >/dev/null || scripts/need-packages npm
-	cd $(DASHBOARD) && npm ci --silent --ignore-scripts --no-audit --no-fund
+	cd $(DASHBOARD) && npm ci --loglevel error --ignore-scripts --no-audit --no-fund

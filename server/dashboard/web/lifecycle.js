@@ -15,7 +15,7 @@ const LOSSES = {
   datasets: "Models that were trained on it keep working.",
 };
 
-/** @param {keyof LOSSES} section @param {import("./links.js").Named} resource */
+/** @param {keyof typeof LOSSES} section @param {import("./links.js").Named} resource */
 export function deleteButton(section, resource) {
   async function destroy() {
     const go = goLater();
