@@ -8,7 +8,7 @@ PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 JOBS := -j$(shell nproc)
 
-BUILD_PACKAGES := gcc libc6-dev pkg-config libopenblas-pthread-dev libmicrohttpd-dev \
+BUILD_PACKAGES := binutils libc6-dev pkg-config libopenblas-pthread-dev libmicrohttpd-dev \
     libjansson-dev libsqlite3-dev libglib2.0-dev libcsv-dev zlib1g-dev libzip-dev libxxhash-dev
 SERVER_MODULES := libmicrohttpd jansson sqlite3 glib-2.0 zlib libzip libxxhash
 
@@ -21,11 +21,17 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 # Some loops stay scalar, above all when instrumented, and clang need not warn of each.
 VECTORIZE := -fno-math-errno -fno-trapping-math -fopenmp-simd -Wno-pass-failed
 
+# Only a target that compiles asks this, so `make clean` and `make packages` need no compiler.
+CC_IS_RECENT := $(shell $(CC) -dM -E - </dev/null 2>/dev/null | \
+    awk '$$2 == "__GNUC__" && $$3 >= 16 || $$2 == "__clang_major__" && $$3 >= 22')
+CHECKED_CC = $(if $(CC_IS_RECENT),$(CC),$(error descentd needs GCC 16 or later, and "$(CC)" is \
+    not that: set CC, as docs/deploy.md shows))
+
 # Other people's headers are system headers, so that only our own code can warn.
 includes_of = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))
-SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -DDESCENT_VERSION='"$(VERSION)"' -I. -isystem $(BUILD) \
+SOURCE_FLAGS = -std=c23 -D_GNU_SOURCE -DDESCENT_VERSION='"$(VERSION)"' -I. -isystem $(BUILD) \
     $(call includes_of,openblas $(SERVER_MODULES)) $(CPPFLAGS) $(VECTORIZE) $(WARNINGS)
-COMPILE = $(CC) $(SOURCE_FLAGS) -pthread -MMD -MP $(SANITIZE_$(SANITIZE)) $(CFLAGS)
+COMPILE = $(CHECKED_CC) $(SOURCE_FLAGS) -pthread -MMD -MP $(SANITIZE_$(SANITIZE)) $(CFLAGS)
 LINK = $(CC) -pthread $(SANITIZE_$(SANITIZE)) $(CFLAGS) $(LDFLAGS)
 CORE_LIBS = $(shell $(PKG_CONFIG) --libs openblas libxxhash) -lm
 SERVER_LIBS = $(shell $(PKG_CONFIG) --libs $(SERVER_MODULES)) -lcsv $(CORE_LIBS)

@@ -38,7 +38,8 @@ LIBRARIES = {
 
 COMMENT_OR_LITERAL = re.compile(r"""/\*.*?\*/|//[^\n]*|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'""", re.S)
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"]+)', re.M)
-DEFINITION = re.compile(r"\b(?:struct|enum|union)\s+(?:__attribute__\s*\(\(.*\)\)\s*)?(\w+)\s*\{")
+DEFINITION = re.compile(r"\b(?:struct|enum|union)\s+(?:(?:__attribute__\s*\(\(.*\)\)|\[\[.*\]\])\s*)?"
+                        r"(\w+)\s*(?::[\w\s]+)?\{")
 
 class Include(NamedTuple):
     source: Path

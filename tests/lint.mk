@@ -1,7 +1,7 @@
 # `make lint` checks format and lints every language; `make format` rewrites the C files.
 # A part with its own linter adds a target to `lint-all`.
 
-LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck git
+LINT_PACKAGES := clang-format-22 clang-tidy-22 flake8 mypy shellcheck git
 tracked = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 C_FILES = $(call tracked,'*.c' '*.h')
 SHELL_FILES = $(shell git grep -lE '^\#!/(usr/)?bin/(env )?(ba)?sh')
@@ -14,11 +14,11 @@ lint:
 lint-all: lint-format lint-c lint-python lint-shell lint-structure
 
 lint-format:
-	clang-format --dry-run --Werror $(C_FILES)
+	clang-format-22 --dry-run --Werror $(C_FILES)
 
 lint-c: $(GENERATED)
 	echo $(filter %.c,$(C_FILES)) | xargs -n 1 | \
-	    xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- $(SOURCE_FLAGS) \
+	    xargs -P $$(nproc) -I {} clang-tidy-22 --quiet {} -- $(SOURCE_FLAGS) \
 	        -Icore/public -fno-caret-diagnostics
 
 lint-python:
@@ -33,4 +33,4 @@ lint-structure:
 	$(PYTHON) scripts/check_structure.py
 
 format:
-	clang-format -i $(C_FILES)
+	clang-format-22 -i $(C_FILES)

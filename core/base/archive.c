@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-static const char MAGIC[4] = "DSCA";
+static const char MAGIC[] = {'D', 'S', 'C', 'A'};
 static const uint32_t VERSION = 1;
 
 static const size_t item_sizes[] = {[DTYPE_U8] = 1,  [DTYPE_U32] = 4, [DTYPE_I64] = 8,

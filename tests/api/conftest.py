@@ -1,4 +1,5 @@
 import contextlib
+import os
 import subprocess
 from pathlib import Path
 
@@ -40,7 +41,9 @@ def shim(tmp_path_factory):
     """failing_writes.c, for LD_PRELOAD."""
     library = tmp_path_factory.mktemp("shim") / "failing_writes.so"
     source = Path(__file__).with_name("failing_writes.c")
-    subprocess.run(["gcc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
+    compiler = os.environ.get("CC", "cc").split()
+    flags = ["-std=c23", "-D_GNU_SOURCE", "-shared", "-fPIC"]
+    subprocess.run([*compiler, *flags, source, "-o", library], check=True)
     return library
 
 

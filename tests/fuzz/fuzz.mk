@@ -3,12 +3,12 @@
 FUZZ_SECONDS ?= 600
 FUZZ_ALL := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_TARGETS ?= $(FUZZ_ALL)
-SANITIZE_fuzz := $(SANITIZE_asan) -fsanitize=fuzzer-no-link 
+SANITIZE_fuzz := $(SANITIZE_asan) -fsanitize=fuzzer-no-link
 
 .PHONY: fuzz
 fuzz:
-	@scripts/need-packages $(BUILD_PACKAGES) clang libclang-rt-dev
-	@$(MAKE) --silent CC=clang CFLAGS='-O1 -g' SANITIZE=fuzz $(FUZZ_TARGETS:%=fuzz-%)
+	@scripts/need-packages $(BUILD_PACKAGES) clang-22 libclang-rt-22-dev
+	@$(MAKE) --silent CC=clang-22 CFLAGS='-O1 -g' SANITIZE=fuzz $(FUZZ_TARGETS:%=fuzz-%)
 
 fuzz-%: $(BUILD)/fuzz_%
 	@mkdir -p $(BUILD)/corpus/$*

@@ -88,6 +88,8 @@ def test_a_cycle_through_short_names_fails(check):
     "enum step { A };",
     "typedef union step\n{ int x; } step;",
     "struct __attribute__((aligned(64))) step { int x; };",
+    "struct [[gnu::aligned(64)]] step { int x; };",
+    "enum step : uint8_t { A };",
     "void f(void) { static struct step { int x; } steps[2]; }",
 ])
 def test_a_shared_tag_fails(check, definition):
