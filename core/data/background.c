@@ -94,7 +94,7 @@ static bool own_words(struct row_buffer *background)
         struct bag_item *items = bag_store_take(&background->words, bag->count);
         if (!items)
             return false;
-        bag->items = bag->count ? memcpy(items, bag->items, bag->count * sizeof *items) : NULL;
+        bag->items = bag->count ? memcpy(items, bag->items, bag->count * sizeof *items) : nullptr;
     }
     return true;
 }

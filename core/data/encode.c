@@ -67,7 +67,7 @@ static bool bind_input(struct bound_column *bound, const struct table *table,
                        const struct input_column *input, struct error *error)
 {
     const bool category = input->type == COLUMN_CATEGORY, text = input->type == COLUMN_TEXT;
-    if (!text && !bind_column(bound, table, input->name, category ? &input->levels : NULL,
+    if (!text && !bind_column(bound, table, input->name, category ? &input->levels : nullptr,
                               !category && input_may_be_boolean(input), error))
         return false;
     const struct column *column = &table->columns[bound->source];
@@ -103,7 +103,7 @@ static bool bind_all(struct binding *binding, struct error *error)
     const struct encoder *encoder = binding->encoder;
     const struct table *table = binding->table;
     const struct vocabulary *classes =
-        encoder->task == TASK_CLASSIFICATION ? &encoder->classes : NULL;
+        encoder->task == TASK_CLASSIFICATION ? &encoder->classes : nullptr;
     struct column_index index = {.table = table};
     bool ok = true;
     for (size_t i = 0; ok && i < encoder->column_count; i++) {
@@ -135,7 +135,7 @@ struct binding *binding_new(const struct encoder *encoder, const struct table *t
             .bound_count = count,
             .bound = calloc(count + 1, sizeof *binding->bound),
             .cells = group_buffer(table, sizeof *binding->cells),
-            .tile = reallocarray(NULL, stride, (TILE_FEATURES + 1) * sizeof *binding->tile),
+            .tile = reallocarray(nullptr, stride, (TILE_FEATURES + 1) * sizeof *binding->tile),
             .tile_stride = stride,
         };
     }
@@ -144,7 +144,7 @@ struct binding *binding_new(const struct encoder *encoder, const struct table *t
     if (ok && bind_all(binding, error))
         return binding;
     binding_free(binding);
-    return NULL;
+    return nullptr;
 }
 
 void binding_free(struct binding *binding)
@@ -255,7 +255,7 @@ static bool encode_words(struct binding *binding, const struct input_column *col
         if (place == NOT_LISTED)
             continue;
         struct bag *bag = &rows->bags[place * binding->encoder->bag_count + column->bag_slot];
-        *bag = (struct bag){0};
+        *bag = (struct bag){};
         if (isnan(binding->cells[i]))
             continue;
         if (!cell_terms(binding->table, bound->source, binding->cells[i], &binding->terms, error))
@@ -421,7 +421,7 @@ static bool is_oddly_blank(const struct input_column *input, size_t rows)
 bool binding_warn(const struct binding *binding, struct texts *warnings)
 {
     const struct table *table = binding->table;
-    struct mention blank = {0}, strays = {0};
+    struct mention blank = {}, strays = {};
     size_t described = 0;
     for (size_t i = 0; i < binding->encoder->column_count; i++) {
         const struct input_column *input = &binding->encoder->columns[i];

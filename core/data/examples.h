@@ -1,7 +1,6 @@
 /* Rows as the network sees them. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -18,7 +17,7 @@ struct bag {
     const struct bag_item {
         uint32_t input;
         float value;
-    } * items;
+    } *items;
     size_t count;
 };
 

@@ -54,8 +54,8 @@ bool held_sample_take(struct held_sample *sample, const struct encoder *encoder,
 {
     struct sample_filler filler = {encoder, table,
                                    .binding = binding_new(encoder, table, true, error)};
-    struct arena arena = {0};
-    struct bag_store words = {0};
+    struct arena arena = {};
+    struct bag_store words = {};
     filler.rows.store = &words;
     bool ok = filler.binding && split_table(&filler.split, encoder, table, holdout, error);
     filler.count = min_size(most_rows, filler.split.validation_rows);

@@ -25,8 +25,7 @@ static size_t bin_of(double rank, size_t bins)
 /* Subtracts each bin's mean, if they differ by more than chance. */
 static void explain_by_bins(double *outcome, const double *ranks, size_t rows, size_t bins)
 {
-    double sums[MOST_BINS + 1] = {0}, counts[MOST_BINS + 1] = {0}, total = 0, squares = 0,
-                            count = 0;
+    double sums[MOST_BINS + 1] = {}, counts[MOST_BINS + 1] = {}, total = 0, squares = 0, count = 0;
     for (size_t row = 0; row < rows; row++) {
         if (isnan(outcome[row]))
             continue;
@@ -121,7 +120,7 @@ bool guess_text(struct text_guess *guess, const struct table *table, size_t colu
     for (size_t row = 0; row < rows; row++)
         present += !isnan(cells[row]);
     struct sampler sampler = {min_size(present, MOST_GUESSED_ROWS), present};
-    struct bytes hashes = {0};
+    struct bytes hashes = {};
     bool ok = true;
     for (size_t row = 0; ok && row < rows; row++) {
         if (isnan(cells[row]) || !sampler_takes(&sampler, SAMPLE_KEY, row))

@@ -9,7 +9,7 @@ bool row_buffer_open(struct row_buffer *buffer, const struct encoder *encoder, s
     form.dense = buffer->dense = calloc(rows * form.dense_width + 1, sizeof *buffer->dense);
     form.hot = buffer->hot = calloc(rows * form.hot_count + 1, sizeof *buffer->hot);
     form.bags = buffer->bags = calloc(rows * form.bag_count + 1, sizeof *buffer->bags);
-    buffer->words = (struct bag_store){0};
+    buffer->words = (struct bag_store){};
     buffer->examples = form;
     return (buffer->dense && buffer->hot && buffer->bags) || error_no_memory(error);
 }
@@ -20,7 +20,7 @@ void row_buffer_clear(struct row_buffer *buffer)
     free(buffer->hot);
     free(buffer->bags);
     bag_store_clear(&buffer->words);
-    *buffer = (struct row_buffer){0};
+    *buffer = (struct row_buffer){};
 }
 
 size_t rows_holding(const struct encoder *encoder, size_t values)

@@ -27,7 +27,7 @@ static bool count_terms(struct term_counts *counts, const struct table *table, s
 {
     struct sampler sampler = {min_size(split->training_rows, MOST_COUNTED_ROWS),
                               split->training_rows};
-    struct bytes hashes = {0};
+    struct bytes hashes = {};
     double *cells = group_buffer(table, sizeof *cells);
     bool ok = cells || error_no_memory(error);
     for (struct range g = group_at(table, 0); ok && g.count; g = group_after(table, g)) {

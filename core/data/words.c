@@ -87,7 +87,7 @@ struct bag_item *bag_store_take(struct bag_store *store, size_t count)
         const size_t capacity = max_size(
             count, chunk ? min_size(2 * chunk->capacity, LARGEST_CHUNK_ITEMS) : FIRST_CHUNK_ITEMS);
         if (!(chunk = malloc(sizeof *chunk + capacity * sizeof *chunk->items)))
-            return NULL;
+            return nullptr;
         *chunk = (struct bag_chunk){store->last, 0, capacity};
         store->last = chunk;
     }
@@ -122,5 +122,5 @@ bool lexicon_encode(const struct lexicon *lexicon, uint32_t first_input, struct 
         items[i] = (struct bag_item){first_input + places[i],
                                      (float)(lexicon->terms[places[i]].weight / sqrt(squares))};
     *bag = (struct bag){items, count};
-    return items != NULL;
+    return items != nullptr;
 }

@@ -16,7 +16,7 @@ struct lexicon {
     struct term {
         uint32_t hash; /* they are sorted by it */
         float weight;
-    } * terms;
+    } *terms;
     double mean_terms; /* in a training row */
 };
 

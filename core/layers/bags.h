@@ -18,7 +18,7 @@ INLINE struct bag items_within(struct bag bag, const struct bag_table *table)
         table->first + (table->by_columns ? table->values.columns : table->values.rows);
     const struct bag_item *item = bag.items;
     if (!bag.count || item[bag.count - 1].input < table->first || item->input >= end)
-        return (struct bag){0};
+        return (struct bag){};
     for (size_t left = bag.count; left > 1; left -= left / 2)
         item += item[left / 2 - 1].input < table->first ? left / 2 : 0;
     size_t count = 0;

@@ -219,7 +219,7 @@ static struct matrix convert(const struct dense *dense, enum conversion conversi
 static float *scratch_of(const struct dense *dense, size_t thread)
 {
     const struct workspace *work = dense->op.work;
-    return work->scratch ? work->scratch + thread * work->scratch_size : NULL;
+    return work->scratch ? work->scratch + thread * work->scratch_size : nullptr;
 }
 
 /* The GEMM for y or for dx. A task computes one panel of columns for one block of rows. */
@@ -257,7 +257,7 @@ INLINE void propagate(struct propagation *job, bool backward, parallel_task *tas
         job->form = GEMM_BF16;
         job->a = convert(dense, CONVERT_BF16_COLUMNS, job->a, dense->op.work->spares[0]);
     } else if (rows == 1
-                   ? kernels->gemm_sparse != NULL /* as many loads, and more sums at once */
+                   ? kernels->gemm_sparse != nullptr /* as many loads, and more sums at once */
                    : dense->by_differences ||
                          sparse_gemm_cost(kernels, job->a, job->a.columns, panels->length) < 1) {
         job->form = GEMM_SPARSE;

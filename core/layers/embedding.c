@@ -57,10 +57,9 @@ static struct shape parameter_shape(const struct layer *layer, size_t index)
                              : SHAPE(other_inputs(layer));
 }
 
-static void initialize(const struct layer *layer, const struct layer_type *next, uint64_t key,
-                       float *parameters)
+static void initialize(const struct layer *layer, [[maybe_unused]] const struct layer_type *next,
+                       uint64_t key, float *parameters)
 {
-    (void)next;
     const size_t rises = shape_size(parameter_shape(layer, RISES)),
                  vectors = rises + shape_size(parameter_shape(layer, LEVELS));
     const double rise = layer->roughness / EMBEDDING_RISE_GAIN, level = 0.3 / EMBEDDING_LEVEL_GAIN;
@@ -89,9 +88,9 @@ static void lay_out(struct embedding *embedding, const struct layer *layer)
     embedding->rise_gain = (float)(EMBEDDING_RISE_GAIN * 2 / sqrt(fmax(1, (double)layer->bins)));
 }
 
-static void plan(struct op *op, const struct op *previous, size_t following)
+static void plan(struct op *op, [[maybe_unused]] const struct op *previous,
+                 [[maybe_unused]] size_t following)
 {
-    (void)previous, (void)following;
     struct embedding *embedding = (struct embedding *)op;
     lay_out(embedding, op->layer);
     op->packed_size = embedding->scales_at + round_up(embedding->others, LANES);
@@ -100,9 +99,8 @@ static void plan(struct op *op, const struct op *previous, size_t following)
 }
 
 /* The scales decay too. With the next layer's weights that acts as a lasso on each input. */
-static struct parameter_span span(const struct op *op, size_t index)
+static struct parameter_span span(const struct op *op, [[maybe_unused]] size_t index)
 {
-    (void)index;
     return (struct parameter_span){op->offset, op->packed_size, false};
 }
 
@@ -118,7 +116,7 @@ static void sum_rises(const struct embedding *embedding, const quad *rises, quad
     const size_t quads = embedding->quads, bins = embedding->bins;
     for (size_t i = 0; i < embedding->quantiles * quads; i++) {
         const size_t first = i / quads * (bins + 1) * quads + i % quads;
-        quad sum = {0};
+        quad sum = {};
         for (size_t bin = 0; bin < bins; bin++)
             sum -= rises[first + bin * quads] * mean_share(embedding, bin);
         for (size_t edge = 0; edge <= bins; edge++) {
@@ -134,7 +132,7 @@ static void sum_rises_backward(const struct embedding *embedding, quad *gradient
 {
     const size_t quads = embedding->quads, bins = embedding->bins;
     for (size_t i = 0; i < embedding->quantiles * quads; i++) {
-        quad *edges = gradient + i / quads * (bins + 1) * quads + i % quads, total = {0};
+        quad *edges = gradient + i / quads * (bins + 1) * quads + i % quads, total = {};
         for (size_t edge = 0; edge <= bins; edge++)
             total += edges[edge * quads];
         quad above = total;
@@ -143,7 +141,7 @@ static void sum_rises_backward(const struct embedding *embedding, quad *gradient
             edges[bin * quads] =
                 (above - total * mean_share(embedding, bin)) * embedding->rise_gain;
         }
-        edges[bins * quads] = (quad){0};
+        edges[bins * quads] = (quad){};
     }
 }
 
@@ -215,7 +213,7 @@ INLINE void embed_text(const struct embedding *embedding, size_t quads, struct b
 {
     const size_t first_level = embedding->op.layer->numbers;
     for (size_t k = 0; k < quads; k++)
-        sum[k] = (quad){0};
+        sum[k] = (quad){};
     for (const struct bag_item *item = bag.items; item < bag.items + bag.count; item++)
         for (size_t k = 0; k < quads; k++)
             sum[k] += levels[(item->input - first_level) * quads + k] *
@@ -251,7 +249,7 @@ INLINE void embed_rows(const struct embedding *embedding, size_t quads, const qu
         for (size_t i = 0; i < e.categories; i++, hot++)
             for (size_t k = 0; k < quads; k++)
                 *to++ = *hot == NO_HOT_INPUT
-                            ? (quad){0}
+                            ? (quad){}
                             : levels[(*hot - first_level) * quads + k] * EMBEDDING_LEVEL_GAIN;
         for (size_t i = 0; i < e.texts; i++, to += quads)
             embed_text(&e, quads, bag_of(&e, row, i), levels, to);
@@ -309,10 +307,10 @@ INLINE void add_gradients(const struct embedding *embedding, size_t quads, float
 }
 
 /* It is the first layer, so its input needs no gradient. */
-static double backward(const struct op *op, const float *packed, const struct buffer *in,
-                       const struct buffer *out, const struct gradient_sink *sink)
+static double backward(const struct op *op, [[maybe_unused]] const float *packed,
+                       const struct buffer *in, const struct buffer *out,
+                       const struct gradient_sink *sink)
 {
-    (void)packed;
     const struct embedding *embedding = (const struct embedding *)op;
     float *gradient = memset(op->work->scratch, 0, op->packed_size * sizeof(float));
     if (embedding->quads == 1)
@@ -327,9 +325,7 @@ static double backward(const struct op *op, const float *packed, const struct bu
 }
 
 #define COUNT(member, text, most)                                                                  \
-    {                                                                                              \
-#member, text, FIELD_INTEGER, offsetof(struct layer, member), .max = (most)                \
-    }
+    {#member, text, FIELD_INTEGER, offsetof(struct layer, member), .max = (most)}
 
 const struct layer_type SIMD(embedding_layer) = {
     .variant = {"embedding", "Gives each column of a table a learned vector or scale.",

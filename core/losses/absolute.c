@@ -1,14 +1,13 @@
 #include "core/losses/regression.h"
 
-static inline struct derivatives of_output(const struct loss *loss, double output, double target)
+static inline struct derivatives of_output([[maybe_unused]] const struct loss *loss, double output,
+                                           double target)
 {
-    (void)loss;
     return (struct derivatives){fabs(output - target), (output > target) - (output < target), 0};
 }
 
-static double best_output(const struct loss *loss, struct target_values targets)
+static double best_output([[maybe_unused]] const struct loss *loss, struct target_values targets)
 {
-    (void)loss;
     return targets_quantile(targets, 0.5);
 }
 

@@ -15,7 +15,7 @@ const struct loss_type *loss_type_for(int64_t kind, enum isa isa)
 
 const struct field_variant *loss_variant(size_t kind)
 {
-    return kind < LOSS_KINDS ? &loss_type((int64_t)kind)->variant : NULL;
+    return kind < LOSS_KINDS ? &loss_type((int64_t)kind)->variant : nullptr;
 }
 
 double targets_mean(struct target_values targets)
@@ -44,7 +44,7 @@ double targets_quantile(struct target_values targets, double level)
     uint32_t found = 0, known = 0;
     double below = 0, wanted = 0;
     for (int shift = 24; shift >= 0; known |= 255U << shift, shift -= 8) {
-        double weights[256] = {0};
+        double weights[256] = {};
         for (size_t row = 0; row < targets.examples->rows; row++) {
             const uint32_t key = sort_key(target_at(targets, row));
             if ((key & known) == found)

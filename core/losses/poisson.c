@@ -4,17 +4,16 @@
 
 #include <float.h>
 
-static inline struct derivatives of_output(const struct loss *loss, double output, double target)
+static inline struct derivatives of_output([[maybe_unused]] const struct loss *loss, double output,
+                                           double target)
 {
-    (void)loss;
     const double rate = exp(output);
     const double value = rate - target + (target > 0 ? target * (log(target) - output) : 0);
     return (struct derivatives){value < 0 ? 0 : value, rate - target, rate};
 }
 
-static double best_output(const struct loss *loss, struct target_values targets)
+static double best_output([[maybe_unused]] const struct loss *loss, struct target_values targets)
 {
-    (void)loss;
     return log(fmax(targets_mean(targets), DBL_MIN));
 }
 

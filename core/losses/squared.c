@@ -1,15 +1,14 @@
 #include "core/losses/regression.h"
 
-static inline struct derivatives of_output(const struct loss *loss, double output, double target)
+static inline struct derivatives of_output([[maybe_unused]] const struct loss *loss, double output,
+                                           double target)
 {
-    (void)loss;
     const double residual = output - target;
     return (struct derivatives){residual * residual, 2 * residual, 2};
 }
 
-static double best_output(const struct loss *loss, struct target_values targets)
+static double best_output([[maybe_unused]] const struct loss *loss, struct target_values targets)
 {
-    (void)loss;
     return targets_mean(targets);
 }
 

@@ -47,7 +47,7 @@ void conformal_clear(struct conformal *conformal)
     free(conformal->predictions);
     free(conformal->spreads);
     free(conformal->scores);
-    *conformal = (struct conformal){0};
+    *conformal = (struct conformal){};
 }
 
 static double between(double from, double to, double share)
@@ -144,7 +144,7 @@ bool conformal_fit(struct conformal *conformal, const struct encoder *encoder,
     double *numbers = calloc(most + 1, sizeof *numbers);
     bool ok = rows && residuals && numbers;
     const size_t count = ok ? choose_rows(encoder, held, most, rows) : 0;
-    *conformal = (struct conformal){0};
+    *conformal = (struct conformal){};
     if (count >= 2) {
         /* Few knots, since the rows that set them also give the scores. */
         const size_t knots = (size_t)(sqrt((double)count) / 4);
@@ -258,7 +258,7 @@ void conformal_write(const struct conformal *conformal, size_t targets, struct a
 
 bool conformal_read(struct conformal *conformal, size_t targets, struct archive *archive)
 {
-    *conformal = (struct conformal){0};
+    *conformal = (struct conformal){};
     archive_prefix(archive, "conformal.");
     if (!archive_has(archive, "rows"))
         return true;

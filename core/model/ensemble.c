@@ -63,7 +63,7 @@ void ensemble_clear(struct ensemble *ensemble)
 {
     for (size_t i = 0; i < ensemble->count; i++)
         network_free(ensemble->members[i].network);
-    *ensemble = (struct ensemble){0};
+    *ensemble = (struct ensemble){};
 }
 
 size_t ensemble_parameters(const struct ensemble *ensemble)
@@ -133,7 +133,7 @@ static bool is_sound(const struct ensemble *ensemble, size_t index)
 bool ensemble_read(struct ensemble *ensemble, struct archive *archive, struct error *error)
 {
     size_t count = 1;
-    *ensemble = ensemble_of(NULL);
+    *ensemble = ensemble_of(nullptr);
     archive_prefix(archive, "ensemble.");
     if (archive_has(archive, "weight")) {
         count = min_size(archive_get(archive, "weight", DTYPE_F64).count, MAX_MEMBERS);
@@ -204,7 +204,7 @@ struct predictor *predictor_new(const struct ensemble *ensemble, const struct ex
     if (ok)
         return predictor;
     predictor_free(predictor);
-    return NULL;
+    return nullptr;
 }
 
 void predictor_free(struct predictor *predictor)
@@ -224,7 +224,7 @@ static bool add_bag(const struct predictor *predictor, size_t first_member,
     if (!pass)
         return false;
     const size_t rows = min_size(PREDICT_ROWS, examples->rows);
-    struct arena arena = {0};
+    struct arena arena = {};
     pass_allocate(pass, rows, 1, &arena);
     bool ok = arena_allocate(&arena, error);
     if (ok)
@@ -234,7 +234,7 @@ static bool add_bag(const struct predictor *predictor, size_t first_member,
         for (size_t first = 0; first < examples->rows; first += rows) {
             pass_forward(
                 pass, predictor->packed[i],
-                (struct batch){examples, NULL, first, min_size(rows, examples->rows - first)});
+                (struct batch){examples, nullptr, first, min_size(rows, examples->rows - first)});
             ensemble_add_outputs(pass, predictor->ensemble.count, members[i].log_scale,
                                  members[i].weight, outputs + first * pass_outputs(pass).columns);
         }

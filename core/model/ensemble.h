@@ -33,7 +33,7 @@ struct ensemble {
 /* The ensemble of one network, which it owns if it is ever cleared. Empty for NULL. */
 static inline struct ensemble ensemble_of(struct network *network)
 {
-    return (struct ensemble){network != NULL, 1, {{network, .weight = 1}}};
+    return (struct ensemble){network != nullptr, 1, {{network, .weight = 1}}};
 }
 
 void ensemble_clear(struct ensemble *ensemble);

@@ -63,13 +63,13 @@ static bool weigh_targets(const struct shuffler *shuffler, struct error *error)
     const struct importance_plan *plan = shuffler->plan;
     const size_t targets = plan->encoder->target_count;
     struct examples examples = plan->held_out->examples;
-    examples.weights = NULL;
+    examples.weights = nullptr;
     double baseline = 0;
     if (!loss_baseline(plan->loss, &examples, targets, &baseline, error))
         return false;
     for (size_t i = 0; i < targets; i++) {
         if (importance_figure(plan->loss) == FIGURE_R2) {
-            struct running_variance variance = {0};
+            struct running_variance variance = {};
             for (size_t row = 0; row < examples.rows; row++)
                 variance_add(&variance, examples.targets[row * targets + i], 1);
             baseline = variance.squares / variance.weight;
@@ -201,7 +201,7 @@ bool importance_measure(const struct importance_plan *plan, struct importance *c
         min_size(min_size(MAX_BLOCK_ROWS, divide_up(BLOCK_VALUES, encoder_outputs(encoder))),
                  rows_holding(encoder, BLOCK_VALUES));
     struct shuffler shuffler = {.plan = plan};
-    struct arena arena = {0};
+    struct arena arena = {};
     take_arrays(&shuffler, block_rows, &arena);
     bool ok = arena_allocate(&arena, error) &&
               row_buffer_open(&shuffler.block, encoder, block_rows, error);

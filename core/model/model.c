@@ -39,7 +39,7 @@ static bool fits(const struct architecture *architecture, const struct encoder *
 bool model_load(struct model *model, struct cursor bytes, struct error *error)
 {
     struct archive archive = archive_open(bytes);
-    *model = (struct model){0};
+    *model = (struct model){};
     if (!archive_check(&archive, "damaged_model", "model", error) ||
         !(model->encoder = encoder_read(&archive, error)) ||
         !ensemble_read(&model->ensemble, &archive, error))
@@ -64,5 +64,5 @@ void model_clear(struct model *model)
     row_buffer_clear(&model->background);
     ensemble_clear(&model->ensemble);
     encoder_free(model->encoder);
-    *model = (struct model){0};
+    *model = (struct model){};
 }

@@ -65,7 +65,7 @@ struct shapley *shapley_new(const struct encoder *encoder, const struct predicto
     struct shapley *shapley = malloc(sizeof *shapley);
     if (!shapley) {
         (void)error_no_memory(error);
-        return NULL;
+        return nullptr;
     }
     *shapley = (struct shapley){encoder, predictor, background, shapley_width(encoder),
                                 .batch_rows =
@@ -74,7 +74,7 @@ struct shapley *shapley_new(const struct encoder *encoder, const struct predicto
     if (!arena_allocate(&shapley->arena, error) ||
         !row_buffer_open(&shapley->batch, encoder, shapley->batch_rows, error)) {
         shapley_free(shapley);
-        return NULL;
+        return nullptr;
     }
     take_arrays(shapley);
     return shapley;
@@ -170,11 +170,11 @@ static void credit(const struct shapley *shapley, size_t index, size_t from, siz
 static void credit_subsets(const struct shapley *shapley)
 {
     const size_t count = shapley->differing_count;
-    size_t step_of[EXACT_STEPS] = {0};
+    size_t step_of[EXACT_STEPS] = {};
     for (size_t step = 0; step <= shapley->steps; step++)
         step_of[step ^ step >> 1] = step;
     /* By a subset's size: the share of all orders in which just those columns precede another. */
-    double shares[EXACT_COLUMNS] = {0};
+    double shares[EXACT_COLUMNS] = {};
     for (size_t size = 0; size < count; size++)
         shares[size] =
             size ? shares[size - 1] * (double)size / (double)(count - size) : 1 / (double)count;

@@ -24,7 +24,7 @@ static bool holds_probabilities(const struct run *run)
 static struct batch take_fold(const struct run *run, const struct examples *held_out,
                               struct range *rows)
 {
-    struct batch batch = {held_out, NULL, rows->first, run->plan.folds ? 0 : rows->count};
+    struct batch batch = {held_out, nullptr, rows->first, run->plan.folds ? 0 : rows->count};
     while (batch.count < rows->count &&
            held_out->folds[rows->first + batch.count] == held_out->folds[rows->first])
         batch.count++;
@@ -64,7 +64,7 @@ void blend_predict(struct run *run, const struct examples *held_out, struct rang
         for (const struct run_recipe *recipe = run->recipes;
              recipe < run->recipes + run->recipe_count; recipe++)
             if (recipe->weight > 0)
-                add_recipe(run, recipe, served_tensor(run, recipe), batch, recipe->weight, NULL,
+                add_recipe(run, recipe, served_tensor(run, recipe), batch, recipe->weight, nullptr,
                            outputs);
         if (holds_probabilities(run))
             probabilities_to_logits(outputs, batch.count * outputs_of(run), outputs);
@@ -81,9 +81,8 @@ struct fold_predictions {
 };
 
 /* Returns 1 if it was interrupted. */
-static double predict_fold(void *context, size_t task, size_t thread)
+static double predict_fold(void *context, size_t task, [[maybe_unused]] size_t thread)
 {
-    (void)thread;
     const struct fold_predictions *job = context;
     const struct run *run = job->run;
     const struct run_recipe *recipe = &run->recipes[task / job->fold_count];
@@ -169,7 +168,7 @@ static double blend_error(const struct run *run, const double *weights)
 /* Greedy selection with replacement (Caruana et al., 2004), which leaves out what does not help. */
 static void fit_weights(struct run *run)
 {
-    double picks[MAX_RECIPES] = {0};
+    double picks[MAX_RECIPES] = {};
     for (int round = 0; round < BLEND_ROUNDS; round++) {
         size_t best = 0;
         double lowest = INFINITY;

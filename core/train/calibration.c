@@ -77,7 +77,7 @@ static void measure_sizes(const struct fold_answers *answers, size_t target,
     for (size_t i = 0; i < answers->rows; i++) {
         const size_t row = even_sample(i, answers->rows, answers->held_out->rows),
                      own = answers->held_out->folds[row];
-        float errors[MAX_FOLDS] = {0}, sum = 0;
+        float errors[MAX_FOLDS] = {}, sum = 0;
         for (size_t fold = 0; fold < folds; fold++) {
             const float output =
                 answers->outputs[(fold * answers->rows + i) * answers->targets + target];
@@ -171,7 +171,7 @@ static bool fit_shifts(struct calibration *calibration, struct run *run, struct 
 bool calibration_fit(struct calibration *calibration, struct run *run,
                      const struct encoder *encoder, struct ensemble *ensemble, struct error *error)
 {
-    *calibration = (struct calibration){0};
+    *calibration = (struct calibration){};
     if (encoder->task != TASK_REGRESSION || !run_is_bagged(run) || run->plan.folds < MIN_FOLDS ||
         !run->plan.validation.rows)
         return true;
@@ -184,7 +184,7 @@ void calibration_clear(struct calibration *calibration)
 {
     free(calibration->shrinkages);
     free(calibration->shifts);
-    *calibration = (struct calibration){0};
+    *calibration = (struct calibration){};
 }
 
 void calibration_shift(const struct calibration *calibration, size_t rows, size_t targets,

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-const char *const point_names[] = {"minimum", "saddle", "flat", "slope", NULL};
+const char *const point_names[] = {"minimum", "saddle", "flat", "slope", nullptr};
 const char *const point_explanations[] = {
     [POINT_MINIMUM] = "The gradient is small and no direction curves clearly down, so more "
                       "training from here gains little.",
@@ -210,7 +210,7 @@ bool curvature_measure(const struct ensemble_member *member, const struct exampl
                        struct curvature *curvature, struct error *error)
 {
     struct examples own = *examples;
-    float *targets = NULL;
+    float *targets = nullptr;
     if (member->log_scale.knee) {
         if (!(targets = malloc(examples->rows * sizeof *targets)))
             return error_no_memory(error);

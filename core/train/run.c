@@ -45,7 +45,7 @@ static struct run_plan plan_of_recipe(const struct run *run, size_t index)
     struct run_plan plan = run->plan;
     plan.architecture = recipe_architecture(&plan.training, index, &plan.architecture, &plan.train);
     plan.max_threads = max_size(1, plan.max_threads / run->network_count);
-    plan.start = NULL;
+    plan.start = nullptr;
     if (plan.training.model.recipes.count > 0) {
         const struct recipe *recipe = &plan.training.model.recipes.items[index];
         if (!isnan(recipe->weight_decay))
@@ -107,7 +107,7 @@ static double total_squares(const struct examples *examples, size_t outputs)
 {
     double squares = 0;
     for (size_t output = 0; output < outputs; output++) {
-        struct running_variance variance = {0};
+        struct running_variance variance = {};
         for (size_t row = 0; row < examples->rows; row++)
             variance_add(&variance, examples->targets[row * outputs + output], 1);
         squares += variance.squares;
@@ -119,7 +119,7 @@ static double total_squares(const struct examples *examples, size_t outputs)
 static const struct ensemble_member *start_of(const struct run *run, size_t member)
 {
     const struct ensemble *start = run->plan.start;
-    return start ? &start->members[member < start->count ? member : 0] : NULL;
+    return start ? &start->members[member < start->count ? member : 0] : nullptr;
 }
 
 static bool set_first_weights(struct run_network *network, const struct ensemble_member *start,
@@ -129,7 +129,7 @@ static bool set_first_weights(struct run_network *network, const struct ensemble
     if (start && !architecture_equal(&start->network->architecture, architecture))
         return error_set(error, ERROR_INVALID, "invalid_shape",
                          "the starting weights are for another shape of network");
-    struct network *fresh = NULL;
+    struct network *fresh = nullptr;
     if (!start && !(fresh = network_new(architecture, error)))
         return false;
     if (fresh)
@@ -196,20 +196,20 @@ static bool set_up(struct run *run, const struct run_plan *plan, struct error *e
     for (size_t i = 0; i < run->recipe_count; i++)
         if (!set_up_recipe(run, i, error))
             return false;
-    const struct network *start = plan->start ? plan->start->members->network : NULL;
-    run->plan.start = NULL;
+    const struct network *start = plan->start ? plan->start->members->network : nullptr;
+    run->plan.start = nullptr;
     return trend_start(&run->trend, &run->plan, start, error);
 }
 
 struct run *run_new(const struct run_plan *plan, struct error *error)
 {
     if (!architecture_check(&plan->architecture, error))
-        return NULL;
+        return nullptr;
     struct run *run = calloc(1, sizeof *run);
     if (run ? set_up(run, plan, error) : error_no_memory(error))
         return run;
     run_free(run);
-    return NULL;
+    return nullptr;
 }
 
 void run_free(struct run *run)
@@ -337,9 +337,8 @@ struct joint_step {
     double rate;
 };
 
-static double step_network(void *context, size_t index, size_t thread)
+static double step_network(void *context, size_t index, [[maybe_unused]] size_t thread)
 {
-    (void)thread;
     const struct joint_step *step = context;
     struct run_network *network = &step->run->networks[index];
     if (network->outcome != STEP_NOT_TAKEN || network->recipe->stopped)
@@ -357,7 +356,7 @@ static double step_network(void *context, size_t index, size_t thread)
         batch = (struct batch){&kept, network->rows, 0, kept.rows};
     }
     struct step_record *record = &network->record;
-    *record = (struct step_record){0};
+    *record = (struct step_record){};
     if (batch.count > 0 &&
         !trainer_step(network->trainer, batch, step->run->at.step + 1, step->rate, record))
         return 1;
@@ -506,7 +505,8 @@ static bool ends_blown(struct run *run)
     struct probe_rows sample;
     const struct batch batch = take_sample(&run->networks->plan.train, &sample);
     struct validation_score last, served;
-    run->networks->trainer->stop = NULL; /* the epoch is closed, so this can't be taken up again */
+    run->networks->trainer->stop =
+        nullptr; /* the epoch is closed, so this can't be taken up again */
     trainer_score(run->networks->trainer, TENSOR_WEIGHTS, batch, &last);
     trainer_score(run->networks->trainer, served_tensor(run, run->recipes), batch, &served);
     return is_blown(run, last.loss) || is_blown(run, served.loss);

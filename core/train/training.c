@@ -16,7 +16,7 @@ const struct field model_fields[] = {
      .help = "The hidden layers' activation."},
     {MODEL(dropout, FIELD_NUMBER), .max = 1, .below_max = true,
      .help = "The share of hidden activations that each training step drops."},
-    {0},
+    {},
 };
 
 #define RECIPE(member, kind)                                                                       \
@@ -41,7 +41,7 @@ static const struct field recipe_fields[] = {
      .help = "Ignores early stopping. Members that overfit apart can still do well together."},
     {RECIPE(log_target, FIELD_FLAG), .help = "Learns the logarithm of one skewed target."},
     {RECIPE(weight_decay, FIELD_NUMBER), .max = 1e6, .help = "In place of adamw's."},
-    {0},
+    {},
 };
 
 const struct field ensemble_fields[] = {
@@ -51,7 +51,7 @@ const struct field ensemble_fields[] = {
     {MODEL(recipes, FIELD_OBJECTS), .min = 1, .max = MAX_RECIPES, .optional = true,
      .fields = recipe_fields, .item_size = sizeof(struct recipe),
      .help = "The kinds of member, with as many of each. They are blended on the validation rows."},
-    {0},
+    {},
 };
 
 static const struct field early_stopping_fields[] = {
@@ -62,7 +62,7 @@ static const struct field early_stopping_fields[] = {
      .max = 1e9,
      .fallback = 10,
      .help = "Epochs without a new lowest watched loss before the run stops."},
-    {0},
+    {},
 };
 
 const struct field training_fields[] = {
@@ -73,7 +73,7 @@ const struct field training_fields[] = {
     {TRAINING(schedule, FIELD_VARIANT), .variant = schedule_variant, .fields = schedule_fields,
      .fallback = SCHEDULE_CONSTANT, .help = "How the learning rate changes over the run."},
     {TRAINING(batch_size, FIELD_INTEGER), .min = 1, .max = 1e12, .optional = true,
-     .words = (const struct field_word[]){{"auto", BATCH_AUTO}, {"full", BATCH_FULL}, {0}},
+     .words = (const struct field_word[]){{"auto", BATCH_AUTO}, {"full", BATCH_FULL}, {}},
      .help = "Rows in each step. `auto` is all of them up to 2,000 rows, and 64 to 512 above that. "
              "The default is that, or under the `auto` preset fewer if the job names few epochs."},
     {TRAINING(epochs, FIELD_INTEGER), .min = 1, .max = 1e9, .fallback = 100,
@@ -89,10 +89,10 @@ const struct field training_fields[] = {
     {TRAINING(averaging, FIELD_NUMBER), .max = 1, .below_max = true,
      .help = "Serves an exponentially weighted average of the weights, with this beta for each "
              "step. 0 serves the weights themselves."},
-    {0},
+    {},
 };
 
-const char *const precision_names[] = {"fp32", "bf16", NULL};
+const char *const precision_names[] = {"fp32", "bf16", nullptr};
 
 void training_unset(struct training *training)
 {
@@ -212,7 +212,7 @@ bool training_complete(struct training *training, enum task task, size_t rows,
            schedule_check(&training->schedule, training_length(training, rows), warnings, error);
 }
 
-_Static_assert(MAX_LAYERS > 3 * FIELD_MAX_INTEGERS + 2, "room for every perceptron");
+static_assert(MAX_LAYERS > 3 * FIELD_MAX_INTEGERS + 2, "room for every perceptron");
 
 static void add_perceptron(struct architecture *architecture, const struct integers *hidden,
                            int64_t activation, double dropout, size_t outputs)
@@ -290,7 +290,7 @@ struct recipe recipe_of(const struct ensemble_member *member)
 
 struct integers architecture_hidden(const struct architecture *architecture)
 {
-    struct integers hidden = {0};
+    struct integers hidden = {};
     for (size_t i = 0; i + 1 < architecture->layer_count && hidden.count < FIELD_MAX_INTEGERS; i++)
         if (architecture->layers[i].kind == LAYER_DENSE)
             hidden.items[hidden.count++] = architecture->layers[i].units;

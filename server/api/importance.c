@@ -13,17 +13,17 @@ static const struct field query_fields[] = {
      "The id or name of a data set to measure on, with the model's columns and its target. It "
      "needs the full token.",
      FIELD_TEXT, .max = 1024, .optional = true},
-    {0}};
+    {}};
 
 static char *measure_on_named(struct service *service, const struct served_model *model,
                               const char *name, struct error *error)
 {
-    struct dataset *dataset = store_open_dataset(service->store, name, NULL, error);
+    struct dataset *dataset = store_open_dataset(service->store, name, nullptr, error);
     if (!dataset && error->kind == ERROR_NOT_FOUND)
         (void)error_at(error, "/dataset", "there is no data set with the id or name \"%s\"", name);
     char *json = dataset ? model_importance(model, &dataset->table, (struct holdout){.fraction = 1},
                                             MEASURED_ON_DATASET, &service->stopping, error)
-                         : NULL;
+                         : nullptr;
     dataset_free(dataset);
     return json;
 }
@@ -49,7 +49,7 @@ static char *measure_on_source(struct service *service, const struct served_mode
 static char *measure_on_own(struct service *service, const struct served_model *model,
                             struct error *error)
 {
-    struct assignment definition = {0};
+    struct assignment definition = {};
     struct db *db = store_read(service->store);
     if (!store_read_end(db, store_get_definition(db, model->job_id, &definition, error), error) ||
         !store_open_assigned_datasets(service->store, &definition, error)) {
@@ -58,16 +58,16 @@ static char *measure_on_own(struct service *service, const struct served_model *
                             "the job stored no importance, and its data set has been deleted; "
                             "name another with ?dataset=");
         assignment_clear(&definition);
-        return NULL;
+        return nullptr;
     }
     struct job_data data = {.source.table = &definition.datasets[0]->table,
                             .source.validation =
-                                definition.datasets[1] ? &definition.datasets[1]->table : NULL};
+                                definition.datasets[1] ? &definition.datasets[1]->table : nullptr};
     struct job_spec spec;
     json_t *document = job_spec_parse(&spec, &definition.spec, error);
     char *json = document && job_data_open(&data, &spec, &definition.encoder, error)
                      ? measure_on_source(service, model, &data.source, error)
-                     : NULL;
+                     : nullptr;
     job_data_close(&data);
     job_spec_clear(&spec);
     json_decref(document);
@@ -81,7 +81,7 @@ static const char *own_importance(struct service *service, struct served_model *
 {
     if (model->importance)
         return model->importance;
-    char *json = NULL, *none = NULL;
+    char *json = nullptr, *none = nullptr;
     struct db *db = store_read(service->store);
     if (!store_read_end(db, store_get_importance(db, model->job_id, &json), error) ||
         !(json || (json = measure_on_own(service, model, error))) ||
@@ -98,9 +98,10 @@ static bool get_importance(struct service *service, struct request *request, str
     g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
     if (!model)
         return false;
-    g_autofree char *measured = dataset ? measure_on_named(service, model, dataset, error) : NULL;
+    g_autofree char *measured =
+        dataset ? measure_on_named(service, model, dataset, error) : nullptr;
     const char *json = dataset ? measured : own_importance(service, model, error);
-    struct bytes out = {0};
+    struct bytes out = {};
     if (json)
         bytes_put(&out, json, strlen(json));
     return reply_json_if(json, request, &out, error);
@@ -111,4 +112,4 @@ const struct route importance_routes[] = {
      "Permutation importance, on rows that the model did not learn from wherever there are any.",
      .access = ACCESS_READ, .execution = EXECUTION_HEAVY, QUERY(query_fields, char *),
      .reply = &importance_schema, .handle = get_importance},
-    {0}};
+    {}};

@@ -76,7 +76,7 @@ struct explanation *explanation_new(const struct served_model *model, const stru
     if (set_up(explanation, model, table, warnings, error))
         return explanation;
     explanation_free(explanation);
-    return NULL;
+    return nullptr;
 }
 
 void explanation_free(struct explanation *explanation)
@@ -128,7 +128,7 @@ static void write_titles(const struct encoder *encoder, const char *word, const 
     for (size_t i = 0; i < shapley_width(encoder); i++) {
         g_autofree char *title =
             g_strconcat(word, several ? "_" : "", several ? encoder->targets[i].name : "",
-                        column ? "_" : "", column, NULL);
+                        column ? "_" : "", column, nullptr);
         csv_cell_text(out, title);
     }
 }
@@ -138,7 +138,7 @@ void explanation_csv_header(const struct explanation *explanation, struct bytes 
     const struct encoder *encoder = explanation->model->encoder;
     if (classifies(explanation))
         csv_cell_text(out, "explained_class");
-    write_titles(encoder, "base", NULL, out);
+    write_titles(encoder, "base", nullptr, out);
     for (size_t i = 0; i < encoder->column_count; i++)
         write_titles(encoder, "contribution", encoder->columns[i].name, out);
 }
@@ -165,7 +165,7 @@ static void emit_by_target(struct bytes *out, const char *key, const double *val
     if (width > 1)
         emit_array(out, key);
     for (size_t i = 0; i < width; i++)
-        emit_number(out, width > 1 ? NULL : key, values[i]);
+        emit_number(out, width > 1 ? nullptr : key, values[i]);
     if (width > 1)
         emit_array_end(out);
 }
@@ -178,7 +178,7 @@ static void end_json(const struct explanation *explanation, const uint32_t *labe
     emit_array_end(out);
     emit_array(out, "base");
     for (size_t row = 0; row < rows; row++)
-        emit_by_target(out, NULL,
+        emit_by_target(out, nullptr,
                        explanation->bases +
                            (labels ? explained_class(explanation, labels[row]) : 0),
                        shapley_width(encoder));
@@ -187,7 +187,7 @@ static void end_json(const struct explanation *explanation, const uint32_t *labe
     emit_array_end(out);
     emit_array(out, "explained_classes");
     for (size_t row = 0; row < rows; row++)
-        emit_text(out, NULL,
+        emit_text(out, nullptr,
                   encoder->classes.names.items[explained_class(explanation, labels[row])]);
 }
 
@@ -205,7 +205,7 @@ bool explanation_json_row(struct explanation *explanation, const uint32_t *label
         emit_array_end(out);
         emit_array(out, "contributions");
     }
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     for (size_t i = 0; i < encoder->column_count; i++)
         emit_by_target(out, encoder->columns[i].name, found.columns + i * width, width);
     emit_object_end(out);

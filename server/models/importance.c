@@ -3,7 +3,7 @@
 #include "core/data/held_sample.h"
 #include "server/json/emit.h"
 
-static const char *const source_names[] = {"validation", "training", "dataset", NULL};
+static const char *const source_names[] = {"validation", "training", "dataset", nullptr};
 
 static const struct schema column_schema = {
     "ColumnImportance",
@@ -35,12 +35,12 @@ static void emit_columns(struct bytes *out, const struct encoder *encoder,
 {
     emit_array(out, "columns");
     for (const struct importance *each = columns; each < columns + encoder->column_count; each++) {
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "name", encoder->columns[each->column].name);
         emit_number(out, "importance", each->value);
         emit_array(out, "interval");
-        emit_number(out, NULL, each->low);
-        emit_number(out, NULL, each->high);
+        emit_number(out, nullptr, each->low);
+        emit_number(out, nullptr, each->high);
         emit_array_end(out);
         emit_object_end(out);
     }
@@ -53,9 +53,9 @@ char *importance_json(const struct importance_plan *plan, enum importance_source
     const struct encoder *encoder = plan->encoder;
     g_autofree struct importance *columns = g_new(struct importance, encoder->column_count);
     if (!importance_measure(plan, columns, error))
-        return NULL;
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+        return nullptr;
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_text(&out, "metric", figure_types[importance_figure(plan->loss)].name);
     emit_text(&out, "measured_on", source_names[source]);
     emit_integer(&out, "rows", (int64_t)plan->rows);
@@ -63,7 +63,7 @@ char *importance_json(const struct importance_plan *plan, enum importance_source
     emit_columns(&out, encoder, columns);
     emit_array(&out, "warnings");
     if (source == MEASURED_ON_TRAINING)
-        emit_text(&out, NULL,
+        emit_text(&out, nullptr,
                   "these are rows that the model learnt from, so a column that it memorised looks "
                   "important; name a data set of other rows with ?dataset=");
     emit_array_end(&out);
@@ -86,7 +86,7 @@ char *model_importance(const struct served_model *model, const struct table *tab
 {
     const struct encoder *encoder = model->trained.encoder;
     const size_t evaluations = importance_most_evaluations(model_row_work(&model->trained));
-    struct held_sample sample = {0};
+    struct held_sample sample = {};
     struct importance_plan plan = {encoder,         model_loss(&model->trained),
                                    &sample.rows,    SAMPLING_INDEPENDENT,
                                    .stop = stop,    predict,
@@ -101,7 +101,7 @@ char *model_importance(const struct served_model *model, const struct table *tab
                error_set(error, ERROR_INVALID, "too_few_rows",
                          "shuffling takes at least two rows with a target that the model knows"));
     importance_afford(&plan, sample.rows.examples.rows, evaluations);
-    char *json = ok ? importance_json(&plan, source, error) : NULL;
+    char *json = ok ? importance_json(&plan, source, error) : nullptr;
     free(sample.allocation);
     bag_store_clear(&sample.words);
     return json;

@@ -36,7 +36,7 @@ static bool warn_ahead(struct prediction_answer *answer, struct error *error)
         return binding_warn(answer->scan.binding, &answer->warnings) || error_no_memory(error);
     struct table_scan scan;
     bool ok = scan_open(&scan, answer->model, &answer->rows->table, false, error);
-    scan.room.dense = NULL; /* no warning needs the features */
+    scan.room.dense = nullptr; /* no warning needs the features */
     while (ok && !scan_has_ended(&scan))
         ok = scan_encode(&scan, error);
     ok = ok && (binding_warn(scan.binding, &answer->warnings) || error_no_memory(error));
@@ -56,19 +56,19 @@ struct prediction_answer *answer_new(struct served_model *model, struct dataset 
         dataset_free(rows);
         texts_clear(warnings);
         (void)error_no_memory(error);
-        return NULL;
+        return nullptr;
     }
     *answer = (struct prediction_answer){.model = model_hold(model),
                                          .rows = rows,
                                          .warnings = *warnings,
                                          .format = format,
                                          .labels_due = labels};
-    *warnings = (struct texts){0};
+    *warnings = (struct texts){};
     if (scan_open(&answer->scan, model, &rows->table, false, error) &&
         (format == ANSWER_JSON || warn_ahead(answer, error)))
         return answer;
     answer_free(answer);
-    return NULL;
+    return nullptr;
 }
 
 bool answer_explain(struct prediction_answer *answer, struct error *error)
@@ -132,7 +132,7 @@ static void name_bounds(const struct encoder *encoder, struct bytes *out)
     for (enum answer_part part = PART_LOWER; part < ANSWER_PARTS; part++)
         for (size_t i = 0; i < encoder->target_count; i++) {
             g_autofree char *name =
-                g_strconcat(answer_part_names[part], "_", encoder->targets[i].name, NULL);
+                g_strconcat(answer_part_names[part], "_", encoder->targets[i].name, nullptr);
             csv_cell_text(out, plain ? answer_part_names[part] : name);
         }
 }
@@ -144,7 +144,8 @@ void answer_csv_header(const struct encoder *encoder, bool with_bounds, struct b
     if (with_bounds)
         name_bounds(encoder, out);
     for (size_t i = 0; i < encoder->classes.names.count; i++) {
-        g_autofree char *name = g_strconcat("probability_", encoder->classes.names.items[i], NULL);
+        g_autofree char *name =
+            g_strconcat("probability_", encoder->classes.names.items[i], nullptr);
         csv_cell_text(out, name);
     }
 }
@@ -157,7 +158,7 @@ void answer_json_names(const struct encoder *encoder, struct bytes *out)
     }
     emit_array(out, "targets");
     for (size_t i = 0; i < encoder->target_count; i++)
-        emit_text(out, NULL, encoder->targets[i].name);
+        emit_text(out, nullptr, encoder->targets[i].name);
     emit_array_end(out);
 }
 
@@ -171,7 +172,7 @@ static void start_reply(const struct prediction_answer *answer, struct bytes *ou
         csv_row_end(out);
         return;
     }
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     answer_json_names(encoder, out);
     emit_array(out, encoder->task == TASK_CLASSIFICATION ? "probabilities" : "predictions");
 }
@@ -187,7 +188,7 @@ static uint32_t write_class(struct prediction_answer *answer, size_t row, float 
     bool finite = isfinite(outputs[0]);
     if (answer->format == ANSWER_JSON) {
         answer->labels[row] = finite ? label : NOT_LISTED;
-        emit_floats(out, NULL, outputs, classes->count);
+        emit_floats(out, nullptr, outputs, classes->count);
         return answer->labels[row];
     }
     csv_cell_text(out, finite ? classes->items[label] : "");
@@ -207,9 +208,9 @@ static void write_number(enum answer_format format, const struct target_column *
     else if (format == ANSWER_CSV)
         csv_cell_number(out, value);
     else if (brief)
-        emit_float(out, NULL, (float)value);
+        emit_float(out, nullptr, (float)value);
     else
-        emit_number(out, NULL, value);
+        emit_number(out, nullptr, value);
 }
 
 /* False if it is not finite. */
@@ -219,7 +220,7 @@ static bool write_part(const struct prediction_answer *answer, enum answer_part 
     const struct encoder *encoder = answer->model->trained.encoder;
     bool list = answer->format == ANSWER_JSON && encoder->target_count > 1, finite = true;
     if (list)
-        emit_array(out, NULL);
+        emit_array(out, nullptr);
     for (size_t i = 0; i < encoder->target_count; i++) {
         const struct target_column *target = &encoder->targets[i];
         double value = answer_value(&answer->model->trained, part, i, outputs[i], answer->level);
@@ -286,7 +287,7 @@ static void write_label(struct prediction_answer *answer, struct bytes *out)
     }
     uint32_t label = answer->labels[answer->labels_done++];
     char *const *names = answer->model->trained.encoder->classes.names.items;
-    emit_text(out, NULL, label == NOT_LISTED ? NULL : names[label]);
+    emit_text(out, nullptr, label == NOT_LISTED ? nullptr : names[label]);
 }
 
 /* JSON gives contributions last, a piece's worth at a time. Clears `*ended` if more are due. */
@@ -297,7 +298,7 @@ static bool write_contributions(struct prediction_answer *answer, struct bytes *
     const size_t enough = out->size + PIECE_BYTES;
     for (size_t rows = explanation_piece_rows(explanation);
          rows > 0 && out->size < enough && !explanation_has_ended(explanation); rows--)
-        if (!explanation_json_row(explanation, answer->labels_due ? answer->labels : NULL, out,
+        if (!explanation_json_row(explanation, answer->labels_due ? answer->labels : nullptr, out,
                                   error))
             return false;
     *ended = explanation_has_ended(explanation);

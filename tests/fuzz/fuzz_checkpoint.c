@@ -23,14 +23,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     training->batch_size = 4;
     if (size % 2) {
         trial_use_folds(trial, 2);
-        trial->plan.start = NULL;
+        trial->plan.start = nullptr;
         training->model.members = 4;
         training->model.recipes = (struct recipes){
-            2, {recipe_with((struct integers){0}, 4, 2), recipe_with((struct integers){0}, 0, 0)}};
+            2, {recipe_with((struct integers){}, 4, 2), recipe_with((struct integers){}, 0, 0)}};
     }
     struct run *run = trial_start(trial);
 
-    struct bytes checkpoint = {0};
+    struct bytes checkpoint = {};
     struct archive writer = archive_create(&checkpoint);
     run_save(run, &writer);
     for (size_t i = 1; i < min_size(size, checkpoint.size + 1); i++)
@@ -39,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         checkpoint.size = checkpoint.size * data[0] / 128;
     archive_finish(&writer);
 
-    struct error error = {0};
+    struct error error = {};
     if (trial_restore(run, cursor_of(&checkpoint))) {
         struct step_record steps[5];
         struct epoch_record epochs[3];

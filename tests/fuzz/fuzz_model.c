@@ -75,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     network_free(legacy_network_read(&(struct cursor){data, size, false}, &error));
 
-    struct bytes bytes = {0}, again = {0};
+    struct bytes bytes = {}, again = {};
     struct archive archive = archive_create(&bytes);
     write_model(&archive);
     for (size_t i = 0; i < min_size(size, bytes.size); i++)

@@ -43,9 +43,8 @@ static void begin_report(struct attempt *attempt)
 }
 
 /* The linker's notes hold the build's id. The program itself is listed first. */
-static int hash_notes(struct dl_phdr_info *program, size_t size, void *hash)
+static int hash_notes(struct dl_phdr_info *program, [[maybe_unused]] size_t size, void *hash)
 {
-    (void)size;
     for (const ElfW(Phdr) *part = program->dlpi_phdr;
          part < program->dlpi_phdr + program->dlpi_phnum; part++) {
         if (part->p_type == PT_NOTE)
@@ -59,7 +58,7 @@ static int hash_notes(struct dl_phdr_info *program, size_t size, void *hash)
 static uint64_t platform_of(const struct run *run)
 {
     g_autofree char *kernels = g_strjoin(" ", run_kernel(run), precision_names[run_precision(run)],
-                                         kernels_openblas_core(), NULL);
+                                         kernels_openblas_core(), nullptr);
     uint64_t hash = XXH3_64bits(kernels, strlen(kernels));
     dl_iterate_phdr(hash_notes, &hash);
     return hash;
@@ -100,7 +99,7 @@ static bool set_up(struct attempt *attempt)
     attempt->plan.run.max_threads = executor->max_threads;
     /* Only the checkpoint is still needed, and the run is about to take its own memory. */
     struct bytes checkpoint = assignment->checkpoint;
-    assignment->checkpoint = (struct bytes){0};
+    assignment->checkpoint = (struct bytes){};
     assignment_clear(assignment);
     ok = ok &&
          background_choose(&attempt->background, attempt->plan.encoder, &attempt->plan.run.train,
@@ -175,10 +174,10 @@ static char *diagnosis_json(const struct attempt *attempt)
 {
     struct finding findings[FAULT_COUNT];
     size_t count = run_diagnose(attempt->run, findings);
-    struct bytes out = {0};
-    emit_array(&out, NULL);
+    struct bytes out = {};
+    emit_array(&out, nullptr);
     for (size_t i = 0; i < count; i++) {
-        emit_object(&out, NULL);
+        emit_object(&out, nullptr);
         emit_text(&out, "kind", fault_names[findings[i].fault]);
         emit_integer(&out, "since_epoch", findings[i].since_epoch);
         emit_text(&out, "evidence", findings[i].evidence);
@@ -191,14 +190,14 @@ static char *diagnosis_json(const struct attempt *attempt)
 
 static char *model_summary_json(const struct attempt *attempt, const struct model *model)
 {
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_integer(&out, "members", (int64_t)model->ensemble.count);
     emit_integer(&out, "parameters", (int64_t)ensemble_parameters(&model->ensemble));
     emit_array(&out, "recipes");
     for (size_t i = 0; i < training_recipes(&attempt->plan.run.training); i++) {
         const struct recipe_result recipe = run_recipe_result(attempt->run, i);
-        emit_object(&out, NULL);
+        emit_object(&out, nullptr);
         emit_integer(&out, "members", (int64_t)recipe.members);
         emit_integer(&out, "parameters", (int64_t)recipe.parameters);
         emit_number(&out, "weight", recipe.weight);
@@ -289,7 +288,7 @@ static bool finish_report(struct attempt *attempt, enum job_state next)
 {
     clear_sent(attempt);
     attempt->sent = attempt->filling;
-    attempt->filling = (struct report){0};
+    attempt->filling = (struct report){};
     begin_report(attempt);
 
     struct report *report = &attempt->sent;

@@ -31,9 +31,9 @@ static bool predict(const struct run_scorer *scorer, const struct examples *exam
         return true;
     }
     struct examples some = encoder_examples(scorer->model->encoder, rows.count);
-    some.dense = some.dense_width ? examples->dense + rows.first * some.dense_width : NULL;
-    some.hot = some.hot_count ? examples->hot + rows.first * some.hot_count : NULL;
-    some.bags = some.bag_count ? examples->bags + rows.first * some.bag_count : NULL;
+    some.dense = some.dense_width ? examples->dense + rows.first * some.dense_width : nullptr;
+    some.hot = some.hot_count ? examples->hot + rows.first * some.hot_count : nullptr;
+    some.bags = some.bag_count ? examples->bags + rows.first * some.bag_count : nullptr;
     return predictor_run(scorer->predictor, &some, outputs, error);
 }
 
@@ -98,7 +98,7 @@ static bool warn_of_no_gain(const struct evaluation *evaluation, struct texts *w
     /* R² is the yardstick of the squared error alone. */
     const bool squared = model_loss(evaluation->model)->kind == LOSS_SQUARED;
     const struct score *gain = &figures[squared ? FIGURE_R2 : FIGURE_D2];
-    g_autofree char *evidence = NULL;
+    g_autofree char *evidence = nullptr;
     if (gain->value < 1 - BASELINE_UNLEARNT_SHARE && !(gain->low > SLIGHT))
         evidence = g_strdup_printf("its %s is %.2f, and the %s's is 0", squared ? "R²" : "D²",
                                    gain->value, squared ? "mean" : "constant");
@@ -120,7 +120,7 @@ static bool warn_of_silent_classes(const struct evaluation *evaluation, struct t
     const struct model *model = evaluation->model;
     const struct texts *classes = &model->encoder->classes.names;
     const bool two = classes->count == 2;
-    struct mention silent = {0};
+    struct mention silent = {};
     for (size_t i = 0; i < classes->count; i++) {
         const struct class_counts counts = metrics_of_class(evaluation->metrics, i);
         const bool positive = two && i == model->decision.positive_class;
@@ -155,8 +155,8 @@ static bool score_rows(const struct run_scorer *scorer, const struct held_out *h
     if (ok) {
         metrics_score(metrics, sampling_of(data), &evaluation.scores);
         if (scorer->outputs > MAX_CONFUSED_CLASSES)
-            evaluation.scores.confusion = NULL;
-        struct bytes out = {0};
+            evaluation.scores.confusion = nullptr;
+        struct bytes out = {};
         emit_evaluation(&out, &evaluation);
         char **json = held == &data->known ? &scores->known_group_metrics : &scores->metrics;
         ok = (*json = emit_finish(&out)) || error_no_memory(error);
@@ -213,9 +213,8 @@ bool score_run(struct run *run, const struct job_plan *plan, struct model *model
 }
 
 static bool predict_held_out(const void *run, const struct examples *examples, float *outputs,
-                             struct error *error)
+                             [[maybe_unused]] struct error *error)
 {
-    (void)error;
     run_predict((struct run *)run, examples, (struct range){0, examples->rows}, outputs);
     return true;
 }

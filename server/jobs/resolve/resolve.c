@@ -167,7 +167,7 @@ static bool save_weights(const json_t *layers, const struct architecture *archit
 {
     struct network *network = network_new(architecture, error);
     bool ok = network;
-    for (struct parameter each = {0}; ok && architecture_next_parameter(architecture, &each);)
+    for (struct parameter each = {}; ok && architecture_next_parameter(architecture, &each);)
         ok = read_parameter(network, &each, layers, error);
     if (ok)
         network_save(network, blob);
@@ -209,7 +209,7 @@ static bool replace_overridden(struct model_settings *model, const struct model_
     const char *ignored = !hidden && named->hidden.count != UNSET     ? "hidden"
                           : !activation && named->activation != UNSET ? "activation"
                           : !dropout && !isnan(named->dropout)        ? "dropout"
-                                                                      : NULL;
+                                                                      : nullptr;
     return !ignored ||
            texts_add(warnings, "`model.%s` has no effect, since each recipe has its own; %s",
                      ignored,
@@ -328,7 +328,7 @@ static bool resolve_network(const struct config *config, const struct job_spec *
     if (!check_limits(job, &spec->training, data->encoder->inputs, config, error) ||
         (spec->weights && !save_weights(spec->weights, &architecture, &job->start_network, error)))
         return false;
-    struct ensemble start = {0};
+    struct ensemble start = {};
     const bool ok = !parent || ensemble_for_added_levels(&start, parent, data->encoder, error);
     if (ok && parent)
         ensemble_save(&start, &job->start_network);
@@ -353,12 +353,12 @@ static bool describe(struct new_job *job, const struct job_spec *spec, const str
     job->training = spec->training;
     fingerprint_of(job->encoder.data, job->encoder.size, job->encoder_fingerprint);
 
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_fields(&out, job_fields, spec);
     emit_object_end(&out);
     job->spec = emit_finish(&out);
-    emit_texts(&out, NULL, warnings);
+    emit_texts(&out, nullptr, warnings);
     job->warnings = emit_finish(&out);
     return (job->spec && job->warnings) || error_no_memory(error);
 }
@@ -368,7 +368,7 @@ bool job_resolve_spec(const struct resolver *resolver, struct job_spec *spec,
                       const struct model *parent, struct new_job *job, struct error *error)
 {
     struct job_data data = {.source = {.table = training, .validation = validation}};
-    struct texts warnings = {0};
+    struct texts warnings = {};
     integer_default(&spec->preset, PRESET_AUTO);
     bool ok = job_spec_check_tags(spec, error) && resolve_layers(spec, parent, error);
     struct model_settings *model = &spec->training.model;
@@ -377,7 +377,7 @@ bool job_resolve_spec(const struct resolver *resolver, struct job_spec *spec,
         integer_default(&model->members, 1);
     ok = ok &&
          job_resolve_encoding(resolver->fits, resolver->store, spec, &data,
-                              parent ? parent->encoder : NULL, job, &warnings, error) &&
+                              parent ? parent->encoder : nullptr, job, &warnings, error) &&
          resolve_classes(spec, &data, &job->rows, &warnings, error) &&
          resolve_training(spec, &data.source, job, &warnings, error) &&
          resolve_network(resolver->config, spec, &data, parent, job, error) &&
@@ -405,7 +405,7 @@ static void close_dataset(struct open_dataset *open)
 {
     free(open->reference);
     dataset_free(open->dataset);
-    *open = (struct open_dataset){0};
+    *open = (struct open_dataset){};
 }
 
 void resolver_clear(struct resolver *resolver)
@@ -445,17 +445,17 @@ bool job_resolve(struct resolver *resolver, const json_t *document, struct new_j
     struct store *store = resolver->store;
     struct open_dataset *training = &resolver->training, *validation = &resolver->validation;
     struct job_spec spec;
-    struct model parent = {0};
+    struct model parent = {};
     bool ok =
         job_spec_read(&spec, document, error) &&
         open_dataset(store, training, &spec.dataset, "/dataset", error) &&
         (!spec.validation.dataset ||
          open_dataset(store, validation, &spec.validation.dataset, "/validation/dataset", error)) &&
-        (!spec.from_job || model_read(store, spec.from_job, &parent, (char[ID_SIZE]){0}, error) ||
+        (!spec.from_job || model_read(store, spec.from_job, &parent, (char[ID_SIZE]){}, error) ||
          blame_field("/model/from_job", error)) &&
         job_resolve_spec(resolver, &spec, &training->dataset->table,
-                         spec.validation.dataset ? &validation->dataset->table : NULL,
-                         spec.from_job ? &parent : NULL, job, error) &&
+                         spec.validation.dataset ? &validation->dataset->table : nullptr,
+                         spec.from_job ? &parent : nullptr, job, error) &&
         footprint_check(&job->footprint, resolver->config, error);
     model_clear(&parent);
     job_spec_clear(&spec);

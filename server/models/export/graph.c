@@ -81,7 +81,7 @@ void *graph_room(struct graph *graph, size_t count, size_t item_size)
 static char *free_name(struct graph *graph, char *name)
 {
     while (g_hash_table_contains(graph->input_names, keep(graph->owned, name)))
-        name = g_strconcat(name, "_", NULL);
+        name = g_strconcat(name, "_", nullptr);
     return name;
 }
 
@@ -166,19 +166,19 @@ const char *graph_constant(struct graph *graph, enum element element, const void
 const char *graph_number(struct graph *graph, double value)
 {
     void *copy = keep(graph->owned, g_memdup2(&value, sizeof value));
-    return graph_constant(graph, ELEMENT_DOUBLE, copy, (struct shape){0});
+    return graph_constant(graph, ELEMENT_DOUBLE, copy, (struct shape){});
 }
 
 const char *graph_float(struct graph *graph, float value)
 {
     void *copy = keep(graph->owned, g_memdup2(&value, sizeof value));
-    return graph_constant(graph, ELEMENT_FLOAT, copy, (struct shape){0});
+    return graph_constant(graph, ELEMENT_FLOAT, copy, (struct shape){});
 }
 
 const char *graph_integer(struct graph *graph, int64_t value)
 {
     void *copy = keep(graph->owned, g_memdup2(&value, sizeof value));
-    return graph_constant(graph, ELEMENT_INTEGER, copy, (struct shape){0});
+    return graph_constant(graph, ELEMENT_INTEGER, copy, (struct shape){});
 }
 
 const char *graph_node(struct graph *graph, const char *operation, const char *const *inputs,

@@ -169,7 +169,7 @@ static const char *embed_inputs(struct graph_encoder *inputs, const struct netwo
     const char **parts = graph_room(graph, 3 + encoder->bag_count, sizeof *parts);
     float *room = graph_room(graph, embedding_tables_size(layer), sizeof *room);
     if (!parts || !room)
-        return NULL;
+        return nullptr;
     const struct embedding_tables tables = embedding_tabulate(layer, network->parameters, room);
     size_t count = 0;
     if (shape_size(tables.knots.shape)) {
@@ -208,8 +208,8 @@ static const char *apply_network(struct graph_encoder *inputs, const struct netw
                             ? embed_inputs(inputs, network, places)
                             : weigh_inputs(inputs, network);
     for (size_t i = 1; i < architecture->layer_count; i++) {
-        const char *constants[LAYER_MAX_PARAMETERS] = {0};
-        for (struct parameter each = {0}; architecture_next_parameter(architecture, &each);)
+        const char *constants[LAYER_MAX_PARAMETERS] = {};
+        for (struct parameter each = {}; architecture_next_parameter(architecture, &each);)
             if (each.layer == i)
                 constants[each.index] = graph_constant(
                     graph, ELEMENT_FLOAT, network->parameters + each.offset, each.shape);
@@ -236,12 +236,12 @@ static const char *apply_ensemble(struct graph_encoder *inputs, const struct ens
     struct graph *graph = inputs->graph;
     const struct architecture *first = ensemble_architecture(ensemble);
     const bool as_probabilities = averages_probabilities(first, ensemble->count);
-    struct knot_places places = {0};
-    const char *sum = NULL;
+    struct knot_places places = {};
+    const char *sum = nullptr;
     for (size_t i = 0; i < ensemble->count; i++) {
         const struct ensemble_member *member = &ensemble->members[i];
         if (i % ensemble->bag == 0)
-            places = (struct knot_places){0};
+            places = (struct knot_places){};
         const char *value = apply_network(inputs, member->network, &places);
         if (as_probabilities)
             value = GRAPH_NODE(graph, loss_type(first->loss.kind)->onnx_link, value);
@@ -299,10 +299,10 @@ static void output_targets(struct graph *graph, const struct encoder *encoder, c
 /* What the outputs' columns stand for, as a JSON list to free. */
 static char *output_names(const struct encoder *encoder)
 {
-    struct bytes list = {0};
-    emit_array(&list, NULL);
+    struct bytes list = {};
+    emit_array(&list, nullptr);
     for (size_t i = 0; i < encoder_outputs(encoder); i++)
-        emit_text(&list, NULL,
+        emit_text(&list, nullptr,
                   encoder->task == TASK_REGRESSION ? encoder->targets[i].name
                                                    : encoder->classes.names.items[i]);
     emit_array_end(&list);
@@ -316,7 +316,7 @@ bool export_onnx(const struct model *model, struct bytes *out, struct error *err
     struct graph_encoder inputs;
     const char *value = graph_encoder_open(&inputs, graph, encoder)
                             ? apply_ensemble(&inputs, &model->ensemble)
-                            : NULL;
+                            : nullptr;
     if (encoder->task == TASK_CLASSIFICATION)
         output_classes(graph, model, value);
     else

@@ -100,7 +100,7 @@ static const char *sorted_features(struct graph_encoder *inputs)
     int64_t *sources = graph_room(graph, width, sizeof *sources);
     double *terms = graph_room(graph, 3 * width, sizeof *terms);
     if (!sources || !terms || !read_numbers(graph, encoder, &inputs->numbers))
-        return NULL;
+        return nullptr;
     const char *parts[CURVE_COUNT];
     for (enum feature_curve curve = 0; curve < CURVE_COUNT; curve++) {
         struct curve_group group = {.sources = sources + placed,
@@ -172,7 +172,7 @@ const char *encoded_quantiles(struct graph_encoder *inputs)
     size_t *bins = graph_room(graph, count, sizeof *bins);
     double *divisors = graph_room(graph, count, sizeof *divisors);
     if (!firsts || !bins || !divisors || !read_numbers(graph, encoder, &inputs->numbers))
-        return NULL;
+        return nullptr;
     for (size_t i = 0, place = 0; i < encoder->column_count; i++) {
         if (!encoder->columns[i].edge_count)
             continue;
@@ -211,7 +211,7 @@ const char *encoded_numbers(struct graph_encoder *inputs)
 {
     if (inputs->dense)
         return inputs->dense;
-    const char *parts[2] = {0};
+    const char *parts[2] = {};
     size_t count = 0;
     if (inputs->encoder->feature_count)
         parts[count++] = sorted_features(inputs);
@@ -227,11 +227,11 @@ static const char *find_name(struct graph *graph, const struct input_column *col
     for (size_t i = 0; keys && i <= count; i++)
         keys[i] = i < count ? column->levels.names.items[i] : "";
     if (!keys)
-        return NULL;
+        return nullptr;
     static const int64_t first = 0;
     const char *levels = graph_find(graph, column->name, keys, count + 1);
     return graph_gather(graph, levels,
-                        graph_constant(graph, ELEMENT_INTEGER, &first, (struct shape){0}), 1);
+                        graph_constant(graph, ELEMENT_INTEGER, &first, (struct shape){}), 1);
 }
 
 static const char *find_value(struct graph *graph, const struct input_column *column)
@@ -281,7 +281,7 @@ const char *encoded_hot_inputs(struct graph_encoder *inputs)
         slots[column->hot_slot] = graph_gather(
             graph, graph_constant(graph, ELEMENT_INTEGER, table, SHAPE(levels, 1)), found, 0);
     }
-    return inputs->hot = slots ? graph_concat(graph, slots, encoder->hot_count) : NULL;
+    return inputs->hot = slots ? graph_concat(graph, slots, encoder->hot_count) : nullptr;
 }
 
 struct graph_bag encoded_bag(struct graph_encoder *inputs, size_t column)

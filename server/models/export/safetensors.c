@@ -23,7 +23,7 @@ static void describe_category(struct bytes *out, const struct input_column *colu
     if (column->levels.values) {
         emit_array(out, "values");
         for (size_t i = 0; i < column->levels.names.count; i++)
-            emit_number(out, NULL, column->levels.values[i]);
+            emit_number(out, nullptr, column->levels.values[i]);
         emit_array_end(out);
     }
     describe_input(out, "first_input", column->first_input);
@@ -38,11 +38,11 @@ static void describe_text(struct bytes *out, const struct input_column *column)
     describe_input(out, "first_input", column->first_input);
     emit_array(out, "hashes");
     for (size_t i = 0; i < lexicon->count; i++)
-        emit_integer(out, NULL, lexicon->terms[i].hash);
+        emit_integer(out, nullptr, lexicon->terms[i].hash);
     emit_array_end(out);
     emit_array(out, "weights");
     for (size_t i = 0; i < lexicon->count; i++)
-        emit_float(out, NULL, lexicon->terms[i].weight);
+        emit_float(out, nullptr, lexicon->terms[i].weight);
     emit_array_end(out);
 }
 
@@ -53,16 +53,16 @@ static void describe_number(struct bytes *out, const struct encoder *encoder,
     emit_number(out, "fill", column->fill);
     if (column->sentinels.first) {
         emit_array(out, "sentinels");
-        emit_number(out, NULL, column->sentinels.first);
+        emit_number(out, nullptr, column->sentinels.first);
         if (column->sentinels.second)
-            emit_number(out, NULL, column->sentinels.second);
+            emit_number(out, nullptr, column->sentinels.second);
         emit_array_end(out);
     }
     describe_input(out, "first_input", column->first_feature);
     emit_array(out, "features");
     for (size_t i = 0; i < column->feature_count; i++) {
         const struct feature *feature = &encoder->features[column->first_feature + i];
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "curve", curve_names[feature->curve]);
         emit_number(out, "center", feature->center);
         emit_number(out, "scale", feature->scale);
@@ -75,7 +75,7 @@ static void describe_number(struct bytes *out, const struct encoder *encoder,
     describe_input(out, "quantile_input", column->quantile_input);
     emit_array(out, "edges");
     for (size_t i = 0; i < column->edge_count; i++)
-        emit_number(out, NULL, encoder->edges[column->first_edge + i]);
+        emit_number(out, nullptr, encoder->edges[column->first_edge + i]);
     emit_array_end(out);
 }
 
@@ -91,18 +91,18 @@ static void describe_classes(struct bytes *out, const struct texts *classes,
     }
     emit_array(out, "class_weights");
     for (size_t i = 0; i < classes->count; i++)
-        emit_number(out, NULL, expf(decision->log_weights[i]));
+        emit_number(out, nullptr, expf(decision->log_weights[i]));
     emit_array_end(out);
 }
 
 static void describe_encoder(struct bytes *out, const struct model *model)
 {
     const struct encoder *encoder = model->encoder;
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_array(out, "columns");
     for (size_t i = 0; i < encoder->column_count; i++) {
         const struct input_column *column = &encoder->columns[i];
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "name", column->name);
         if (column->type == COLUMN_CATEGORY)
             describe_category(out, column);
@@ -115,7 +115,7 @@ static void describe_encoder(struct bytes *out, const struct model *model)
     emit_array_end(out);
     emit_array(out, "targets");
     for (size_t i = 0; i < encoder->target_count; i++) {
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "name", encoder->targets[i].name);
         if (encoder->task == TASK_REGRESSION) {
             emit_number(out, "center", encoder->targets[i].center);
@@ -155,11 +155,11 @@ static char *prefix_of(const struct model *model, size_t member)
 
 static void describe_members(struct bytes *out, const struct model *model)
 {
-    emit_array(out, NULL);
+    emit_array(out, nullptr);
     for (size_t i = 0; i < model->ensemble.count; i++) {
         const struct ensemble_member *member = &model->ensemble.members[i];
         g_autofree char *prefix = prefix_of(model, i);
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "prefix", prefix);
         emit_integer(out, "recipe", member->recipe);
         emit_number(out, "weight", member->weight);
@@ -177,7 +177,7 @@ static void describe_members(struct bytes *out, const struct model *model)
 static void emit_description(struct bytes *out, const char *key, const struct model *model,
                              void (*describe)(struct bytes *, const struct model *))
 {
-    struct bytes description = {0};
+    struct bytes description = {};
     describe(&description, model);
     char *text = emit_finish(&description);
     out->failed |= !text;
@@ -205,16 +205,16 @@ static void emit_metadata(struct bytes *out, const struct model *model)
 static void emit_tensor(struct bytes *out, const char *prefix, const char *name, struct shape shape,
                         size_t *size)
 {
-    g_autofree char *key = g_strconcat(prefix, name, NULL);
+    g_autofree char *key = g_strconcat(prefix, name, nullptr);
     emit_object(out, key);
     emit_text(out, "dtype", "F32");
     emit_array(out, "shape");
     for (size_t axis = 0; axis < shape.rank; axis++)
-        emit_integer(out, NULL, shape.dims[axis]);
+        emit_integer(out, nullptr, shape.dims[axis]);
     emit_array_end(out);
     emit_array(out, "data_offsets");
-    emit_integer(out, NULL, *size);
-    emit_integer(out, NULL, *size += shape_size(shape) * sizeof(float));
+    emit_integer(out, nullptr, *size);
+    emit_integer(out, nullptr, *size += shape_size(shape) * sizeof(float));
     emit_array_end(out);
     emit_object_end(out);
 }
@@ -230,7 +230,7 @@ static void emit_tensors(struct bytes *out, const char *prefix,
         emit_tensor(out, prefix, "levels", tables.levels.shape, size);
         emit_tensor(out, prefix, "scales", tables.scales.shape, size);
     }
-    for (struct parameter each = {0}; architecture_next_parameter(architecture, &each);) {
+    for (struct parameter each = {}; architecture_next_parameter(architecture, &each);) {
         if (embeds && each.layer == 0)
             continue;
         g_autofree char *name =
@@ -243,10 +243,10 @@ static void put_tensors(struct bytes *out, const struct network *network)
 {
     const struct layer *first = network->architecture.layers;
     const bool embeds = first->kind == LAYER_EMBEDDING;
-    float *room = embeds ? bytes_extend(out, embedding_tables_size(first) * sizeof *room) : NULL;
+    float *room = embeds ? bytes_extend(out, embedding_tables_size(first) * sizeof *room) : nullptr;
     if (room)
         embedding_tabulate(first, network->parameters, room);
-    for (struct parameter each = {0}; architecture_next_parameter(&network->architecture, &each);)
+    for (struct parameter each = {}; architecture_next_parameter(&network->architecture, &each);)
         if (!embeds || each.layer > 0)
             bytes_put(out, network->parameters + each.offset,
                       shape_size(each.shape) * sizeof(float));
@@ -255,8 +255,8 @@ static void put_tensors(struct bytes *out, const struct network *network)
 void export_safetensors(const struct model *model, struct bytes *out)
 {
     const struct ensemble *ensemble = &model->ensemble;
-    struct bytes header = {0};
-    emit_object(&header, NULL);
+    struct bytes header = {};
+    emit_object(&header, nullptr);
     emit_metadata(&header, model);
     for (size_t i = 0, size = 0; i < ensemble->count; i++) {
         g_autofree char *prefix = prefix_of(model, i);

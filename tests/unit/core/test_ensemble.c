@@ -24,7 +24,7 @@ static struct trial *ensemble_trial(enum task task, size_t folds, size_t bag)
                                       .weighted = true});
     if (folds)
         trial_use_folds(trial, folds);
-    trial->plan.start = NULL;
+    trial->plan.start = nullptr;
     trial->plan.max_threads = 8;
     struct training *training = &trial->plan.training;
     struct recipe *recipes = training->model.recipes.items;
@@ -48,9 +48,8 @@ static const struct {
     size_t folds, bag;
 } LAYOUTS[] = {{FOLDS, FOLDS}, {FOLDS, 2}, {0, 2}};
 
-static void test_repeats_however_it_is_sliced_threaded_and_restored(void **state)
+static void test_repeats_however_it_is_sliced_threaded_and_restored([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; i < 2 * COUNT_OF(LAYOUTS); i++) {
         struct trial *trial = ensemble_trial(i % 2 ? TASK_REGRESSION : TASK_CLASSIFICATION,
                                              LAYOUTS[i / 2].folds, LAYOUTS[i / 2].bag);
@@ -62,9 +61,8 @@ static void test_repeats_however_it_is_sliced_threaded_and_restored(void **state
     }
 }
 
-static void test_repeats_with_every_optimizer_and_kernel(void **state)
+static void test_repeats_with_every_optimizer_and_kernel([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t kind = 0; optimizer_variant(kind); kind++) {
         struct trial *trial = ensemble_trial(TASK_REGRESSION, FOLDS, FOLDS);
         const enum kernel_choice kernel =
@@ -81,9 +79,8 @@ static void test_repeats_with_every_optimizer_and_kernel(void **state)
 }
 
 /* Each member then has threads of its own. */
-static void test_repeats_with_more_threads_than_members(void **state)
+static void test_repeats_with_more_threads_than_members([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = ensemble_trial(TASK_CLASSIFICATION, 0, 1);
     trial->plan.training.model.recipes.items[0].hidden = (struct integers){2, {300, 300}};
     trial->plan.training.batch_size = BATCH_FULL;
@@ -91,9 +88,8 @@ static void test_repeats_with_more_threads_than_members(void **state)
     trial_free(trial);
 }
 
-static void test_repeats_after_a_recipe_has_stopped(void **state)
+static void test_repeats_after_a_recipe_has_stopped([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = ensemble_trial(TASK_REGRESSION, FOLDS, FOLDS);
     trial->plan.training.early_stopping = (struct early_stopping){true, 1};
     trial->plan.training.optimizer.learning_rate = 0.1;
@@ -108,9 +104,8 @@ static void test_repeats_after_a_recipe_has_stopped(void **state)
     trial_free(trial);
 }
 
-static void test_a_run_ends_when_its_last_recipe_stops(void **state)
+static void test_a_run_ends_when_its_last_recipe_stops([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = ensemble_trial(TASK_REGRESSION, FOLDS, FOLDS);
     trial->plan.training.model.recipes.items[2].keeps_last = false;
     trial->plan.training.early_stopping = (struct early_stopping){true, 2};
@@ -125,9 +120,8 @@ static void test_a_run_ends_when_its_last_recipe_stops(void **state)
     trial_free(trial);
 }
 
-static void test_a_member_never_sees_the_targets_of_its_fold(void **state)
+static void test_a_member_never_sees_the_targets_of_its_fold([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = ensemble_trial(TASK_REGRESSION, FOLDS, FOLDS);
     /* Like the targets' scaling, the blend and the log scale are fitted to all the rows. */
     trial->plan.training.model.recipes.count = 1;
@@ -155,9 +149,9 @@ static void predict(const struct ensemble *ensemble, const struct examples *rows
     predictor_free(predictor);
 }
 
-static void test_a_fold_is_answered_by_the_served_members_that_left_it_out(void **state)
+static void
+test_a_fold_is_answered_by_the_served_members_that_left_it_out([[maybe_unused]] void **state)
 {
-    (void)state;
     for (enum task task = TASK_CLASSIFICATION; task <= TASK_REGRESSION; task++) {
         struct trial *trial = ensemble_trial(task, FOLDS, FOLDS);
         trial->plan.training.early_stopping = (struct early_stopping){true, 1};
@@ -166,7 +160,7 @@ static void test_a_fold_is_answered_by_the_served_members_that_left_it_out(void 
         float held_out[ROWS * CLASSES], answers[ROWS * CLASSES];
         run_predict(run, &trial->plan.validation, (struct range){0, ROWS}, held_out);
         struct ensemble served;
-        assert_true(run_ensemble(run, &served, &(struct error){0}));
+        assert_true(run_ensemble(run, &served, &(struct error){}));
         for (size_t fold = 0; fold < FOLDS; fold++) {
             /* Each comes twice, as one alone would answer with logits of its own. */
             struct ensemble some = {.bag = 2};
@@ -186,9 +180,8 @@ static void test_a_fold_is_answered_by_the_served_members_that_left_it_out(void 
     }
 }
 
-static void test_a_row_gets_the_same_bits_alone(void **state)
+static void test_a_row_gets_the_same_bits_alone([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = ensemble_trial(TASK_CLASSIFICATION, FOLDS, FOLDS);
     struct outcome outcome = trial_finish(trial);
     float together[ROWS * CLASSES], alone[CLASSES];
@@ -203,9 +196,8 @@ static void test_a_row_gets_the_same_bits_alone(void **state)
     trial_free(trial);
 }
 
-static void test_run_bytes_covers_what_is_allocated(void **state)
+static void test_run_bytes_covers_what_is_allocated([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; i <= COUNT_OF(LAYOUTS); i++) {
         struct trial *trial =
             i < COUNT_OF(LAYOUTS)
@@ -218,9 +210,9 @@ static void test_run_bytes_covers_what_is_allocated(void **state)
 
 static bool loads(const struct ensemble *ensemble)
 {
-    struct bytes bytes = {0};
+    struct bytes bytes = {};
     struct ensemble loaded;
-    struct error error = {0};
+    struct error error = {};
     ensemble_save(ensemble, &bytes);
     const bool ok = ensemble_load(&loaded, cursor_of(&bytes), &error);
     if (ok)
@@ -232,9 +224,8 @@ static bool loads(const struct ensemble *ensemble)
     return ok;
 }
 
-static void test_an_ensemble_that_makes_no_sense_is_refused(void **state)
+static void test_an_ensemble_that_makes_no_sense_is_refused([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trials[2];
     struct outcome outcomes[2];
     for (enum task task = TASK_CLASSIFICATION; task <= TASK_REGRESSION; task++) {
@@ -270,7 +261,7 @@ static void test_an_ensemble_that_makes_no_sense_is_refused(void **state)
 
 static bool restores(struct trial *trial, const struct run *run)
 {
-    struct bytes checkpoint = {0};
+    struct bytes checkpoint = {};
     trial_save(run, &checkpoint);
     struct run *fresh = trial_start(trial);
     const bool ok = trial_restore(fresh, cursor_of(&checkpoint));
@@ -279,9 +270,8 @@ static bool restores(struct trial *trial, const struct run *run)
     return ok;
 }
 
-static void test_a_checkpoint_that_makes_no_sense_is_refused(void **state)
+static void test_a_checkpoint_that_makes_no_sense_is_refused([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = ensemble_trial(TASK_REGRESSION, FOLDS, FOLDS);
     struct run *run = trial_start(trial);
     assert_true(restores(trial, run));
@@ -315,5 +305,5 @@ int main(void)
         cmocka_unit_test(test_an_ensemble_that_makes_no_sense_is_refused),
         cmocka_unit_test(test_a_checkpoint_that_makes_no_sense_is_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

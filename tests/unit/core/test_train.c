@@ -15,9 +15,9 @@ static const struct trial_size SMALL = {.rows = 50,
                                         .hidden = {2, {17, 9}},
                                         .outputs = 3};
 
-static void test_checkpoints_change_no_bit_with_any_optimizer_or_schedule(void **state)
+static void
+test_checkpoints_change_no_bit_with_any_optimizer_or_schedule([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t kind = 0; optimizer_variant(kind) || schedule_variant(kind); kind++) {
         struct trial *trial = trial_new(SMALL);
         struct training *training = &trial->plan.training;
@@ -33,9 +33,8 @@ static void test_checkpoints_change_no_bit_with_any_optimizer_or_schedule(void *
     }
 }
 
-static void test_threads_change_no_bit(void **state)
+static void test_threads_change_no_bit([[maybe_unused]] void **state)
 {
-    (void)state;
     const struct trial_size sizes[] = {
         {.rows = 201,
          .validation_rows = 99,
@@ -69,13 +68,12 @@ static void test_threads_change_no_bit(void **state)
     }
 }
 
-static void test_every_optimizer_learns_at_its_default_rate(void **state)
+static void test_every_optimizer_learns_at_its_default_rate([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; optimizer_variant(i / 2); i++) {
         struct trial *trial = trial_new((struct trial_size){
             .rows = 400, .dense = 4, .hidden = {2, {64, 64}}, .outputs = 3, .task = i % 2});
-        trial->plan.start = NULL;
+        trial->plan.start = nullptr;
         trial->plan.training.optimizer.kind = (int64_t)i / 2;
         trial->plan.training.batch_size = 32;
         trial->plan.training.epochs = 20;
@@ -91,14 +89,14 @@ static struct network *weights_after(struct trial *trial, int64_t epochs)
     trial->plan.training.epochs = epochs;
     struct outcome outcome = trial_finish(trial);
     struct network *network = outcome.network;
-    outcome.ensemble.members->network = NULL;
+    outcome.ensemble.members->network = nullptr;
     outcome_clear(&outcome);
     return network;
 }
 
-static void test_averaging_serves_the_corrected_average_of_the_weights(void **state)
+static void
+test_averaging_serves_the_corrected_average_of_the_weights([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(SMALL);
     struct average average = {.beta = 0.7};
     for (int64_t epochs = 1; epochs <= 4; epochs++) {
@@ -113,9 +111,8 @@ static void test_averaging_serves_the_corrected_average_of_the_weights(void **st
     trial_free(trial);
 }
 
-static void test_weighted_average_with_and_without_correction(void **state)
+static void test_weighted_average_with_and_without_correction([[maybe_unused]] void **state)
 {
-    (void)state;
     const double values[] = {10, 0, 0}, plain[] = {1, 0.9, 0.81}, corrected[] = {10, 4.737, 2.989};
     struct average average = {.beta = 0.9};
     for (size_t i = 0; i < COUNT_OF(values); i++) {
@@ -126,9 +123,8 @@ static void test_weighted_average_with_and_without_correction(void **state)
 }
 
 /* Subnormal state is what makes a long run's steps slow down. */
-static void test_decaying_state_never_becomes_subnormal(void **state)
+static void test_decaying_state_never_becomes_subnormal([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(
         (struct trial_size){.rows = 5001, .dense = 1, .outputs = 1, .task = TASK_REGRESSION});
     for (size_t row = 0; row < 5001; row++)
@@ -139,7 +135,7 @@ static void test_decaying_state_never_becomes_subnormal(void **state)
     static struct step_record steps[5001];
     run_advance(run, &(struct run_slice){.max_steps = COUNT_OF(steps), .steps = steps});
 
-    struct bytes checkpoint = {0};
+    struct bytes checkpoint = {};
     trial_save(run, &checkpoint);
     struct archive archive = archive_open(cursor_of(&checkpoint));
     float moment = 1;
@@ -151,9 +147,8 @@ static void test_decaying_state_never_becomes_subnormal(void **state)
     trial_free(trial);
 }
 
-static void test_a_stopped_slice_takes_no_step(void **state)
+static void test_a_stopped_slice_takes_no_step([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(SMALL);
     struct run *run = trial_start(trial);
     struct step_record step;
@@ -163,19 +158,18 @@ static void test_a_stopped_slice_takes_no_step(void **state)
         RUN_GOING);
     assert_int_equal(run_progress(run).step, 0);
     struct ensemble served;
-    assert_true(run_ensemble(run, &served, &(struct error){0}));
+    assert_true(run_ensemble(run, &served, &(struct error){}));
     assert_same_weights(served.members->network, trial->start);
     ensemble_clear(&served);
     run_free(run);
     trial_free(trial);
 }
 
-static void test_a_cut_checkpoint_is_refused(void **state)
+static void test_a_cut_checkpoint_is_refused([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(SMALL);
     struct run *run = trial_start(trial);
-    struct bytes checkpoint = {0};
+    struct bytes checkpoint = {};
     trial_save(run, &checkpoint);
     for (size_t size = 0; size < checkpoint.size; size += 7)
         assert_false(trial_restore(run, (struct cursor){checkpoint.data, size, false}));
@@ -184,9 +178,8 @@ static void test_a_cut_checkpoint_is_refused(void **state)
     trial_free(trial);
 }
 
-static void test_dead_units_are_counted(void **state)
+static void test_dead_units_are_counted([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial =
         trial_new((struct trial_size){.rows = 300, .dense = 2, .hidden = {1, {8}}, .outputs = 2});
     for (size_t unit = 0; unit < 8; unit++)
@@ -198,9 +191,8 @@ static void test_dead_units_are_counted(void **state)
     trial_free(trial);
 }
 
-static void test_threads_do_not_cut_the_products_of_openblas(void **state)
+static void test_threads_do_not_cut_the_products_of_openblas([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t rows = 243; rows < 512; rows += 29) {
         struct trial *trial = trial_new(
             (struct trial_size){.rows = rows, .dense = 5, .hidden = {1, {236}}, .outputs = 353});
@@ -211,9 +203,9 @@ static void test_threads_do_not_cut_the_products_of_openblas(void **state)
     }
 }
 
-static void test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_square(void **state)
+static void
+test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_square([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(
         (struct trial_size){.rows = 1, .dense = 1, .outputs = 1, .task = TASK_REGRESSION});
     trial->dense[0] = 1e-22F;
@@ -226,9 +218,8 @@ static void test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_squar
     trial_free(trial);
 }
 
-static void test_dropout_next_to_one_drops_everything(void **state)
+static void test_dropout_next_to_one_drops_everything([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(SMALL);
     trial->plan.kernel = KERNEL_BASELINE;
     trial->plan.training.model.dropout = 1 - 1e-9;
@@ -240,9 +231,8 @@ static void test_dropout_next_to_one_drops_everything(void **state)
 }
 
 /* Logits that are NaN, and targets that never vary. */
-static void test_validation_credits_nothing_that_is_undefined(void **state)
+static void test_validation_credits_nothing_that_is_undefined([[maybe_unused]] void **state)
 {
-    (void)state;
     for (enum task task = TASK_CLASSIFICATION; task <= TASK_REGRESSION; task++) {
         struct trial *trial = trial_new((struct trial_size){
             .rows = 1, .validation_rows = 7, .dense = 1, .outputs = 2, .task = task});
@@ -278,9 +268,9 @@ static struct trial *trial_with_folds(int64_t batch_size)
     return trial;
 }
 
-static void test_folds_repeat_however_they_are_sliced_threaded_and_restored(void **state)
+static void
+test_folds_repeat_however_they_are_sliced_threaded_and_restored([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; i < 4; i++) {
         struct trial *trial = trial_with_folds(i % 2 ? 100 : BATCH_FULL);
         trial->plan.training.early_stopping = (struct early_stopping){true, 3};
@@ -290,18 +280,16 @@ static void test_folds_repeat_however_they_are_sliced_threaded_and_restored(void
     }
 }
 
-static void test_folds_repeat_when_stopped_in_mid_step(void **state)
+static void test_folds_repeat_when_stopped_in_mid_step([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_with_folds(BATCH_FULL);
     trial->plan.training.epochs = 30;
     assert_repeats_when_stopped(trial);
     trial_free(trial);
 }
 
-static void test_a_fold_never_sees_the_targets_that_it_predicts(void **state)
+static void test_a_fold_never_sees_the_targets_that_it_predicts([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_with_folds(100);
     float outputs[2][600];
     for (size_t i = 0; i < 2; i++) {
@@ -317,9 +305,8 @@ static void test_a_fold_never_sees_the_targets_that_it_predicts(void **state)
     trial_free(trial);
 }
 
-static void test_folds_leave_the_served_network_as_it_would_be_alone(void **state)
+static void test_folds_leave_the_served_network_as_it_would_be_alone([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_with_folds(100);
     struct network *beside_folds = weights_after(trial, 2);
     trial->plan.folds = trial->plan.validation.rows = 0;
@@ -330,9 +317,8 @@ static void test_folds_leave_the_served_network_as_it_would_be_alone(void **stat
     trial_free(trial);
 }
 
-static void test_run_bytes_covers_what_folds_allocate(void **state)
+static void test_run_bytes_covers_what_folds_allocate([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; i < 2; i++) {
         struct trial *trial = trial_with_folds(i ? 100 : BATCH_FULL);
         assert_run_bytes_cover(trial);
@@ -362,5 +348,5 @@ int main(void)
         cmocka_unit_test(test_folds_leave_the_served_network_as_it_would_be_alone),
         cmocka_unit_test(test_run_bytes_covers_what_folds_allocate),
     };
-    return cmocka_run_group_tests_name("train", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("train", tests, nullptr, nullptr);
 }

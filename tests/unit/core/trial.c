@@ -24,9 +24,9 @@ static struct examples rows_of(const struct trial *trial, struct trial_size size
         .binned = size.binned,
         .dense = trial->dense + first * size.dense,
         .hot = trial->hot + first * size.hot_columns,
-        .labels = classifies ? trial->labels + first : NULL,
-        .targets = classifies ? NULL : trial->targets + first * size.outputs,
-        .weights = size.weighted ? trial->weights + first : NULL,
+        .labels = classifies ? trial->labels + first : nullptr,
+        .targets = classifies ? nullptr : trial->targets + first * size.outputs,
+        .weights = size.weighted ? trial->weights + first : nullptr,
         .bag_count = size.text_columns,
         .term_count = size.text_columns * size.terms,
         .bags = trial->bags + first * size.text_columns,
@@ -78,7 +78,7 @@ float *weights_of(const struct network *network, size_t dense)
 
 float *biases_of(const struct network *network, size_t dense)
 {
-    struct parameter each = {0};
+    struct parameter each = {};
     for (size_t i = 0; i < 2 * dense + 2; i++)
         architecture_next_parameter(&network->architecture, &each);
     return (float *)network->parameters + each.offset;
@@ -113,7 +113,7 @@ struct trial *trial_new(struct trial_size size)
     plan->validation = rows_of(trial, size, size.rows, size.validation_rows);
     plan->max_threads = 4;
 
-    trial->start = network_new(&plan->architecture, &(struct error){0});
+    trial->start = network_new(&plan->architecture, &(struct error){});
     trial->alone = ensemble_of(trial->start);
     plan->start = &trial->alone;
     network_initialize(trial->start, 7);
@@ -169,8 +169,8 @@ void trial_free(struct trial *trial)
 
 struct run *trial_start(struct trial *trial)
 {
-    struct error error = {0};
-    struct texts warnings = {0};
+    struct error error = {};
+    struct texts warnings = {};
     assert_true(kernels_prepare(trial->plan.kernel, &error));
     struct run_plan *plan = &trial->plan;
     const enum task task = architecture_task(&plan->architecture);
@@ -193,12 +193,12 @@ void trial_save(const struct run *run, struct bytes *checkpoint)
 bool trial_restore(struct run *run, struct cursor checkpoint)
 {
     struct archive archive = archive_open(checkpoint);
-    return run_restore(run, &archive, &(struct error){0});
+    return run_restore(run, &archive, &(struct error){});
 }
 
 struct run *trial_reload(struct trial *trial, struct run *run)
 {
-    struct bytes checkpoint = {0};
+    struct bytes checkpoint = {};
     trial_save(run, &checkpoint);
     run_free(run);
     run = trial_start(trial);
@@ -229,7 +229,7 @@ struct outcome trial_run(struct trial *trial, size_t slice_steps, size_t threads
         if (reloads)
             run = trial_reload(trial, run);
     }
-    run_ensemble(run, &outcome.ensemble, &(struct error){0});
+    run_ensemble(run, &outcome.ensemble, &(struct error){});
     outcome.network = outcome.ensemble.members->network;
     run_free(run);
     return outcome;
@@ -245,7 +245,7 @@ struct run *trial_finished_run(struct trial *trial)
     struct run *run = trial_start(trial);
     struct step_record step;
     struct epoch_record epoch;
-    while (run_advance(run, &(struct run_slice){1, 1, NULL, &step, &epoch, .max_epochs = 1}) ==
+    while (run_advance(run, &(struct run_slice){1, 1, nullptr, &step, &epoch, .max_epochs = 1}) ==
            RUN_GOING)
         continue;
     return run;
@@ -298,7 +298,7 @@ static void *stop_soon(void *stop)
 {
     usleep(300);
     *(atomic_bool *)stop = true;
-    return NULL;
+    return nullptr;
 }
 
 void assert_repeats_when_stopped(struct trial *trial)
@@ -312,11 +312,11 @@ void assert_repeats_when_stopped(struct trial *trial)
         const struct run_progress done = run_progress(run);
         atomic_bool stop = false;
         pthread_t stopper;
-        assert_int_equal(pthread_create(&stopper, NULL, stop_soon, &stop), 0);
-        run_advance(run,
-                    &(struct run_slice){SIZE_MAX, 1, round < 40 ? &stop : NULL, steps + done.step,
-                                        epochs + done.epoch, .max_epochs = SIZE_MAX});
-        pthread_join(stopper, NULL);
+        assert_int_equal(pthread_create(&stopper, nullptr, stop_soon, &stop), 0);
+        run_advance(run, &(struct run_slice){SIZE_MAX, 1, round < 40 ? &stop : nullptr,
+                                             steps + done.step, epochs + done.epoch,
+                                             .max_epochs = SIZE_MAX});
+        pthread_join(stopper, nullptr);
         run = trial_reload(trial, run);
     }
     assert_memory_equal(steps, whole.steps, planned.steps * sizeof *steps);
