@@ -19,7 +19,7 @@
 
 enum { MAX_PATH = 4096 };
 
-static const char *const executor_names[] = {"local", "slurm", NULL};
+static const char *const executor_names[] = {"local", "slurm", nullptr};
 
 /* take_defaults fills in the optional rows whose defaults depend on the machine. */
 static const struct field config_fields[] = {
@@ -131,20 +131,20 @@ static const struct field config_fields[] = {
      .help = "Ask the daemon that runs with these settings whether it is alive, and exit."},
     {SETTING(help, FIELD_FLAG), .help = "Print this and exit."},
     {SETTING(version, FIELD_FLAG), .help = "Print the version and exit."},
-    {0},
+    {},
 };
 
 static const char size_units[] = "KMGT";
 
 static char *flag_of(const struct field *field)
 {
-    return g_strdelimit(g_strconcat("--", field->name, NULL), "_", '-');
+    return g_strdelimit(g_strconcat("--", field->name, nullptr), "_", '-');
 }
 
 static char *variable_of(const struct field *field)
 {
     g_autofree char *upper = g_ascii_strup(field->name, -1);
-    return g_strconcat("DESCENTD_", upper, NULL);
+    return g_strconcat("DESCENTD_", upper, nullptr);
 }
 
 /* A secret is no flag, because every user can read a command line. */
@@ -167,10 +167,10 @@ static bool is_size(const struct field *field)
 /* Turns 64M, 64Mi, 64MiB and 64MB into plain digits, and copies anything else. */
 static char *expand_size(const char *text)
 {
-    static const char *const endings[] = {"", "i", "iB", "B", "b", NULL};
+    static const char *const endings[] = {"", "i", "iB", "B", "b", nullptr};
     char *rest;
     double amount = strtod(text, &rest);
-    const char *unit = *rest ? strchr(size_units, g_ascii_toupper(*rest)) : NULL;
+    const char *unit = *rest ? strchr(size_units, g_ascii_toupper(*rest)) : nullptr;
     if (rest == text || !unit || !g_strv_contains(endings, rest + 1))
         return g_strdup(text);
     return g_strdup_printf("%.0f", ldexp(amount, 10 * (int)(unit - size_units + 1)));
@@ -201,7 +201,7 @@ static const struct field *find_flag(const char *flag, struct error *error)
         (void)bad_setting(error, "\"%s\" is not a flag; did you mean %s?", flag, nearest.best);
     else
         (void)bad_setting(error, "\"%s\" is not a flag; --help lists them", flag);
-    return NULL;
+    return nullptr;
 }
 
 /* Reads --name, --name=value or --name value, and steps `words` to the last word used. */
@@ -246,9 +246,10 @@ static bool take_defaults(struct config *config, struct error *error)
     integer_default(&config->max_unsent_bytes, machine.memory_bytes / 16);
     integer_default(&config->max_body_bytes, MIN(machine.memory_bytes / 64, 128 << 20));
     if (!config->data_dir)
-        config->data_dir = g_build_filename(g_get_user_state_dir(), "descentd", NULL);
+        config->data_dir = g_build_filename(g_get_user_state_dir(), "descentd", nullptr);
     if (config->work_for && !config->work_cache)
-        config->work_cache = g_build_filename(g_get_user_cache_dir(), "descentd", "datasets", NULL);
+        config->work_cache =
+            g_build_filename(g_get_user_cache_dir(), "descentd", "datasets", nullptr);
     return fields_default(config_fields, config) || error_no_memory(error);
 }
 
@@ -274,10 +275,10 @@ static void print_wrapped(FILE *out, const char *text)
 {
     enum { WIDTH = 72 };
     while (*text) {
-        const char *space = strlen(text) > WIDTH ? memrchr(text, ' ', WIDTH + 1) : NULL;
+        const char *space = strlen(text) > WIDTH ? memrchr(text, ' ', WIDTH + 1) : nullptr;
         size_t length = space ? (size_t)(space - text) : strlen(text);
         fprintf(out, "      %.*s\n", (int)length, text);
-        text += length + (space != NULL);
+        text += length + (space != nullptr);
     }
 }
 
@@ -292,14 +293,14 @@ static char *default_of(const struct field *field)
 static void print_setting(FILE *out, const struct field *field)
 {
     g_autofree char *name = is_secret(field) ? variable_of(field) : flag_of(field);
-    g_autofree char *value = NULL;
+    g_autofree char *value = nullptr;
     if (field->type == FIELD_CHOICE)
         value = g_strjoinv("|", (char **)field->choices);
     else if (field->type == FIELD_TEXT || field->type == FIELD_TEXTS)
         value = g_strdup(field->type == FIELD_TEXT ? "TEXT" : "TEXT,...");
     else if (field->type != FIELD_FLAG)
         value = g_strdup(is_size(field) ? "SIZE" : "NUMBER");
-    g_autofree char *fallback = value ? default_of(field) : NULL;
+    g_autofree char *fallback = value ? default_of(field) : nullptr;
     fprintf(out, "  %s", name);
     if (value)
         fprintf(out, "%c%s", is_secret(field) ? '=' : ' ', value);

@@ -51,7 +51,7 @@ static bool wait_for(const struct client *client, json_t **sweep, struct error *
     g_autofree char *path = g_strdup_printf("/v1/sweeps/%s?wait=10&top=1", text_at(*sweep, "id"));
     while (*sweep && !*text_at(*sweep, "finished_at")) {
         json_decref(*sweep);
-        *sweep = client_call(client, path, NULL, error);
+        *sweep = client_call(client, path, nullptr, error);
     }
     return *sweep && (g_str_equal(text_at(*sweep, "state"), "succeeded") ||
                       error_set(error, ERROR_CONFLICT, "demo_ended", "its sweep ended as %s",
@@ -86,7 +86,8 @@ static bool compare_optimizers(const struct client *client, struct error *error)
 {
     g_autofree char *csv = spiral_csv();
     json_t *dataset = client_call(client, "/v1/datasets?name=spiral", csv, error);
-    json_t *sweep = dataset ? client_call(client, "/v1/sweeps", comparison_request, error) : NULL;
+    json_t *sweep =
+        dataset ? client_call(client, "/v1/sweeps", comparison_request, error) : nullptr;
     bool ok = wait_for(client, &sweep, error);
     if (ok)
         print_comparison(json_object_get(sweep, "comparison"));
@@ -99,8 +100,8 @@ static void *run_demo(void *argument)
 {
     const struct demo *demo = argument;
     const struct client client = {.url = demo->url, .token = demo->token, .local = true};
-    struct error error = {0};
-    json_t *list = client_call(&client, "/v1/datasets?limit=1", NULL, &error);
+    struct error error = {};
+    json_t *list = client_call(&client, "/v1/datasets?limit=1", nullptr, &error);
     bool fresh = json_array_size(json_object_get(list, "datasets")) == 0;
     if (list && (!fresh || compare_optimizers(&client, &error)))
         printf("\nThe dashboard is at %s/ (Ctrl-C stops the daemon)\n", demo->url);
@@ -108,20 +109,20 @@ static void *run_demo(void *argument)
         log_warning("the demo did not finish: %s", error.detail);
     fflush(stdout);
     json_decref(list);
-    return NULL;
+    return nullptr;
 }
 
 void demo_start(struct demo *demo, const struct server *server)
 {
     demo->url = g_strdup(server_url(server));
     demo->token = g_strdup(server_token(server));
-    demo->started = pthread_create(&demo->thread, NULL, run_demo, demo) == 0;
+    demo->started = pthread_create(&demo->thread, nullptr, run_demo, demo) == 0;
 }
 
 void demo_finish(struct demo *demo)
 {
     if (demo->started)
-        pthread_join(demo->thread, NULL);
+        pthread_join(demo->thread, nullptr);
     g_free(demo->url);
     g_free(demo->token);
 }

@@ -26,9 +26,8 @@ static const double REQUEST_GRACE_SECONDS = 1.5, CHECKPOINT_GRACE_SECONDS = 1.4;
 static sem_t stop_wanted;
 static atomic_bool terminated;
 
-static void on_stop_signal(int number)
+static void on_stop_signal([[maybe_unused]] int number)
 {
-    (void)number;
     terminated = true;
     sem_post(&stop_wanted);
 }
@@ -38,8 +37,8 @@ static void catch_signals(void)
 {
     sem_init(&stop_wanted, 0, 0);
     const struct sigaction stop = {.sa_handler = on_stop_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGTERM, &stop, NULL);
-    sigaction(SIGINT, &stop, NULL);
+    sigaction(SIGTERM, &stop, nullptr);
+    sigaction(SIGINT, &stop, nullptr);
     /* The write fails instead, and is dealt with where it happens. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -68,7 +67,7 @@ static bool service_open(struct service *service, const struct config *config, s
         return false;
     service->sweeps = sweeps_start(config, service->store, service->wakeups, service->queue,
                                    service->fits, error);
-    return service->sweeps != NULL;
+    return service->sweeps != nullptr;
 }
 
 /* Checkpoints the running jobs and ends the workers. Handlers may still run until service_close.
@@ -108,7 +107,7 @@ static void log_start(const struct config *config, const struct server *server)
 
 static bool serve_until_signal(struct service *service, struct server *server, struct error *error)
 {
-    struct slurm_executor *slurm = NULL;
+    struct slurm_executor *slurm = nullptr;
     if (service->config->executor == EXECUTOR_SLURM &&
         !(slurm = slurm_start(service->config, service->store, service->queue, server_url(server),
                               error))) {
@@ -116,7 +115,7 @@ static bool serve_until_signal(struct service *service, struct server *server, s
         return false;
     }
     log_start(service->config, server);
-    struct demo demo = {0};
+    struct demo demo = {};
     if (service->config->demo)
         demo_start(&demo, server);
     while (sem_wait(&stop_wanted) != 0)
@@ -137,7 +136,7 @@ static bool run_daemon(const struct config *config, struct error *error)
     if (!kernels_prepare((enum kernel_choice)config->kernel, error))
         return false;
     struct service service;
-    struct server *server = NULL;
+    struct server *server = nullptr;
     bool ok = service_open(&service, config, error) &&
               (server = server_start(config, service.wakeups, route_tables, &service, error)) &&
               serve_until_signal(&service, server, error);
@@ -150,10 +149,10 @@ static bool check_health(const struct config *config, struct error *error)
     /* Linux takes a wildcard address to mean this machine. */
     g_autofree char *url =
         g_strconcat(config->tls_cert ? "https://" : "http://",
-                    *config->listen == ':' ? "127.0.0.1" : "", config->listen, NULL);
+                    *config->listen == ':' ? "127.0.0.1" : "", config->listen, nullptr);
     const struct client client = {.url = url, .local = true};
-    json_t *reply = client_call(&client, "/healthz", NULL, error);
-    bool healthy = reply != NULL;
+    json_t *reply = client_call(&client, "/healthz", nullptr, error);
+    bool healthy = reply != nullptr;
     json_decref(reply);
     return healthy;
 }
@@ -173,7 +172,7 @@ static bool run_mode(const struct config *config, struct error *error)
 int main(int argc, char **argv)
 {
     struct config config;
-    struct error error = {0};
+    struct error error = {};
     int status = EXIT_SUCCESS;
     if (!config_load(&config, argv + (argc > 0), &error)) {
         fprintf(stderr, "descentd: %s\n", error.detail);

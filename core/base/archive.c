@@ -158,7 +158,7 @@ static bool find(struct archive *archive, const char *name, uint8_t *dtype,
 
 bool archive_has(struct archive *archive, const char *name)
 {
-    return find(archive, name, &(uint8_t){0}, &(struct stored_tensor){0});
+    return find(archive, name, &(uint8_t){}, &(struct stored_tensor){});
 }
 
 static bool holds_its_items(struct stored_tensor tensor, enum dtype dtype)

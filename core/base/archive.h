@@ -38,8 +38,8 @@ bool archive_check(const struct archive *archive, const char *code, const char *
                    struct error *error);
 
 /* Puts this before the names that follow, as in "layers.2.". */
-void archive_prefix(struct archive *archive, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+void archive_prefix(struct archive *archive, const char *format, ...);
 
 /* Adds a tensor of `size` bytes, and returns room for them, which may be unaligned or NULL. */
 void *archive_extend(struct archive *archive, const char *name, enum dtype dtype,
@@ -82,5 +82,5 @@ void archive_fields(struct archive *archive, const struct field *fields, void *b
 #define ARCHIVE_VALUE(archive, name, value)                                                        \
     archive_vector(archive, name, DTYPE_OF(value), &(value), 1, 0)
 #define ARCHIVE_MEMBERS(archive, name, array, count, member)                                       \
-    archive_vector(archive, name, DTYPE_OF((array)->member), (count) ? &(array)->member : NULL,    \
+    archive_vector(archive, name, DTYPE_OF((array)->member), (count) ? &(array)->member : nullptr, \
                    count, sizeof *(array))

@@ -14,17 +14,17 @@ void *arena_take(struct arena *arena, size_t count, size_t item_size)
     if (__builtin_mul_overflow(count, item_size, &size) || size > SIZE_MAX / 4 ||
         offset > SIZE_MAX / 4) {
         arena->used = SIZE_MAX;
-        return NULL;
+        return nullptr;
     }
     arena->used += round_up(size, CACHE_LINE);
-    return arena->start && size ? arena->start + offset : NULL;
+    return arena->start && size ? arena->start + offset : nullptr;
 }
 
 bool arena_allocate(struct arena *arena, struct error *error)
 {
     /* Huge pages spare the TLB, and keep the arrays from colliding in the caches by chance. */
     size_t alignment = arena->used >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE;
-    arena->allocation = arena->used == SIZE_MAX ? NULL : calloc(1, arena->used + alignment);
+    arena->allocation = arena->used == SIZE_MAX ? nullptr : calloc(1, arena->used + alignment);
     if (!arena->allocation)
         return error_no_memory(error);
     arena->start = (char *)round_up((uintptr_t)arena->allocation, alignment);

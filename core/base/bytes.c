@@ -7,14 +7,14 @@
 void bytes_clear(struct bytes *bytes)
 {
     free(bytes->data);
-    *bytes = (struct bytes){0};
+    *bytes = (struct bytes){};
 }
 
 void *bytes_extend(struct bytes *bytes, size_t size)
 {
     bytes->failed |= size > SIZE_MAX / 4 - bytes->size;
     if (bytes->failed)
-        return NULL;
+        return nullptr;
     size_t needed = bytes->size + size;
     if (needed > bytes->capacity || !bytes->data) {
         size_t doubled = 2 * bytes->capacity + 64;
@@ -22,7 +22,7 @@ void *bytes_extend(struct bytes *bytes, size_t size)
         unsigned char *data = realloc(bytes->data, capacity);
         bytes->failed = !data;
         if (!data)
-            return NULL;
+            return nullptr;
         bytes->data = data;
         bytes->capacity = capacity;
     }
@@ -42,7 +42,7 @@ const void *cursor_take(struct cursor *cursor, size_t count, size_t item_size)
     size_t size = 0;
     cursor->failed |= __builtin_mul_overflow(count, item_size, &size) || size > cursor->left;
     if (cursor->failed)
-        return NULL;
+        return nullptr;
     const void *taken = cursor->next;
     cursor->next += size;
     cursor->left -= size;

@@ -2,10 +2,9 @@
  * callers check once at the end. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "stored blobs are little-endian");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "stored blobs are little-endian");
 
 /* A growing buffer. All zeros is empty. */
 struct bytes {

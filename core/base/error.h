@@ -1,8 +1,6 @@
 /* How a fallible function says what went wrong. It returns false or NULL and fills one of these. */
 #pragma once
 
-#include <stdbool.h>
-
 enum error_kind {
     ERROR_NONE,
     ERROR_UNREADABLE, /* the input is not in its format at all */
@@ -23,8 +21,9 @@ struct error {
     char detail[768];  /* what to change; may be cut in mid-character */
 };
 
+[[gnu::format(printf, 5, 6)]]
 void error_record(struct error *error, enum error_kind kind, const char *code, const char *pointer,
-                  const char *format, ...) __attribute__((format(printf, 5, 6)));
+                  const char *format, ...);
 
 /* These are false, so that `return error_set(...)` fails, and macros, so that analyzers know it. */
 #define error_set(error, kind, code, ...) (error_record(error, kind, code, "", __VA_ARGS__), false)

@@ -11,7 +11,7 @@ bool field_is_set(const struct field *field, const void *base)
         return !isnan(*(const double *)place);
     case FIELD_TEXT:
     case FIELD_CUSTOM:
-        return *(void *const *)place != NULL;
+        return *(void *const *)place != nullptr;
     case FIELD_TEXTS:
         return ((const struct texts *)place)->count > 0;
     case FIELD_OBJECT:
@@ -31,8 +31,8 @@ bool field_allows(const struct field *field, double value)
 const char *field_choice(const struct field *field, size_t index)
 {
     if (field->variant)
-        return field->variant(index) ? field->variant(index)->name : NULL;
-    return field->choices ? field->choices[index] : NULL;
+        return field->variant(index) ? field->variant(index)->name : nullptr;
+    return field->choices ? field->choices[index] : nullptr;
 }
 
 const struct field *fields_find(const struct field *fields, const char *name, void **base)
@@ -41,13 +41,13 @@ const struct field *fields_find(const struct field *fields, const char *name, vo
         if (field->type != FIELD_GROUP) {
             if (strcmp(field->name, name) == 0)
                 return field;
-        } else if (fields_find(field->fields, name, NULL)) {
+        } else if (fields_find(field->fields, name, nullptr)) {
             if (base)
                 *base = field_place(field, *base);
             return fields_find(field->fields, name, base);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 void fields_unset(const struct field *fields, void *base)
@@ -57,9 +57,9 @@ void fields_unset(const struct field *fields, void *base)
         if (field->type == FIELD_NUMBER)
             *(double *)place = NAN;
         else if (field->type == FIELD_TEXT || field->type == FIELD_CUSTOM)
-            *(void **)place = NULL;
+            *(void **)place = nullptr;
         else if (field->type == FIELD_TEXTS)
-            *(struct texts *)place = (struct texts){0};
+            *(struct texts *)place = (struct texts){};
         else if (field->type != FIELD_OBJECT && field->type != FIELD_GROUP)
             *(int64_t *)place = UNSET;
         fields_unset(field->fields, place);
@@ -109,7 +109,7 @@ void fields_clear(const struct field *fields, void *base)
         void *place = field_place(field, base);
         if (field->type == FIELD_TEXT) {
             free(*(char **)place);
-            *(char **)place = NULL;
+            *(char **)place = nullptr;
         } else if (field->type == FIELD_TEXTS) {
             texts_clear(place);
         }

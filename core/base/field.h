@@ -9,7 +9,6 @@
 #include "core/base/texts.h"
 
 #include <math.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -67,7 +66,7 @@ struct field {
 };
 
 /* A table written in place. */
-#define FIELDS(...) ((const struct field[]){__VA_ARGS__, {0}})
+#define FIELDS(...) ((const struct field[]){__VA_ARGS__, {}})
 
 static inline void *field_place(const struct field *field, const void *base)
 {

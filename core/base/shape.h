@@ -1,7 +1,6 @@
 /* The dimensions of a tensor, outermost first. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 

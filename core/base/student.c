@@ -1,7 +1,6 @@
 #include "core/base/student.h"
 
 #include <math.h>
-#include <stdbool.h>
 
 /* For whole degrees of freedom the distribution is a finite series in the angle whose tangent is
  * t / sqrt(degrees) (Abramowitz and Stegun, 26.7.3 and 26.7.4). */

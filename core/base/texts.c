@@ -31,7 +31,7 @@ void texts_clear(struct texts *texts)
     for (size_t i = 0; i < texts->count; i++)
         free(texts->items[i]);
     free(texts->items);
-    *texts = (struct texts){0};
+    *texts = (struct texts){};
 }
 
 enum { MAX_SHOWN = 12, NAME_BYTES = 100, ENDING_BYTES = 40 };
@@ -64,7 +64,7 @@ static bool same_letter(char a, char b)
 /* Insertions, deletions, replacements and swaps of neighbours, whatever the case. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
-    unsigned char edits[MAX_LENGTH + 1][MAX_LENGTH + 1] = {{0}};
+    unsigned char edits[MAX_LENGTH + 1][MAX_LENGTH + 1] = {{}};
     for (size_t i = 0; i <= a_length; i++) {
         for (size_t j = 0; j <= b_length; j++) {
             size_t least = i + j;

@@ -1,7 +1,6 @@
 /* Lists of names: keeping them, quoting them in a message, and suggesting one for a typo. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* Owned strings. All zeros is the empty list. */
@@ -11,7 +10,8 @@ struct texts {
 };
 
 /* Appends a formatted string. False if memory ran out. */
-bool texts_add(struct texts *texts, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+bool texts_add(struct texts *texts, const char *format, ...);
 void texts_clear(struct texts *texts);
 
 /* A list for a message, of bounded length: "a", "b" and 7 more. All zeros is empty. */

@@ -10,7 +10,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +22,7 @@ enum {
 };
 
 struct pool_thread {
-    _Alignas(CACHE_LINE) _Atomic uint32_t range; /* the next task, and above it the end */
+    alignas(CACHE_LINE) _Atomic uint32_t range; /* the next task, and above it the end */
     struct thread_pool *pool;
     pthread_t thread;
 };
@@ -37,13 +36,13 @@ struct thread_pool {
     atomic_bool closing;
 
     /* These are steady for whoever holds a task, as the round can't end without it. */
-    _Alignas(CACHE_LINE) _Atomic uint64_t round;
+    alignas(CACHE_LINE) _Atomic uint64_t round;
     parallel_task *task;
     void *context;
     size_t first;
 
-    _Alignas(CACHE_LINE) _Atomic size_t unfinished;
-    _Alignas(CACHE_LINE) double results[ROUND_TASKS];
+    alignas(CACHE_LINE) _Atomic size_t unfinished;
+    alignas(CACHE_LINE) double results[ROUND_TASKS];
     struct pool_thread members[];
 };
 
@@ -114,7 +113,7 @@ static void *thread_main(void *argument)
         work(pool, thread);
         await_round(pool, thread, seen);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void wake_all(struct thread_pool *pool)
@@ -132,15 +131,15 @@ size_t thread_pool_bytes(size_t size)
 struct thread_pool *thread_pool_new(size_t size)
 {
     const size_t bytes = thread_pool_bytes(size);
-    struct thread_pool *pool = aligned_alloc(_Alignof(struct thread_pool), bytes);
+    struct thread_pool *pool = aligned_alloc(alignof(struct thread_pool), bytes);
     if (!pool)
-        return NULL;
+        return nullptr;
     memset(pool, 0, bytes);
     pool->size = size;
     pool->started = 1;
     pool->active = 1;
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
+    pthread_mutex_init(&pool->lock, nullptr);
+    pthread_cond_init(&pool->wake, nullptr);
     return pool;
 }
 
@@ -152,7 +151,7 @@ void thread_pool_free(struct thread_pool *pool)
     pool->round++;
     wake_all(pool);
     for (size_t i = 1; i < pool->started; i++)
-        pthread_join(pool->members[i].thread, NULL);
+        pthread_join(pool->members[i].thread, nullptr);
     pthread_mutex_destroy(&pool->lock);
     pthread_cond_destroy(&pool->wake);
     free(pool);
@@ -164,7 +163,7 @@ void thread_pool_set_threads(struct thread_pool *pool, size_t threads)
     while (pool->started < threads) {
         struct pool_thread *member = &pool->members[pool->started];
         member->pool = pool;
-        if (pthread_create(&member->thread, NULL, thread_main, member) == 0)
+        if (pthread_create(&member->thread, nullptr, thread_main, member) == 0)
             pool->started++;
         else
             threads = pool->size = pool->started; /* fewer threads give the same result */
@@ -200,7 +199,7 @@ static void run_round(struct thread_pool *pool, size_t count)
 double thread_pool_run(struct thread_pool *pool, size_t count, parallel_task *task, void *context)
 {
     if (pool->active == 1)
-        return parallel_for(NULL, count, task, context);
+        return parallel_for(nullptr, count, task, context);
     double sum = 0;
     for (size_t first = 0; first < count; first += ROUND_TASKS) {
         size_t round_count = min_size(ROUND_TASKS, count - first);

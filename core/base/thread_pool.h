@@ -21,7 +21,7 @@ size_t thread_pool_threads(const struct thread_pool *pool);
  * multiply-adds that take as long. */
 static inline struct thread_pool *thread_pool_for(struct thread_pool *pool, size_t multiply_adds)
 {
-    return multiply_adds >= 1 << 18 ? pool : NULL;
+    return multiply_adds >= 1 << 18 ? pool : nullptr;
 }
 
 /* Serves parallel_for. */

@@ -87,7 +87,7 @@ static void remove_other_effects(const struct ranked_sample *sample, struct resp
                                  const struct ranked_column *time,
                                  const struct ranked_column *groups, bool of_inputs)
 {
-    bool chosen[MAX_INSPECTED_COLUMNS] = {0};
+    bool chosen[MAX_INSPECTED_COLUMNS] = {};
     for (size_t i = sample->target_count; of_inputs && i < sample->column_count; i++) {
         const struct ranked_column *input = &sample->columns[i];
         chosen[i] = input->is_input && input != time &&
@@ -211,7 +211,7 @@ static double measure_drift(const struct ranked_sample *sample, struct response 
  * that of months or days, its rows are in order of time. */
 static const struct ranked_column *years_in_order(const struct ranked_sample *sample)
 {
-    const struct ranked_column *years = NULL;
+    const struct ranked_column *years = nullptr;
     bool has_finer_times = false;
     for (size_t i = sample->target_count; i < sample->column_count; i++) {
         const struct ranked_column *time = &sample->columns[i];
@@ -222,7 +222,7 @@ static const struct ranked_column *years_in_order(const struct ranked_sample *sa
         else if (time->cells[0] < time->cells[sample->rows - 1] && orderliness(sample, time) == 1)
             years = time;
     }
-    return has_finer_times ? years : NULL;
+    return has_finer_times ? years : nullptr;
 }
 
 static struct time_finding drift_along_rows(const struct ranked_sample *sample,
@@ -231,17 +231,17 @@ static struct time_finding drift_along_rows(const struct ranked_sample *sample,
 {
     const struct ranked_column *years = years_in_order(sample);
     if (!years)
-        return (struct time_finding){0};
+        return (struct time_finding){};
     struct ranked_column order = *years;
     order.ranks = response->places;
     const double share = measure_drift(sample, response, &order, groups, true);
-    return (struct time_finding){share > 0 ? years : NULL, share, .by_row = share > 0};
+    return (struct time_finding){share > 0 ? years : nullptr, share, .by_row = share > 0};
 }
 
 struct time_finding find_time(const struct ranked_sample *sample, struct response *response,
                               const struct ranked_column *groups, bool insist)
 {
-    struct time_finding best = {0};
+    struct time_finding best = {};
     double best_score = 0;
     for (size_t i = sample->target_count; i < sample->column_count; i++) {
         const struct ranked_column *time = &sample->columns[i];

@@ -63,14 +63,14 @@ void response_close(struct response *response)
     free(response->spare);
     free(response->sums);
     free(response->counts);
-    *response = (struct response){0};
+    *response = (struct response){};
 }
 
 struct anova anova_of(struct response *response, const double *values, size_t series,
                       const uint32_t *levels, size_t level_count)
 {
     double *sums = response->sums, *counts = response->counts;
-    struct anova anova = {0};
+    struct anova anova = {};
     for (size_t i = 0; i < series; i++, values += response->rows) {
         memset(sums, 0, level_count * sizeof *sums);
         memset(counts, 0, level_count * sizeof *counts);

@@ -66,7 +66,7 @@ static bool bind_input(struct bound_column *bound, const struct table *table,
                        const struct input_column *input, struct error *error)
 {
     bool category = input->type == COLUMN_CATEGORY;
-    if (!bind_column(bound, table, input->name, category ? &input->levels : NULL,
+    if (!bind_column(bound, table, input->name, category ? &input->levels : nullptr,
                      !category && input_may_be_boolean(input), error))
         return false;
     const struct column *column = &table->columns[bound->source];
@@ -101,7 +101,7 @@ static bool bind_all(struct binding *binding, struct error *error)
     const struct encoder *encoder = binding->encoder;
     const struct table *table = binding->table;
     const struct vocabulary *classes =
-        encoder->task == TASK_CLASSIFICATION ? &encoder->classes : NULL;
+        encoder->task == TASK_CLASSIFICATION ? &encoder->classes : nullptr;
     struct column_index index = {.table = table};
     bool ok = true;
     for (size_t i = 0; ok && i < encoder->column_count; i++) {
@@ -133,7 +133,7 @@ struct binding *binding_new(const struct encoder *encoder, const struct table *t
             .bound_count = count,
             .bound = calloc(count + 1, sizeof *binding->bound),
             .cells = group_buffer(table, sizeof *binding->cells),
-            .tile = reallocarray(NULL, stride, TILE_FEATURES * sizeof *binding->tile),
+            .tile = reallocarray(nullptr, stride, TILE_FEATURES * sizeof *binding->tile),
             .tile_stride = stride,
         };
     }
@@ -142,7 +142,7 @@ struct binding *binding_new(const struct encoder *encoder, const struct table *t
     if (ok && bind_all(binding, error))
         return binding;
     binding_free(binding);
-    return NULL;
+    return nullptr;
 }
 
 void binding_free(struct binding *binding)
@@ -381,7 +381,7 @@ static bool is_oddly_blank(const struct input_column *input, size_t rows)
 bool binding_warn(const struct binding *binding, struct texts *warnings)
 {
     const struct table *table = binding->table;
-    struct mention blank = {0}, strays = {0};
+    struct mention blank = {}, strays = {};
     size_t described = 0;
     for (size_t i = 0; i < binding->encoder->column_count; i++) {
         const struct input_column *input = &binding->encoder->columns[i];

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-const char *const task_names[] = {"classification", "regression", NULL};
+const char *const task_names[] = {"classification", "regression", nullptr};
 
 void encoder_free(struct encoder *encoder)
 {
@@ -110,10 +110,10 @@ static inline float feature_of(enum feature_curve curve, struct feature feature,
     return (float)(feature.gain * z);
 }
 
-static inline __attribute__((always_inline)) void apply_in_vectors(enum feature_curve curve,
-                                                                   struct feature feature,
-                                                                   double fill, const double *cells,
-                                                                   size_t count, float *values)
+[[gnu::always_inline]] static inline void apply_in_vectors(enum feature_curve curve,
+                                                           struct feature feature, double fill,
+                                                           const double *cells, size_t count,
+                                                           float *values)
 {
 #pragma omp simd
     for (size_t i = 0; i < count; i++)
@@ -241,7 +241,7 @@ static bool read_vocabulary(struct archive *archive, struct vocabulary *vocabula
     if (!(names->items = items_for(archive, "names", DTYPE_TEXT, sizeof(char *), &names->count)) ||
         !read_texts(archive, "names", names->items, names->count, sizeof(char *)))
         return false;
-    double *values = NULL;
+    double *values = nullptr;
     if (archive_get(archive, "values", DTYPE_F64).count > 0) {
         if (!(values = vocabulary->values = calloc(names->count + 1, sizeof *values)))
             return false;
@@ -281,7 +281,7 @@ static bool read_inputs(struct archive *archive, struct encoder *encoder)
     encoder_lay_out(encoder);
     archive_require(archive, encoder->dense_width == width && encoder->inputs &&
                                  encoder->inputs <= MAX_WIDTH);
-    return features != NULL;
+    return features != nullptr;
 }
 
 static bool read_targets(struct archive *archive, struct encoder *encoder)
@@ -318,7 +318,7 @@ struct encoder *encoder_read(struct archive *archive, struct error *error)
                   : error_no_memory(error))
         return encoder;
     encoder_free(encoder);
-    return NULL;
+    return nullptr;
 }
 
 void encoder_save(const struct encoder *encoder, struct bytes *out)

@@ -1,7 +1,6 @@
 /* Rows as the network sees them. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

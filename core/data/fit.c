@@ -52,7 +52,7 @@ static bool warn_of_dropped(const struct profile *profiles, size_t count, const 
     };
     bool ok = true;
     for (enum drop_reason reason = DROP_CONSTANT; ok && reason < DROP_COUNT; reason++) {
-        struct mention columns = {0};
+        struct mention columns = {};
         for (size_t i = 0; i < count; i++)
             if (profiles[i].dropped == reason)
                 mention_add(&columns, table->columns[profiles[i].column].name);
@@ -93,7 +93,7 @@ static bool fit_classes(struct fitting *fitting, struct error *error)
     struct profile profile = {.column = fitting->request->targets.items[0], .as_levels = true};
     const struct column *column = &fitting->table->columns[profile.column];
     struct vocabulary *classes = &fitting->encoder->classes;
-    bool ok = profiles_take(&profile, 1, fitting->table, NULL, error) &&
+    bool ok = profiles_take(&profile, 1, fitting->table, nullptr, error) &&
               (profile_vocabulary(&profile, fitting->table, 1, classes) || error_no_memory(error));
     profile_clear(&profile);
     if (ok && classes->names.count < 2)
@@ -143,7 +143,7 @@ static bool list_profiles(struct fitting *fitting, struct error *error)
                             column->name);
         fitting->profiles[fitting->profile_count++] = (struct profile){
             .column = place,
-            .sentinels = named ? (struct sentinels){0} : fitting->guesses[place].sentinels,
+            .sentinels = named ? (struct sentinels){} : fitting->guesses[place].sentinels,
             .as_levels = named || !column_holds_numbers(column),
             .dropped = text ? DROP_TEXT : DROP_NONE,
         };
@@ -196,7 +196,7 @@ static bool fit_levels(struct input_column *input, const struct profile *profile
 static bool fit_inputs(struct fitting *fitting, double shared_stddev)
 {
     struct encoder *encoder = fitting->encoder;
-    struct bytes features = {0};
+    struct bytes features = {};
     bool ok = true;
     /* Past the limit the job will be refused, so there is no use in going on. */
     const size_t most_bytes = MAX_WIDTH * sizeof(struct feature);
@@ -244,14 +244,14 @@ static void fit_targets(struct fitting *fitting)
 static bool warn_of_sentinels(struct fitting *fitting, size_t first, struct texts *warnings)
 {
     const struct sentinels found = fitting->guesses[fitting->profiles[first].column].sentinels;
-    struct mention columns = {0};
+    struct mention columns = {};
     for (size_t i = first; found.first && i < fitting->profile_count; i++) {
         const struct profile *profile = &fitting->profiles[i];
         if (profile->dropped || profile->sentinels.first != found.first ||
             profile->sentinels.second != found.second)
             continue;
         mention_add(&columns, fitting->table->columns[profile->column].name);
-        fitting->guesses[profile->column].sentinels = (struct sentinels){0};
+        fitting->guesses[profile->column].sentinels = (struct sentinels){};
     }
     char values[64];
     snprintf(values, sizeof values, found.second ? "%.12g or %.12g" : "%.12g", found.first,
@@ -266,7 +266,7 @@ static bool warn_of_sentinels(struct fitting *fitting, size_t first, struct text
 
 static bool warn_of_guesses(struct fitting *fitting, struct texts *warnings)
 {
-    struct mention codes = {0};
+    struct mention codes = {};
     bool ok = true;
     for (size_t i = 0; ok && i < fitting->profile_count; i++) {
         const size_t place = fitting->profiles[i].column;
@@ -325,14 +325,14 @@ struct encoder *encoder_fit(const struct table *table, const struct fit_request 
         .guesses = calloc(table->column_count, sizeof *fitting.guesses),
         .profiles = calloc(inputs + targets, sizeof *fitting.profiles),
     };
-    struct split all = {0};
+    struct split all = {};
     const struct split *split = request->split ? request->split : &all;
     bool allocated =
         encoder && encoder->columns && encoder->targets && fitting.guesses && fitting.profiles;
     bool ok = (allocated || error_no_memory(error)) && name_targets(&fitting, error) &&
               guess_columns(table, request, fitting.guesses, error) &&
               list_profiles(&fitting, error) &&
-              (request->split || split_table(&all, encoder, table, (struct holdout){0}, error)) &&
+              (request->split || split_table(&all, encoder, table, (struct holdout){}, error)) &&
               split_require_training(split, error) &&
               profiles_take(fitting.profiles, fitting.profile_count, table, split, error) &&
               fit_to_profiles(&fitting, warnings, error);
@@ -344,5 +344,5 @@ struct encoder *encoder_fit(const struct table *table, const struct fit_request 
     if (ok)
         return encoder;
     encoder_free(encoder);
-    return NULL;
+    return nullptr;
 }

@@ -135,7 +135,7 @@ struct relations {
 static struct relations relate_inputs(const struct ranked_sample *sample, struct response *response,
                                       const struct ranked_column *groups)
 {
-    struct relations relations = {0};
+    struct relations relations = {};
     size_t spellings = 0;
     for (size_t i = sample->target_count; i < sample->column_count; i++) {
         const struct ranked_column *input = &sample->columns[i];
@@ -332,7 +332,7 @@ static const struct ranked_column *id_behind(const struct ranked_sample *sample,
 struct group_finding find_groups(const struct ranked_sample *sample, struct response *response,
                                  bool insist, size_t min_groups)
 {
-    const struct ranked_column *best = NULL;
+    const struct ranked_column *best = nullptr;
     double best_score = 0;
     for (size_t i = sample->target_count; i < sample->column_count; i++) {
         const struct ranked_column *column = &sample->columns[i];
@@ -351,5 +351,5 @@ struct group_finding find_groups(const struct ranked_sample *sample, struct resp
         }
     }
     return best ? measure_groups(sample, response, id_behind(sample, best))
-                : (struct group_finding){0};
+                : (struct group_finding){};
 }

@@ -187,7 +187,7 @@ static bool behaves_as_code(const struct guessing *guessing, const struct column
         return false;
     if (!named && (looks_like_times(column) || runs->rows < UNNAMED_CODE_ROWS))
         return false;
-    struct relation relation = {0};
+    struct relation relation = {};
     for (size_t i = 0; i < guessing->outcome_count; i++)
         relation_add(&relation, runs, guessing->outcomes + i * guessing->sample.rows);
     /* A name decides only where the target shows no sign of an order. */
@@ -244,8 +244,8 @@ static bool count_codes(const struct table *table, size_t place, bool *fits, str
     if (*fits)
         return true;
     struct profile profile = {.column = place, .as_levels = true};
-    struct error cause = {0};
-    *fits = profiles_take(&profile, 1, table, NULL, &cause);
+    struct error cause = {};
+    *fits = profiles_take(&profile, 1, table, nullptr, &cause);
     profile_clear(&profile);
     if (*fits || profile.level_count == MAX_NUMERIC_LEVELS)
         return true;
@@ -271,7 +271,7 @@ static bool pass_over_copies(struct guessing *guessing)
             hashes[row] = random_bits(hashes[row], bits ^ bits >> 32);
         }
     }
-    uint32_t *firsts = hashes ? first_equals(hashes, sample->rows) : NULL;
+    uint32_t *firsts = hashes ? first_equals(hashes, sample->rows) : nullptr;
     const bool roomy = log_combinations > log(100 * (double)sample->rows);
     for (size_t row = 0; firsts && roomy && row < sample->rows; row++)
         for (size_t i = 0; firsts[row] != row && i < guessing->outcome_count; i++)

@@ -24,7 +24,7 @@ uint64_t hash_text(const char *text)
 static uint64_t *hash_levels(const struct column *column, bool *failed)
 {
     if (column_holds_numbers(column))
-        return NULL;
+        return nullptr;
     uint64_t *levels = calloc(column->levels.count + 1, sizeof *levels);
     *failed |= !levels;
     for (size_t i = 0; levels && i < column->levels.count; i++)
@@ -81,7 +81,7 @@ static uint64_t *hash_encoded(const struct table *table, const struct encoder *e
     const size_t inputs = encoder->column_count;
     size_t *columns = calloc(inputs + targets + 1, sizeof *columns), count = 0;
     uint64_t *hashes = calloc(table->rows + 1, sizeof *hashes);
-    struct column_index index = {0};
+    struct column_index index = {};
     bool ok =
         ((columns && hashes) || error_no_memory(error)) && column_index_open(&index, table, error);
     for (size_t i = 0; ok && i < inputs + targets; i++) {
@@ -95,7 +95,7 @@ static uint64_t *hash_encoded(const struct table *table, const struct encoder *e
     if (ok)
         return hashes;
     free(hashes);
-    return NULL;
+    return nullptr;
 }
 
 uint64_t *hash_rows(const struct table *table, const struct encoder *encoder, struct error *error)
@@ -114,7 +114,7 @@ uint32_t *first_equals(const uint64_t *hashes, size_t count)
     while (size < count + count / 2 + 1)
         size *= 2;
     uint32_t *slots = calloc(size, sizeof *slots); /* places, from 1 */
-    uint32_t *firsts = slots ? calloc(count + 1, sizeof *firsts) : NULL;
+    uint32_t *firsts = slots ? calloc(count + 1, sizeof *firsts) : nullptr;
     for (size_t i = 0; firsts && i < count; i++) {
         size_t at = hashes[i] & (size - 1);
         while (slots[at] && hashes[slots[at] - 1] != hashes[i])
@@ -131,10 +131,10 @@ uint32_t *first_copies(const uint64_t *hashes, size_t count)
 {
     const double most = fmax(MAX_COPIES_IN_SMALL_TABLE, sqrt((double)count));
     uint32_t *firsts = first_equals(hashes, count);
-    uint32_t *sizes = firsts ? calloc(count + 1, sizeof *sizes) : NULL;
+    uint32_t *sizes = firsts ? calloc(count + 1, sizeof *sizes) : nullptr;
     if (!sizes) {
         free(firsts);
-        return NULL;
+        return nullptr;
     }
     for (size_t i = 0; i < count; i++)
         sizes[firsts[i]]++;

@@ -32,7 +32,7 @@ static bool count_repeats(struct inspection *inspection, struct error *error)
     const struct table *table = inspection->table;
     struct repeats *repeats = &inspection->repeats;
     uint64_t *hashes = hash_inputs(table, inspection->encoder, error);
-    uint32_t *firsts = hashes ? first_copies(hashes, table->rows) : NULL;
+    uint32_t *firsts = hashes ? first_copies(hashes, table->rows) : nullptr;
     uint32_t *seen = calloc(table->rows + 1, sizeof *seen);
     bool ok = hashes && ((firsts && seen) || error_no_memory(error));
     for (size_t row = 0; ok && row < table->rows; row++) {
@@ -41,7 +41,7 @@ static bool count_repeats(struct inspection *inspection, struct error *error)
     }
     for (size_t i = 0; ok && repeats->rows && i < table->column_count; i++)
         ok = inspection->uses[i] != USE_TARGET || hash_column(table, i, hashes, error);
-    uint32_t *originals = ok && repeats->rows ? first_equals(hashes, table->rows) : NULL;
+    uint32_t *originals = ok && repeats->rows ? first_equals(hashes, table->rows) : nullptr;
     ok = ok && (!repeats->rows || originals || error_no_memory(error));
     for (size_t row = 0; originals && row < table->rows; row++)
         repeats->exact_rows += firsts[row] != row && originals[row] != row;
@@ -138,7 +138,7 @@ static bool has_groups_of_copies(struct inspection *inspection)
         find_groups(sample, &inspection->response, false, min_size(distinct, sample->rows) / 3);
     if (groups.column && (!groups.column->is_number || is_named_as_entity(groups.column->column)))
         inspection->groups = groups;
-    return inspection->groups.column != NULL;
+    return inspection->groups.column != nullptr;
 }
 
 static bool find_split(struct inspection *inspection, struct split_advice *advice,
@@ -191,8 +191,8 @@ static bool check_copies_across_groups(const struct inspection *inspection,
                                     .kind = SPLIT_GROUP,
                                     .key = table->columns[advice->column].key,
                                     .joins_copies = true};
-    struct split split = {0};
-    size_t fold_rows[UINT8_MAX + 1] = {0};
+    struct split split = {};
+    size_t fold_rows[UINT8_MAX + 1] = {};
     const bool ok = split_table(&split, inspection->encoder, table, holdout, error);
     for (size_t row = 0; ok && row < table->rows; row++)
         if (split.folds[row] != UNUSED_ROW && 3 * ++fold_rows[split.folds[row]] > table->rows)

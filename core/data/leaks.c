@@ -111,7 +111,7 @@ static bool bins_the_target(const struct ranked_column *target, const uint32_t *
 static bool follows_smoothly(const struct ranked_column *target, const struct ranked_column *input,
                              const double *values)
 {
-    struct running_variance variance = {0};
+    struct running_variance variance = {};
     double steps = 0, before = NAN;
     for (size_t i = 0; i < target->present; i++) {
         const uint32_t row = target->order[i];
@@ -238,7 +238,7 @@ static bool search_target(struct leak_search *search, size_t groups, struct ment
     else
         response_bin(&search->response, search->target, bins);
     struct anova *screens = calloc(sample->column_count, sizeof *screens);
-    bool ok = screens != NULL;
+    bool ok = screens != nullptr;
     search->related = search->strong = 0;
     for (size_t i = sample->target_count; ok && i < sample->column_count; i++) {
         screens[i] = screen(search, &sample->columns[i], bins);
@@ -270,7 +270,7 @@ static bool search_sample(struct ranked_sample *sample, enum task task, size_t g
     };
     struct leak_search search = {sample, .has_classes = task == TASK_CLASSIFICATION,
                                  .flags = calloc(sample->rows, sizeof *search.flags)};
-    struct mention found[LEAK_KINDS] = {0};
+    struct mention found[LEAK_KINDS] = {};
     bool *told = calloc(sample->column_count, sizeof *told), ok = search.flags && told;
     for (size_t i = 0; ok && i < sample->target_count; i++)
         ok = column_rank(&sample->columns[i], sample->rows);
@@ -302,7 +302,7 @@ bool warn_of_leaks(const struct table *table, const struct encoder *encoder, siz
     bool ok = uses && (wanted || error_no_memory(error));
     for (size_t i = 0; ok && i < table->column_count; i++)
         wanted[i] = uses[i] != USE_NONE;
-    struct ranked_sample sample = {0};
+    struct ranked_sample sample = {};
     ok = ok && ranked_sample_take(&sample, table, uses, wanted, SAMPLE_ROWS, error) &&
          (sample.rows < MIN_ROWS || search_sample(&sample, encoder->task, groups, warnings) ||
           error_no_memory(error));

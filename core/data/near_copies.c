@@ -64,7 +64,7 @@ static void mix_cells(const struct table *table, size_t place, const double *cel
 uint64_t *hash_grid_cells(const struct table *table, const struct encoder *encoder, double width,
                           size_t grid, struct error *error)
 {
-    struct measurements chosen = {0};
+    struct measurements chosen = {};
     uint64_t *hashes = calloc(table->rows + 1, sizeof *hashes);
     double *cells = group_buffer(table, sizeof *cells);
     bool ok = ((hashes && cells) || error_no_memory(error)) &&
@@ -79,7 +79,7 @@ uint64_t *hash_grid_cells(const struct table *table, const struct encoder *encod
     if (ok)
         return hashes;
     free(hashes);
-    return NULL;
+    return nullptr;
 }
 
 struct copy_search {
@@ -97,7 +97,7 @@ static uint32_t *first_in_cells(const struct copy_search *search, double width)
         const size_t place = search->chosen.places[i];
         mix_cells(search->table, place, search->sample.columns[place], rows, width, 0, hashes);
     }
-    uint32_t *firsts = hashes ? first_equals(hashes, rows) : NULL;
+    uint32_t *firsts = hashes ? first_equals(hashes, rows) : nullptr;
     free(hashes);
     return firsts;
 }
@@ -113,7 +113,7 @@ static bool measure_crowding(const struct copy_search *search, const uint32_t *o
                              double width, struct crowding *crowding)
 {
     uint32_t *firsts = first_in_cells(search, width);
-    uint32_t *sizes = firsts ? calloc(search->sample.rows + 1, sizeof *sizes) : NULL;
+    uint32_t *sizes = firsts ? calloc(search->sample.rows + 1, sizeof *sizes) : nullptr;
     for (size_t row = 0; sizes && row < search->sample.rows; row++) {
         if (originals[row] != row)
             continue;
@@ -125,7 +125,7 @@ static bool measure_crowding(const struct copy_search *search, const uint32_t *o
     }
     free(firsts);
     free(sizes);
-    return sizes != NULL;
+    return sizes != nullptr;
 }
 
 /* Copies make many small clusters. A few are classes that lie apart, or a skewed column's bulk. */
@@ -141,9 +141,9 @@ static bool search_widths(const struct copy_search *search, size_t classes, doub
     /* A sample has both rows of a pair less often than it has one. */
     const double share = (double)search->sample.rows / (double)search->table->rows;
     const double enough = MIN_JOINED_SHARE * share * (double)search->sample.rows;
-    struct crowding at[WIDTHS] = {0};
+    struct crowding at[WIDTHS] = {};
     uint32_t *originals = first_in_cells(search, 0x1p-52);
-    bool ok = originals != NULL;
+    bool ok = originals != nullptr;
     for (int i = 0; ok && i < WIDTHS && (!i || (double)at[i - 1].joined_rows >= enough); i++) {
         ok = measure_crowding(search, originals, ldexp(WIDEST, -i), &at[i]);
         if (i >= 2 && at[i - 2].pairs <= MAX_GROWTH * at[i].pairs &&

@@ -24,7 +24,7 @@ static bool open_profile(struct profile *profile, const struct column *column, s
     if (!profile->as_levels) {
         profile->min = INFINITY;
         profile->max = -INFINITY;
-        return (profile->sample = reallocarray(NULL, sample_rows + 1, sizeof *profile->sample));
+        return (profile->sample = reallocarray(nullptr, sample_rows + 1, sizeof *profile->sample));
     }
     if (!column_holds_numbers(column)) {
         profile->level_count = column->levels.count;

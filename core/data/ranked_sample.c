@@ -8,9 +8,9 @@ enum { MAX_SAMPLED_TARGETS = 3 };
 enum column_use *column_uses(const struct table *table, const struct encoder *encoder,
                              struct error *error)
 {
-    struct column_index index = {0};
+    struct column_index index = {};
     if (!column_index_open(&index, table, error))
-        return NULL;
+        return nullptr;
     enum column_use *uses = calloc(table->column_count + 1, sizeof *uses);
     for (size_t i = 0; uses && i < encoder->column_count; i++) {
         const size_t place = column_index_find(&index, encoder->columns[i].key);
@@ -105,7 +105,7 @@ void ranked_sample_clear(struct ranked_sample *sample)
         column_unrank(&sample->columns[i]);
     free(sample->columns);
     sample_clear(&sample->drawn);
-    *sample = (struct ranked_sample){0};
+    *sample = (struct ranked_sample){};
 }
 
 bool ranked_sample_drop_copies(struct ranked_sample *sample)
@@ -118,7 +118,7 @@ bool ranked_sample_drop_copies(struct ranked_sample *sample)
             hashes[row] = random_bits(hashes[row], column->levels[row]);
         column_unrank(column);
     }
-    uint32_t *firsts = hashes ? first_equals(hashes, sample->rows) : NULL;
+    uint32_t *firsts = hashes ? first_equals(hashes, sample->rows) : nullptr;
     size_t kept = 0;
     for (size_t row = 0; firsts && row < sample->rows; row++)
         if (firsts[row] == row)
@@ -126,12 +126,12 @@ bool ranked_sample_drop_copies(struct ranked_sample *sample)
     sample->rows = kept;
     free(hashes);
     free(firsts);
-    return firsts != NULL;
+    return firsts != nullptr;
 }
 
 bool column_rank(struct ranked_column *column, size_t rows)
 {
-    struct runs runs = {0};
+    struct runs runs = {};
     column->order = calloc(rows + 1, sizeof *column->order);
     column->levels = calloc(rows + 1, sizeof *column->levels);
     column->ranks = calloc(rows + 1, sizeof *column->ranks);
@@ -166,6 +166,6 @@ void column_unrank(struct ranked_column *column)
     free(column->order);
     free(column->levels);
     free(column->ranks);
-    column->order = column->levels = NULL;
-    column->ranks = NULL;
+    column->order = column->levels = nullptr;
+    column->ranks = nullptr;
 }

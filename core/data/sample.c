@@ -77,8 +77,8 @@ void sample_clear(struct sample *sample)
 
 bool runs_find(struct runs *runs, const double *cells, size_t count)
 {
-    *runs = (struct runs){.items = reallocarray(NULL, count + 1, sizeof *runs->items),
-                          .cells = reallocarray(NULL, count + 1, sizeof *runs->cells)};
+    *runs = (struct runs){.items = reallocarray(nullptr, count + 1, sizeof *runs->items),
+                          .cells = reallocarray(nullptr, count + 1, sizeof *runs->cells)};
     if (!runs->items || !runs->cells)
         return false;
     for (size_t row = 0; row < count; row++)
@@ -129,7 +129,7 @@ static void moments_add(struct moments *moments, double value, double weight)
 
 static struct moments moments_of(const struct runs *runs, size_t run, const double *outcome)
 {
-    struct moments moments = {0};
+    struct moments moments = {};
     const struct numbered_cell *cells = runs->cells + runs->items[run].first;
     for (size_t i = 0; i < runs->items[run].rows; i++)
         if (!isnan(outcome[cells[i].row]))
@@ -141,7 +141,7 @@ static struct moments moments_of(const struct runs *runs, size_t run, const doub
 static void add_roughness(struct relation *relation, const struct runs *runs, const double *outcome,
                           double noise, double variance)
 {
-    struct moments last = {0};
+    struct moments last = {};
     double pairs = 0, weights = 0, excess = 0, chi_square = 0;
     for (size_t i = 0; i < runs->count; i++) {
         const struct moments next = moments_of(runs, i, outcome);
@@ -168,7 +168,7 @@ static void add_roughness(struct relation *relation, const struct runs *runs, co
 
 void relation_add(struct relation *relation, const struct runs *runs, const double *outcome)
 {
-    struct moments means = {0}, ranks = {0};
+    struct moments means = {}, ranks = {};
     double within = 0, products = 0, values = 0;
     for (size_t i = 0; i < runs->count; i++) {
         const struct moments run = moments_of(runs, i, outcome);

@@ -27,11 +27,11 @@ struct runs {
     struct run_of_value {
         double value;
         size_t first, rows; /* in `cells` */
-    } * items;
+    } *items;
     struct numbered_cell {
         double value;
         size_t row;
-    } * cells;
+    } *cells;
 };
 
 /* False if memory ran out. Clear the runs either way. */

@@ -93,7 +93,7 @@ static bool join_groups(struct row_splitter *splitter, struct error *error)
     const size_t rows = splitter->table->rows;
     uint64_t *hashes = calloc(rows + 1, sizeof *hashes);
     double *cells = calloc(rows + 1, sizeof *cells);
-    uint32_t *firsts = NULL;
+    uint32_t *firsts = nullptr;
     size_t column = 0;
     bool ok = ((hashes && cells) || error_no_memory(error)) &&
               read_column(splitter, &column, cells, error) &&
@@ -126,7 +126,7 @@ static bool join_near_copies(struct row_splitter *splitter, const struct encoder
     bool ok = true;
     for (size_t grid = 0; ok && width > 0 && grid < COPY_GRIDS; grid++) {
         uint64_t *hashes = hash_grid_cells(splitter->table, encoder, width, grid, error);
-        uint32_t *firsts = hashes ? join_equals(splitter, hashes, first_copies) : NULL;
+        uint32_t *firsts = hashes ? join_equals(splitter, hashes, first_copies) : nullptr;
         ok = hashes && (firsts || error_no_memory(error));
         free(hashes);
         free(firsts);
@@ -141,7 +141,7 @@ static bool find_clusters(struct row_splitter *splitter, const struct encoder *e
     const size_t rows = splitter->table->rows;
     for (size_t row = 0; row < rows; row++)
         splitter->leaders[row] = (uint32_t)row;
-    uint64_t *hashes = NULL;
+    uint64_t *hashes = nullptr;
     bool ok = (holdout->kind != SPLIT_GROUP || join_groups(splitter, error)) &&
               (!holdout->joins_copies || join_copies(splitter, encoder, error)) &&
               join_near_copies(splitter, encoder, error) &&
@@ -218,7 +218,7 @@ static bool hold_out_fraction(struct row_splitter *splitter)
             sampler_takes(&samplers[splitter->strata[row]], splitter->key, row))
             splitter->split->folds[row] = 0;
     free(samplers);
-    return samplers != NULL;
+    return samplers != nullptr;
 }
 
 /* Deals each class's clusters round the folds, in the `order`, from where the last class ended. */
@@ -236,7 +236,7 @@ static bool deal_folds(struct row_splitter *splitter, const uint32_t *order)
                 (uint8_t)(--counts[splitter->strata[row]].left % splitter->holdout->folds);
     }
     free(counts);
-    return counts != NULL;
+    return counts != nullptr;
 }
 
 static bool hold_out_at_random(struct row_splitter *splitter)
@@ -251,7 +251,7 @@ static bool hold_out_at_random(struct row_splitter *splitter)
     random_order(random_bits(splitter->key, UINT64_MAX - 1), order, rows);
     bool ok = splitter->holdout->folds ? deal_folds(splitter, order) : hold_out_fraction(splitter);
     /* Held-out clusters take the buckets in turn, and so do the others, for their known rows. */
-    size_t dealt[2] = {0};
+    size_t dealt[2] = {};
     for (size_t i = 0; i < rows; i++)
         if (leads(splitter, order[i]))
             split->buckets[order[i]] =
@@ -293,7 +293,7 @@ static bool hold_out_latest(struct row_splitter *splitter, struct error *error)
     for (size_t row = 0; times && row < rows; row++)
         times[row] = (double)row;
     bool ok = (times || error_no_memory(error)) &&
-              (!splitter->holdout->key || read_column(splitter, &(size_t){0}, times, error));
+              (!splitter->holdout->key || read_column(splitter, &(size_t){}, times, error));
     if (ok)
         cut_by_time(splitter, times, times + rows);
     free(times);
@@ -385,7 +385,7 @@ void split_clear(struct split *split)
     free(split->known_folds);
     free(split->buckets);
     free(split->class_rows);
-    *split = (struct split){0};
+    *split = (struct split){};
 }
 
 bool split_require_training(const struct split *split, struct error *error)

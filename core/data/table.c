@@ -22,7 +22,7 @@ bool column_index_open(struct column_index *index, const struct table *table, st
 void column_index_close(struct column_index *index)
 {
     free(index->sorted);
-    index->sorted = NULL;
+    index->sorted = nullptr;
 }
 
 size_t column_index_find(const struct column_index *index, const char *key)

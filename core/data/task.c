@@ -73,7 +73,7 @@ static struct task_guess judge(const struct column *column, const struct runs *r
                            (few || (inputs->rough_z >= 5 && inputs->rough > inputs->between / 2));
     const bool named_class = name_has_word(column->name, class_words);
     if (has_unit(column) || (!named_class && name_has_word(column->name, amount_words)))
-        return amounts(few || codes ? "few values, but the name or unit of an amount" : NULL);
+        return amounts(few || codes ? "few values, but the name or unit of an amount" : nullptr);
     if (unordered)
         return classes("whole numbers whose order the inputs do not follow");
     if (codes && (runs->count <= MOST_EVEN_CODES || named_class))
@@ -81,7 +81,7 @@ static struct task_guess judge(const struct column *column, const struct runs *r
     if (named_class && (few || (gapless && !ordered)))
         return classes("whole numbers, and the name of a class");
     if (!few)
-        return amounts(codes ? "many whole numbers in a row" : NULL);
+        return amounts(codes ? "many whole numbers in a row" : nullptr);
     if (!gapless)
         return amounts("few values, but with gaps between them");
     if (runs->count > 4 && (ordered || (has_one_peak(runs) && !is_even(runs))))
@@ -92,9 +92,9 @@ static struct task_guess judge(const struct column *column, const struct runs *r
 static bool judge_sample(const struct table *table, size_t target, const struct sample *sample,
                          struct task_guess *guess)
 {
-    struct runs runs = {0};
-    struct relation inputs = {0};
-    bool ok = take_sentinels(table, target, sample, &(struct sentinels){0}) &&
+    struct runs runs = {};
+    struct relation inputs = {};
+    bool ok = take_sentinels(table, target, sample, &(struct sentinels){}) &&
               runs_find(&runs, sample->columns[target], sample->rows);
     for (size_t i = 0; ok && i < table->column_count; i++)
         if (i != target && sample->columns[i] &&
@@ -112,7 +112,7 @@ bool guess_task(const struct table *table, size_t target, struct column_list inp
     const struct column *column = &table->columns[target];
     const size_t values = column->levels.count;
     const bool repeats = values > 2 && table->rows - column->missing >= 2 * values;
-    *guess = !column_holds_numbers(column) || values == 2 ? classes(NULL) : amounts(NULL);
+    *guess = !column_holds_numbers(column) || values == 2 ? classes(nullptr) : amounts(nullptr);
     if (column->type != COLUMN_NUMBER || values < 3)
         return true;
     if (!column->whole || !repeats) {

@@ -70,7 +70,7 @@ static bool warn_of_splits(const struct splits *splits, const struct data_source
                            struct texts *warnings)
 {
     const struct texts *classes = &source->encoder->classes.names;
-    struct mention lone = {0};
+    struct mention lone = {};
     for (size_t i = 0; i < classes->count; i++)
         if (splits->own.class_rows[i] == 1)
             mention_add(&lone, classes->items[i]);
@@ -85,7 +85,7 @@ static bool warn_of_splits(const struct splits *splits, const struct data_source
 bool training_data_count(struct row_counts *counts, const struct data_source *source,
                          struct texts *warnings, struct error *error)
 {
-    struct splits splits = {0};
+    struct splits splits = {};
     bool ok = split_tables(&splits, counts, source, error) &&
               (warn_of_splits(&splits, source, warnings) || error_no_memory(error));
     split_clear(&splits.own);
@@ -119,7 +119,7 @@ static void take_arrays(struct encoding_block *block, struct arena *arena)
 
 struct training_data training_data_sized(const struct data_source *source, struct row_counts counts)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     take_arrays(&(struct encoding_block){source, .counts = counts}, &arena);
     return (struct training_data){.train = encoder_examples(source->encoder, counts.training),
                                   .validation.examples =
@@ -136,7 +136,7 @@ static bool map_block(struct training_data *data, struct encoding_block *block, 
 {
     *data = training_data_sized(block->source, block->counts);
     void *start =
-        mmap(NULL, data->block_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, data->block_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
         return error_no_memory(error);
     madvise(start, data->block_size, MADV_HUGEPAGE);
@@ -148,7 +148,7 @@ static bool map_block(struct training_data *data, struct encoding_block *block, 
 /* Sets where each fold's rows start, from `first` on. */
 static void find_fold_starts(uint32_t *starts, size_t first, const uint8_t *folds, size_t rows)
 {
-    size_t counts[UINT8_MAX + 1] = {0};
+    size_t counts[UINT8_MAX + 1] = {};
     for (size_t row = 0; row < rows; row++)
         counts[folds[row]]++;
     for (size_t fold = 0; fold < MAX_FOLDS; first += counts[fold++])
@@ -316,7 +316,8 @@ static void hide_unseen_inputs(const struct encoding_block *block, size_t fold, 
             const bool trains = row < training && !(block->withheld[row] >> fold & 1);
             if (!trains && (row < training || block->folds[row - training] != fold))
                 continue;
-            uint32_t *hot = is_category ? &block->rows.hot[row * slots + column->hot_slot] : NULL;
+            uint32_t *hot =
+                is_category ? &block->rows.hot[row * slots + column->hot_slot] : nullptr;
             if (hot && *hot != NO_HOT_INPUT && trains)
                 highest[*hot] = 1;
             else if (hot && *hot != NO_HOT_INPUT && highest[*hot] < 1)
@@ -391,7 +392,7 @@ static bool finish_weights(const struct encoding_block *block, struct error *err
            normalize_weights(block->weights + rows, block->counts.validation, "validation", error);
 }
 
-#define FROM(array, first) ((array) ? (array) + (first) : NULL)
+#define FROM(array, first) ((array) ? (array) + (first) : nullptr)
 
 static void point_at(struct examples *examples, const struct encoding_block *block, size_t first)
 {
@@ -416,9 +417,9 @@ static void point_at_held_out(struct held_out *held, const struct encoding_block
 bool training_data_encode(struct training_data *data, const struct data_source *source,
                           struct error *error)
 {
-    struct splits splits = {0};
+    struct splits splits = {};
     struct encoding_block block = {.source = source};
-    *data = (struct training_data){0};
+    *data = (struct training_data){};
     bool ok =
         split_tables(&splits, &block.counts, source, error) && map_block(data, &block, error) &&
         fill_from(&block, source->table, &splits.own, error) &&
@@ -440,5 +441,5 @@ void training_data_clear(struct training_data *data)
 {
     if (data->block)
         munmap(data->block, data->block_size);
-    *data = (struct training_data){0};
+    *data = (struct training_data){};
 }

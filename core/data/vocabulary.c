@@ -26,7 +26,7 @@ void vocabulary_sort_names(struct vocabulary *vocabulary)
 
 double number_spelled(const char *text)
 {
-    char *end = NULL;
+    char *end = nullptr;
     double value = strtod(text, &end);
     return end != text && !*end && isfinite(value) ? value : NAN;
 }
@@ -62,7 +62,7 @@ static uint32_t find_name(const struct vocabulary *vocabulary, const char *name)
     const struct texts *names = &vocabulary->names;
     char **found = names->count
                        ? bsearch(&name, names->items, names->count, sizeof name, compare_names)
-                       : NULL;
+                       : nullptr;
     return found ? (uint32_t)(found - names->items) : NOT_LISTED;
 }
 
@@ -83,7 +83,7 @@ void vocabulary_clear(struct vocabulary *vocabulary)
 {
     texts_clear(&vocabulary->names);
     free(vocabulary->values);
-    vocabulary->values = NULL;
+    vocabulary->values = nullptr;
 }
 
 struct numbered_entry {
@@ -133,7 +133,7 @@ static bool match_loosely(uint32_t *entries, const struct texts *names, const st
         struct keyed_entry wanted = {.key = rules->key_of(levels->items[i])};
         ok = wanted.key;
         const struct keyed_entry *found =
-            ok ? bsearch(&wanted, keyed, names->count, sizeof *keyed, compare_keys) : NULL;
+            ok ? bsearch(&wanted, keyed, names->count, sizeof *keyed, compare_keys) : nullptr;
         if (found)
             entries[i] = found->entry;
         else if (rules->may_mean_missing(levels->items[i]))
@@ -195,7 +195,7 @@ static bool match_numbers(struct matcher *matcher, const struct vocabulary *voca
 bool matcher_open(struct matcher *matcher, const struct vocabulary *vocabulary,
                   const struct table *table, const struct column *column)
 {
-    *matcher = (struct matcher){0};
+    *matcher = (struct matcher){};
     return column_holds_numbers(column)
                ? match_numbers(matcher, vocabulary)
                : match_levels(matcher, vocabulary, &column->levels, table->text_rules);

@@ -3,7 +3,7 @@
 #include <cblas.h>
 #include <string.h>
 
-const char *const kernel_names[] = {"auto", "avx512", "avx2", "baseline", "openblas", NULL};
+const char *const kernel_names[] = {"auto", "avx512", "avx2", "baseline", "openblas", nullptr};
 
 SIMD_EXTERN(const struct kernels, own_kernels);
 SIMD_EXTERN(const struct kernels, openblas_kernels);
@@ -41,7 +41,7 @@ bool kernels_have_bf16(const struct kernels *kernels)
     if (!__builtin_cpu_supports("avx512bf16"))
         return false;
 #endif
-    return kernels->gemm_bf16 != NULL;
+    return kernels->gemm_bf16 != nullptr;
 }
 
 const struct kernels *kernels_choose(enum kernel_choice choice, size_t rows, size_t multiply_adds)

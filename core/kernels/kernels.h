@@ -4,7 +4,6 @@
 
 #include "core/base/numbers.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* SIMD_EXTERN declares the copies of something that was named with SIMD() in vector.h, and

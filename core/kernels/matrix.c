@@ -63,7 +63,7 @@ static void pack_bf16_rows(struct matrix from, float *to, size_t to_stride)
  * which costs less than a branch. */
 INLINE vector dots_of_group(struct matrix rows, size_t count, size_t size, const float *with)
 {
-    vector sums[LANES] = {0};
+    vector sums[LANES] = {};
     UNROLL
     for (size_t r = 0; r < size; r++)
         sums[r] = vector_load(matrix_row(rows, min_size(r, count - 1))) * vector_load(with);
@@ -110,7 +110,7 @@ enum { CHAINS = 4 };
 static void sum_rows(struct matrix from, float *sums)
 {
     for (size_t column = 0; column < from.columns; column += LANES) {
-        vector chains[CHAINS] = {0};
+        vector chains[CHAINS] = {};
         size_t row = 0;
         for (; row + CHAINS <= from.rows; row += CHAINS) {
             UNROLL
@@ -131,7 +131,7 @@ static void add(float *sums, const float *left, const float *right, size_t count
 
 static double sum_squares(const float *values, size_t count)
 {
-    vector chains[CHAINS] = {0};
+    vector chains[CHAINS] = {};
     for (size_t first = 0; first < count; first += CHAINS * LANES) {
         UNROLL
         for (size_t i = 0; i < CHAINS; i++) {
@@ -149,8 +149,8 @@ INLINE float *hot_values(const struct one_hot *hot, size_t row, size_t slot)
 {
     size_t index = hot->indices[row * hot->per_row + slot] - hot->first;
     if (hot->by_columns)
-        return index < hot->table.columns ? hot->table.values + index : NULL;
-    return index < hot->table.rows ? matrix_row(hot->table, index) : NULL;
+        return index < hot->table.columns ? hot->table.values + index : nullptr;
+    return index < hot->table.rows ? matrix_row(hot->table, index) : nullptr;
 }
 
 /* The sums are at most a vector. */
@@ -168,7 +168,7 @@ INLINE void gather_rows(const struct one_hot *hot, size_t row, const float *star
 {
     for (size_t column = 0; column < hot->table.columns; column += PANEL_VECTORS * LANES) {
         size_t vectors = divide_up(hot->table.columns - column, LANES);
-        vector sums[PANEL_VECTORS] = {0};
+        vector sums[PANEL_VECTORS] = {};
         for (size_t slot = 0; slot < hot->per_row; slot++) {
             const float *weights = hot_values(hot, row, slot);
             UNROLL

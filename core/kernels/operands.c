@@ -48,9 +48,8 @@ static size_t lines_of(const struct converter *job)
     return job->by_columns ? job->from.columns : job->from.rows;
 }
 
-static double convert_lines(void *context, size_t task, size_t thread)
+static double convert_lines(void *context, size_t task, [[maybe_unused]] size_t thread)
 {
-    (void)thread;
     const struct converter *job = context;
     size_t first = task * TASK_LINES, count = min_size(TASK_LINES, lines_of(job) - first);
     job->kernel((job->by_columns ? matrix_columns : matrix_rows)(job->from, first, count),

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <float.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,7 +18,7 @@
         (n) + 20, (n) + 22, (n) + 24, (n) + 26, (n) + 28, (n) + 30
 #define vector_max (vector) _mm512_max_ps
 #define vector_min (vector) _mm512_min_ps
-#define vector_nonzero_bits(v) (uint64_t) _mm512_cmpneq_ps_mask(v, VECTOR_ZERO)
+#define vector_nonzero_bits(v) (uint64_t)_mm512_cmpneq_ps_mask(v, VECTOR_ZERO)
 #elif defined(__AVX2__)
 #include <immintrin.h>
 #define SIMD(name) name##_avx2
@@ -31,7 +30,7 @@
 #define vector_max (vector) _mm256_max_ps
 #define vector_min (vector) _mm256_min_ps
 #define vector_sqrt (vector) _mm256_sqrt_ps
-#define vector_nonzero_bits(v) (uint64_t) _mm256_movemask_ps((vector)((v) != 0))
+#define vector_nonzero_bits(v) (uint64_t)_mm256_movemask_ps((vector)((v) != 0))
 #else
 #define SIMD(name) name##_baseline
 #define SIMD_NAME "baseline"
@@ -44,14 +43,14 @@
 #define vector_max (vector) _mm_max_ps
 #define vector_min (vector) _mm_min_ps
 #define vector_sqrt (vector) _mm_sqrt_ps
-#define vector_nonzero_bits(v) (uint64_t) _mm_movemask_ps((vector)((v) != 0))
+#define vector_nonzero_bits(v) (uint64_t)_mm_movemask_ps((vector)((v) != 0))
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #define REGISTERS 32
 #define vector_max (vector) vmaxq_f32
 #define vector_min (vector) vminq_f32
 #define vector_sqrt (vector) vsqrtq_f32
-#define vector_nonzero_bits(v) (uint64_t) vaddvq_s32(((v) != 0) & (vector_mask){1, 2, 4, 8})
+#define vector_nonzero_bits(v) (uint64_t)vaddvq_s32(((v) != 0) & (vector_mask){1, 2, 4, 8})
 #else
 #error "the kernels need x86-64 or AArch64"
 #endif
@@ -59,7 +58,7 @@
 /* vector_max and vector_min pass on a NaN in their second argument, so constants go first. */
 
 /* Constant arguments must reach these functions' loops, which then unroll into registers. */
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE [[gnu::always_inline]] static inline
 #define UNROLL _Pragma("GCC unroll 16")
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
@@ -67,7 +66,7 @@ typedef float unaligned_vector __attribute__((vector_size(sizeof(vector)), align
 typedef int32_t vector_mask __attribute__((vector_size(sizeof(vector))));
 typedef uint32_t vector_bits __attribute__((vector_size(sizeof(vector))));
 
-#define VECTOR_ZERO ((vector){0})
+#define VECTOR_ZERO ((vector){})
 #define LANE_NUMBERS ((vector_mask){EVERY_OTHER_LANE(0)} / 2)
 
 INLINE vector vector_load(const float *from)
@@ -219,7 +218,7 @@ INLINE vector vector_interleave_bf16(vector first, vector second)
 #endif
 
 /* sum + a * b. With `bf16`, each lane of a and b holds two bf16, and both products are added. */
-INLINE vector vector_multiply_add(vector sum, vector a, vector b, bool bf16 __attribute__((unused)))
+INLINE vector vector_multiply_add(vector sum, vector a, vector b, [[maybe_unused]] bool bf16)
 {
 #if HAS_BF16
     if (bf16)

@@ -256,7 +256,7 @@ INLINE void propagate(struct propagation *job, bool backward, parallel_task *tas
         job->form = GEMM_BF16;
         job->a = convert(dense, CONVERT_BF16_COLUMNS, job->a, dense->op.work->spares[0]);
     } else if (rows == 1
-                   ? kernels->gemm_sparse != NULL /* as many loads, and more sums at once */
+                   ? kernels->gemm_sparse != nullptr /* as many loads, and more sums at once */
                    : dense->by_differences ||
                          sparse_gemm_cost(kernels, job->a, job->a.columns, panels->length) < 1) {
         job->form = GEMM_SPARSE;

@@ -1,7 +1,7 @@
 #include "core/layers/layer.h"
 
 #define NAME_OF(NAME, name) #name,
-const char *const activation_names[] = {ACTIVATIONS(NAME_OF) NULL};
+const char *const activation_names[] = {ACTIVATIONS(NAME_OF) nullptr};
 
 #define DECLARE(NAME, name) SIMD_EXTERN(const struct layer_type, name##_layer);
 LAYER_TYPES(DECLARE)
@@ -26,25 +26,25 @@ struct activation_block activation_block(const struct workspace *work, const str
     return block;
 }
 
-void elementwise_plan(struct op *op, const struct op *previous, size_t following)
+void elementwise_plan(struct op *op, [[maybe_unused]] const struct op *previous,
+                      [[maybe_unused]] size_t following)
 {
-    (void)previous, (void)following;
     op->activation = op->type;
     op->saves = op->work->options.mode != PASS_PREDICT;
 }
 
-void elementwise_forward(const struct op *op, const float *packed, const struct buffer *in,
-                         const struct buffer *out)
+void elementwise_forward(const struct op *op, [[maybe_unused]] const float *packed,
+                         const struct buffer *in, const struct buffer *out)
 {
-    (void)packed;
     const struct activation_block block = activation_block(op->work, op->layer, in->values, out);
     op->type->activate(&block);
 }
 
-double elementwise_backward(const struct op *op, const float *packed, const struct buffer *in,
-                            const struct buffer *out, const struct gradient_sink *sink)
+double elementwise_backward([[maybe_unused]] const struct op *op,
+                            [[maybe_unused]] const float *packed, const struct buffer *in,
+                            const struct buffer *out,
+                            [[maybe_unused]] const struct gradient_sink *sink)
 {
-    (void)op, (void)packed, (void)sink;
 #pragma omp simd
     for (size_t i = 0; i < in->values.rows * in->values.stride; i++)
         in->gradient[i] = out->gradient[i] * out->saved[i];

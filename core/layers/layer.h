@@ -144,7 +144,7 @@ struct onnx_node {
     double value;
 };
 
-#define ONNX_NODES(...) ((const struct onnx_node[]){__VA_ARGS__, {0}})
+#define ONNX_NODES(...) ((const struct onnx_node[]){__VA_ARGS__, {}})
 
 /* A type either has `activate`, or is linear in its input and in its parameters. Curvature relies
  * on that. What may be NULL says so. */

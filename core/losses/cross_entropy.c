@@ -106,10 +106,9 @@ static void multiply_hessian(const struct loss_batch *batch, const float *direct
 }
 
 /* The logarithms of the classes' shares, whose loss is their entropy. */
-static double best_constant(const struct loss *loss, const struct examples *examples,
-                            size_t classes, double *constant)
+static double best_constant([[maybe_unused]] const struct loss *loss,
+                            const struct examples *examples, size_t classes, double *constant)
 {
-    (void)loss;
     for (size_t row = 0; row < examples->rows; row++)
         constant[examples->labels[row]] += examples_weight(examples, row);
     double entropy = 0;

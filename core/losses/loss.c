@@ -14,7 +14,7 @@ const struct loss_type *loss_type_for(int64_t kind, enum isa isa)
 
 const struct field_variant *loss_variant(size_t kind)
 {
-    return kind < LOSS_KINDS ? &loss_type((int64_t)kind)->variant : NULL;
+    return kind < LOSS_KINDS ? &loss_type((int64_t)kind)->variant : nullptr;
 }
 
 bool loss_baseline(const struct loss *loss, const struct examples *examples, size_t outputs,

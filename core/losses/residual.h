@@ -30,7 +30,7 @@ INLINE double differentiate(const struct loss_batch *batch, const float *directi
 
 static double compute(const struct loss_batch *batch)
 {
-    return differentiate(batch, NULL);
+    return differentiate(batch, nullptr);
 }
 
 static void multiply_hessian(const struct loss_batch *batch, const float *direction)

@@ -1,8 +1,8 @@
 #include "core/losses/residual.h"
 
-static inline struct derivatives of_residual(const struct loss *loss, double residual)
+static inline struct derivatives of_residual([[maybe_unused]] const struct loss *loss,
+                                             double residual)
 {
-    (void)loss;
     return (struct derivatives){residual * residual, 2 * residual, 2};
 }
 

@@ -6,7 +6,7 @@ enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
 static const uint64_t *sort_rows(uint64_t *rows, uint64_t *spare, size_t count)
 {
     for (unsigned shift = 32; shift < 64; shift += DIGIT_BITS) {
-        uint32_t starts[DIGITS + 1] = {0};
+        uint32_t starts[DIGITS + 1] = {};
         for (size_t i = 0; i < count; i++)
             starts[(rows[i] >> shift) % DIGITS + 1]++;
         for (size_t i = 1; i < DIGITS; i++)
@@ -78,8 +78,8 @@ void curves_trace(struct curves *curves, uint64_t *rows, size_t count)
     for (size_t i = 0; i < count; i++)
         class_rows += is_in_class(sorted[i]);
 
-    *curves = (struct curves){0};
-    struct tally seen = {0}, before;
+    *curves = (struct curves){};
+    struct tally seen = {}, before;
     for (size_t first = 0, end = 0; first < count; first = end) {
         bool gains = false;
         for (; end < count && sorted[end] >> 32 == sorted[first] >> 32; end++)

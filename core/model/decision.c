@@ -22,7 +22,7 @@ bool decision_open(struct decision *decision, size_t classes, uint32_t positive_
 void decision_clear(struct decision *decision)
 {
     free(decision->log_weights);
-    decision->log_weights = NULL;
+    decision->log_weights = nullptr;
 }
 
 size_t decision_label(const struct decision *decision, const float *logits, size_t classes)

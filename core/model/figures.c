@@ -53,9 +53,9 @@ static size_t pseudo_values(const struct score *score, enum figure_range range, 
 /* The spread of the means of `blocks` runs of consecutive values. */
 static double block_variance(const double *values, size_t count, size_t blocks)
 {
-    struct running_variance means = {0};
+    struct running_variance means = {};
     for (size_t block = 0; block < blocks; block++) {
-        struct running_variance within = {0};
+        struct running_variance within = {};
         for (size_t i = block * count / blocks; i < (block + 1) * count / blocks; i++)
             variance_add(&within, values[i], 1);
         variance_add(&means, within.mean, 1);

@@ -22,7 +22,7 @@ static bool sort_by_value(struct vocabulary *levels)
         levels->names.items[i] = sorted[i].name;
     }
     free(sorted);
-    return sorted != NULL;
+    return sorted != nullptr;
 }
 
 /* Levels that are numbers take only more numbers. */
@@ -56,7 +56,7 @@ bool encoder_add_levels(struct encoder *encoder, const struct table *table, stru
                         struct error *error)
 {
     struct profile *profiles = calloc(encoder->column_count + 1, sizeof *profiles);
-    struct column_index index = {0};
+    struct column_index index = {};
     bool ok = (profiles || error_no_memory(error)) && column_index_open(&index, table, error);
     for (size_t i = 0; ok && i < encoder->column_count; i++) {
         const size_t place = column_index_find(&index, encoder->columns[i].key);
@@ -65,11 +65,11 @@ bool encoder_add_levels(struct encoder *encoder, const struct table *table, stru
         profiles[i] = listed ? (struct profile){place, .as_levels = true}
                              : (struct profile){.dropped = DROP_TEXT};
     }
-    ok = ok && profiles_take(profiles, encoder->column_count, table, NULL, error);
+    ok = ok && profiles_take(profiles, encoder->column_count, table, nullptr, error);
     for (size_t i = 0; profiles && i < encoder->column_count; i++) {
         struct input_column *column = &encoder->columns[i];
         const size_t before = column->levels.names.count;
-        struct vocabulary met = {0};
+        struct vocabulary met = {};
         if (ok && !profiles[i].dropped)
             ok = (profile_vocabulary(&profiles[i], table, (size_t)encoder->encoding.min_level_rows,
                                      &met) &&
@@ -114,7 +114,7 @@ struct network *network_for_added_levels(const struct model *model, const struct
         architecture_add(&architecture, old->layers[i]);
     uint32_t *sources = calloc(encoder->inputs, sizeof *sources);
     struct network *network =
-        sources || error_no_memory(error) ? network_new(&architecture, error) : NULL;
+        sources || error_no_memory(error) ? network_new(&architecture, error) : nullptr;
     if (network) {
         /* The first layer's weights, units x inputs, come before all other parameters. */
         const size_t units = old->layers[0].units, inputs = model->encoder->inputs;

@@ -35,7 +35,7 @@ struct network *legacy_network_read(struct cursor *cursor, struct error *error)
     const void *parameters = cursor_take(cursor, architecture.parameter_count, sizeof(float));
     if (format != FORMAT || !parameters || !architecture_check(&architecture, error)) {
         (void)error_set(error, ERROR_INTERNAL, "damaged_model", "the stored network is damaged");
-        return NULL;
+        return nullptr;
     }
     struct network *network = network_new(&architecture, error);
     if (network)

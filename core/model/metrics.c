@@ -83,7 +83,7 @@ struct metrics *metrics_new(const struct model *model, size_t max_rows, struct e
     }
     metrics_free(metrics);
     (void)error_no_memory(error);
-    return NULL;
+    return nullptr;
 }
 
 void metrics_free(struct metrics *metrics)
@@ -246,7 +246,7 @@ static double mean_of(const struct running_variance *mean)
 
 static struct row_sums row_sums_in(const struct metrics *metrics, size_t subset)
 {
-    struct row_sums all = {0};
+    struct row_sums all = {};
     for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++) {
         const struct row_sums *one = &metrics->sums[bucket];
         if (bucket != subset)
@@ -259,7 +259,7 @@ static struct row_sums row_sums_in(const struct metrics *metrics, size_t subset)
 static struct class_counts class_counts_in(const struct metrics *metrics, size_t class,
                                            size_t subset)
 {
-    struct class_counts all = {0};
+    struct class_counts all = {};
     for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++) {
         const struct class_counts *one = &metrics->classes[class][bucket];
         if (bucket != subset)
@@ -324,7 +324,7 @@ static void score_constant_class(const struct metrics *metrics, struct running_v
     const size_t rows = metrics->rows;
     size_t commonest = 0, most = 0;
     double entropy = 0, brier = 0;
-    for (size_t class = 0; class < metrics->outputs; class ++) {
+    for (size_t class = 0; class < metrics->outputs; class++) {
         const size_t actual = metrics_of_class(metrics, class).actual;
         entropy -= actual ? ratio(actual, rows) * log(ratio(actual, rows)) : 0;
         commonest = actual > most ? class : commonest;
@@ -351,7 +351,7 @@ static void score_classes(struct metrics *metrics, struct figure_means *means,
     for (size_t subset = 0; subset < SUBSETS; subset++) {
         const struct row_sums sums = row_sums_in(metrics, subset);
         size_t right = 0;
-        for (size_t class = 0; class < metrics->outputs; class ++)
+        for (size_t class = 0; class < metrics->outputs; class++)
             right += class_counts_in(metrics, class, subset).right;
         mean_add(&means->of[subset][FIGURE_ACCURACY], (double)right / sums.rows);
         mean_add(&means->of[subset][FIGURE_LOG_LOSS], sums.loss / sums.rows);
@@ -366,7 +366,7 @@ static void score_classes(struct metrics *metrics, struct figure_means *means,
 static struct target_sums target_sums_in(const struct metrics *metrics, size_t target,
                                          size_t subset)
 {
-    struct target_sums all = {0};
+    struct target_sums all = {};
     for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++) {
         const struct target_sums *one = &metrics->targets[target][bucket];
         if (bucket == subset || one->truth.weight == 0)
@@ -418,7 +418,7 @@ static void score_targets(const struct metrics *metrics, struct figure_means *me
     const double count = (double)metrics->outputs;
     double constant_loss = 0;
     for (size_t subset = 0; subset <= BASELINE; subset++) {
-        struct target_metrics all = {0};
+        struct target_metrics all = {};
         for (size_t i = 0; i < metrics->outputs; i++) {
             const struct target_metrics one =
                 errors_of(metrics, i,
@@ -439,7 +439,7 @@ void metrics_score(struct metrics *metrics, enum sampling sampling, struct score
 {
     *scores = (struct scores){metrics->rows, metrics->kept, .confusion = metrics->confusion};
     memcpy(scores->calibration, metrics->calibration, sizeof scores->calibration);
-    struct figure_means means = {0};
+    struct figure_means means = {};
     for (size_t subset = 0; subset < SUBSETS; subset++) {
         const struct row_sums sums = row_sums_in(metrics, subset);
         mean_add(&means.of[subset][FIGURE_LOSS], sums.loss / sums.rows);

@@ -20,7 +20,7 @@ void model_save(const struct model *model, struct bytes *out)
 bool model_load(struct model *model, struct cursor bytes, struct error *error)
 {
     struct archive archive = archive_open(bytes);
-    *model = (struct model){0};
+    *model = (struct model){};
     if (!archive_check(&archive, "damaged_model", "model", error) ||
         !(model->encoder = encoder_read(&archive, error)) ||
         !(model->network = network_read(&archive, error)))
@@ -40,7 +40,7 @@ void model_clear(struct model *model)
     decision_clear(&model->decision);
     network_free(model->network);
     encoder_free(model->encoder);
-    *model = (struct model){0};
+    *model = (struct model){};
 }
 
 struct predictor {
@@ -67,7 +67,7 @@ struct predictor *predictor_new(const struct network *network, const struct exam
     return predictor;
 failed:
     predictor_free(predictor);
-    return NULL;
+    return nullptr;
 }
 
 void predictor_free(struct predictor *predictor)
@@ -87,7 +87,7 @@ bool predictor_run(const struct predictor *predictor, const struct examples *exa
     if (!pass)
         return false;
     const size_t rows = min_size(PREDICT_ROWS, examples->rows);
-    struct arena arena = {0};
+    struct arena arena = {};
     pass_allocate(pass, rows, 1, &arena);
     bool ok = arena_allocate(&arena, error);
     if (ok)
@@ -95,7 +95,8 @@ bool predictor_run(const struct predictor *predictor, const struct examples *exa
 
     uint64_t mode = flush_to_zero_begin();
     for (size_t first = 0; ok && first < examples->rows; first += rows) {
-        const struct batch batch = {examples, NULL, first, min_size(rows, examples->rows - first)};
+        const struct batch batch = {examples, nullptr, first,
+                                    min_size(rows, examples->rows - first)};
         pass_forward(pass, predictor->packed, batch);
         const struct matrix answers = pass_outputs(pass);
         for (size_t row = 0; row < answers.rows; row++)

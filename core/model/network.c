@@ -101,7 +101,7 @@ bool architecture_equal(const struct architecture *a, const struct architecture 
 struct network *network_new(const struct architecture *architecture, struct error *error)
 {
     if (!architecture_check(architecture, error))
-        return NULL;
+        return nullptr;
     struct network *network =
         calloc(1, sizeof *network + architecture->parameter_count * sizeof(float));
     if (network)
@@ -124,7 +124,7 @@ void network_initialize(struct network *network, uint64_t seed)
     for (const struct layer *layer = layers; layer < end; layer++) {
         const struct layer_type *type = layer_type(layer->kind);
         if (type->initialize)
-            type->initialize(layer, layer + 1 < end ? layer_type(layer[1].kind) : NULL,
+            type->initialize(layer, layer + 1 < end ? layer_type(layer[1].kind) : nullptr,
                              random_bits(random_key(seed, RANDOM_WEIGHTS), stream++),
                              network->parameters + layer->first_parameter);
     }
@@ -132,7 +132,7 @@ void network_initialize(struct network *network, uint64_t seed)
 
 void network_archive_parameters(struct network *network, struct archive *archive)
 {
-    for (struct parameter each = {0}; architecture_next_parameter(&network->architecture, &each);) {
+    for (struct parameter each = {}; architecture_next_parameter(&network->architecture, &each);) {
         float *values = network->parameters + each.offset;
         if (archive->out) {
             archive_put(archive, each.name, DTYPE_F32, each.shape, values);
@@ -146,7 +146,7 @@ void network_archive_parameters(struct network *network, struct archive *archive
 
 static const struct field_variant *layer_variant(size_t kind)
 {
-    return kind < LAYER_KINDS ? &layer_type((int64_t)kind)->variant : NULL;
+    return kind < LAYER_KINDS ? &layer_type((int64_t)kind)->variant : nullptr;
 }
 
 /* Writes or reads a layer or a loss, which start with their kind. It is stored by name. */
@@ -160,7 +160,7 @@ static void archive_variant(struct archive *archive, const struct field_variant 
         for (*kind = 0; variant(*kind) && strcmp(variant(*kind)->name, name) != 0;)
             ++*kind;
     }
-    if (archive_require(archive, variant(*kind) != NULL))
+    if (archive_require(archive, variant(*kind) != nullptr))
         archive_fields(archive, variant(*kind)->fields, kind);
 }
 
@@ -182,7 +182,7 @@ void network_write(const struct network *network, struct archive *archive)
 
 struct network *network_read(struct archive *archive, struct error *error)
 {
-    struct architecture architecture = {0};
+    struct architecture architecture = {};
     struct shape *input = &architecture.input;
     archive_prefix(archive, "network.");
     input->rank = min_size(archive_get(archive, "input_shape", DTYPE_I64).count, SHAPE_MAX_RANK);
@@ -190,7 +190,7 @@ struct network *network_read(struct archive *archive, struct error *error)
                    sizeof *input->dims);
     archive_prefix(archive, "network.loss.");
     archive_variant(archive, loss_variant, &architecture.loss.kind);
-    for (struct layer layer = {0};;) {
+    for (struct layer layer = {};;) {
         archive_prefix(archive, "network.layers.%zu.", architecture.layer_count);
         if (!archive_has(archive, "type"))
             break;
@@ -202,14 +202,14 @@ struct network *network_read(struct archive *archive, struct error *error)
     archive_require(archive,
                     architecture_check(&architecture, error) &&
                         architecture.parameter_count <= archive->tensors.left / sizeof(float));
-    struct network *network = archive->failed ? NULL : network_new(&architecture, error);
+    struct network *network = archive->failed ? nullptr : network_new(&architecture, error);
     archive_prefix(archive, "network.parameters.");
     if (network)
         network_archive_parameters(network, archive);
     if (archive_check(archive, "damaged_model", "network", error))
         return network;
     network_free(network);
-    return NULL;
+    return nullptr;
 }
 
 void network_save(const struct network *network, struct bytes *out)

@@ -11,7 +11,7 @@ static bool plan_ops(struct pass *pass)
     const struct pass_options *options = &pass->work.options;
     const struct layer *layer = pass->architecture->layers;
     const struct layer *end = layer + pass->architecture->layer_count;
-    for (struct op *previous = NULL; layer < end; layer++) {
+    for (struct op *previous = nullptr; layer < end; layer++) {
         const struct layer_type *type = layer_type_for(layer->kind, options->kernels->isa);
         if (type->training_only && options->mode != PASS_TRAIN)
             continue;
@@ -40,7 +40,7 @@ struct pass *pass_new(const struct architecture *architecture, const struct pass
     if ((pass && plan_ops(pass)) || error_no_memory(error))
         return pass;
     pass_free(pass);
-    return NULL;
+    return nullptr;
 }
 
 void pass_free(struct pass *pass)
@@ -60,7 +60,7 @@ void pass_allocate(struct pass *pass, size_t max_rows, size_t threads, struct ar
 
     size_t widest = 0, spares = 0;
     for (size_t i = 0; i <= pass->op_count; i++) {
-        const struct op *op = i > 0 ? pass->ops[i - 1] : NULL; /* that writes this buffer */
+        const struct op *op = i > 0 ? pass->ops[i - 1] : nullptr; /* that writes this buffer */
         const size_t width = op ? shape_size(op->layer[op->fused].output) : options->dense_width;
         const size_t stride = kernels_stride(options->kernels, width), size = max_rows * stride;
         struct buffer *buffer = &pass->buffers[i];
@@ -102,8 +102,7 @@ struct batch_loader {
 };
 
 /* Unless it is inlined first, GCC drops a function that only prefetches. */
-static inline __attribute__((always_inline)) void prefetch_row(const struct examples *examples,
-                                                               size_t row)
+[[gnu::always_inline]] static inline void prefetch_row(const struct examples *examples, size_t row)
 {
     const char *dense = (const char *)(examples->dense + row * examples->dense_width);
     size_t bytes = examples->dense_width * sizeof(float);
@@ -115,9 +114,8 @@ static inline __attribute__((always_inline)) void prefetch_row(const struct exam
         __builtin_prefetch(examples->labels + row);
 }
 
-static double load_rows(void *context, size_t task, size_t thread)
+static double load_rows(void *context, size_t task, [[maybe_unused]] size_t thread)
 {
-    (void)thread;
     const struct batch_loader *loader = context;
     const struct batch batch = loader->batch;
     const struct examples *examples = batch.examples;
@@ -170,9 +168,8 @@ struct loss_job {
     float scale;
 };
 
-static double loss_task(void *context, size_t task, size_t thread)
+static double loss_task(void *context, size_t task, [[maybe_unused]] size_t thread)
 {
-    (void)thread;
     const struct loss_job *job = context;
     const size_t first = task * LOSS_ROWS;
     struct loss_batch batch = pass_loss_batch(job->pass, job->scale);
@@ -212,7 +209,7 @@ double accumulate_gradient(const void *accumulator, const struct gradient_block 
             .a = block->factors,
             .a_row_stride = 1,
             .a_k_stride = 1,
-            .bias = into->adds ? to : NULL,
+            .bias = into->adds ? to : nullptr,
             .bias_stride = count,
         });
     else if (into->adds)

@@ -30,7 +30,7 @@ const struct field optimizer_fields[] = {
     {NUMBER("clip_norm", clip_norm), .above_min = true, .max = 1e30, .optional = true,
      .help = "Scales the whole gradient down to this norm."},
     {NUMBER("l2", l2), .max = 1e3, .help = "Adds this times the weights to their gradient."},
-    {0},
+    {},
 };
 
 static const struct field momentum_fields[] = {
@@ -39,25 +39,24 @@ static const struct field momentum_fields[] = {
     {.name = "form",
      .type = FIELD_CHOICE,
      .offset = offsetof(struct optimizer, form),
-     .choices = (const char *const[]){"average", "sum", NULL},
+     .choices = (const char *const[]){"average", "sum", nullptr},
      .help = "Whether the velocity averages the gradients or sums them. Summing makes the default "
              "rate 1 - beta times as large."},
     {.name = "nesterov",
      .type = FIELD_FLAG,
      .offset = offsetof(struct optimizer, nesterov),
      .help = "Steps from where the velocity is about to lead."},
-    {0},
+    {},
 };
 
-static struct update sgd(const struct optimizer *optimizer, int64_t step)
+static struct update sgd([[maybe_unused]] const struct optimizer *optimizer,
+                         [[maybe_unused]] int64_t step)
 {
-    (void)optimizer, (void)step;
     return (struct update){.rule = RULE_PLAIN, .gain = 1};
 }
 
-static struct update momentum(const struct optimizer *optimizer, int64_t step)
+static struct update momentum(const struct optimizer *optimizer, [[maybe_unused]] int64_t step)
 {
-    (void)step;
     return (struct update){
         .rule = optimizer->nesterov ? RULE_NESTEROV : RULE_MOMENTUM,
         .gain = optimizer->form == MOMENTUM_SUM ? 1 : (float)(1 - optimizer->beta1),
@@ -77,16 +76,14 @@ static struct update over_root(struct update update, const struct optimizer *opt
     return update;
 }
 
-static struct update rmsprop(const struct optimizer *optimizer, int64_t step)
+static struct update rmsprop(const struct optimizer *optimizer, [[maybe_unused]] int64_t step)
 {
-    (void)step;
     struct update update = {.rule = RULE_RMS, .gain = 1, .beta2 = (float)optimizer->beta2};
     return over_root(update, optimizer, 1 - optimizer->beta2);
 }
 
-static struct update adagrad(const struct optimizer *optimizer, int64_t step)
+static struct update adagrad(const struct optimizer *optimizer, [[maybe_unused]] int64_t step)
 {
-    (void)step;
     return over_root((struct update){.rule = RULE_RMS, .gain = 1, .beta2 = 1}, optimizer, 1);
 }
 
@@ -110,9 +107,8 @@ static struct update nadam(const struct optimizer *optimizer, int64_t step)
     return update;
 }
 
-static struct update lion(const struct optimizer *optimizer, int64_t step)
+static struct update lion(const struct optimizer *optimizer, [[maybe_unused]] int64_t step)
 {
-    (void)step;
     return (struct update){
         .rule = RULE_SIGN,
         .gain = 1,
@@ -163,7 +159,7 @@ static const struct optimizer_type {
 
 const struct field_variant *optimizer_variant(size_t kind)
 {
-    return kind < COUNT_OF(optimizers) ? &optimizers[kind].variant : NULL;
+    return kind < COUNT_OF(optimizers) ? &optimizers[kind].variant : nullptr;
 }
 
 double optimizer_default_rate(const struct optimizer *optimizer)

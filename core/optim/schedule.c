@@ -21,12 +21,12 @@
 #define FACTOR SHARE(factor, 0.5, "Each cut multiplies the rate by this.")
 /* clang-format on */
 
-static const char *const unit_names[] = {"epoch", "step", NULL};
+static const char *const unit_names[] = {"epoch", "step", nullptr};
 
 const struct field schedule_fields[] = {
     {SETTING(warmup, FIELD_INTEGER), .max = 1e12,
      .help = "The rate rises in a line over this many units, and then the schedule starts."},
-    {0},
+    {},
 };
 
 /* Where a run stands, with the warm-up taken off. */
@@ -41,9 +41,9 @@ static double ease(double from, double to, double progress)
     return to + (from - to) * (1 + cos(M_PI * progress)) / 2;
 }
 
-static double constant(const struct schedule *schedule, struct schedule_position at)
+static double constant([[maybe_unused]] const struct schedule *schedule,
+                       [[maybe_unused]] struct schedule_position at)
 {
-    (void)schedule, (void)at;
     return 1;
 }
 
@@ -159,7 +159,7 @@ static const struct schedule_type {
 
 const struct field_variant *schedule_variant(size_t kind)
 {
-    return kind < COUNT_OF(schedules) ? &schedules[kind].variant : NULL;
+    return kind < COUNT_OF(schedules) ? &schedules[kind].variant : nullptr;
 }
 
 int64_t schedule_units(const struct schedule *schedule, struct run_length length)

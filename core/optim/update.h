@@ -8,7 +8,6 @@
  * epsilon, and so costs nothing for each weight. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum update_rule {

@@ -28,8 +28,8 @@ static struct descent_model *model_of(struct network *network, struct error *err
                                       network ? shape_size(network->architecture.input) : 0};
     struct predictor *predictor = network && kernels_prepare(KERNEL_AUTO, error)
                                       ? predictor_new(network, &like, KERNEL_AUTO, error)
-                                      : NULL;
-    struct descent_model *model = predictor ? malloc(sizeof *model) : NULL;
+                                      : nullptr;
+    struct descent_model *model = predictor ? malloc(sizeof *model) : nullptr;
     if (model) {
         *model = (struct descent_model){network, predictor};
         return model;
@@ -39,7 +39,7 @@ static struct descent_model *model_of(struct network *network, struct error *err
     predictor_free(predictor);
     network_free(network);
     report(error, public_error);
-    return NULL;
+    return nullptr;
 }
 
 void descent_model_free(struct descent_model *model)
@@ -166,7 +166,7 @@ static bool read_job(const struct descent_job *job, struct run_plan *plan, struc
     }
 
     const enum task task = job->train.labels ? TASK_CLASSIFICATION : TASK_REGRESSION;
-    struct texts warnings = {0};
+    struct texts warnings = {};
     bool complete = training_complete(training, task, job->train.count, &warnings, error);
     texts_clear(&warnings);
     if (!complete)
@@ -198,12 +198,12 @@ static void advance_to_end(struct run *run, const struct descent_job *job)
 
 struct descent_model *descent_train(const struct descent_job *job, struct descent_error *error)
 {
-    struct error cause = {0};
+    struct error cause = {};
     struct run_plan plan;
-    struct network *network = NULL;
+    struct network *network = nullptr;
     struct run *run = kernels_prepare(KERNEL_AUTO, &cause) && read_job(job, &plan, &cause)
                           ? run_new(&plan, &cause)
-                          : NULL;
+                          : nullptr;
     if (run) {
         advance_to_end(run, job);
         network = run_network(run, &cause);
@@ -215,7 +215,7 @@ struct descent_model *descent_train(const struct descent_job *job, struct descen
 bool descent_predict(const struct descent_model *model, const float *inputs, size_t rows,
                      float *outputs, struct descent_error *error)
 {
-    struct error cause = {0};
+    struct error cause = {};
     struct examples examples = {.rows = rows,
                                 .dense_width = shape_size(model->network->architecture.input),
                                 .dense = inputs};
@@ -228,7 +228,7 @@ bool descent_predict(const struct descent_model *model, const float *inputs, siz
 void *descent_model_save(const struct descent_model *model, size_t *size,
                          struct descent_error *error)
 {
-    struct bytes bytes = {0};
+    struct bytes bytes = {};
     network_save(model->network, &bytes);
     *size = bytes.size;
     if (!bytes.failed)
@@ -237,13 +237,13 @@ void *descent_model_save(const struct descent_model *model, size_t *size,
     struct error cause;
     (void)error_no_memory(&cause);
     report(&cause, error);
-    return NULL;
+    return nullptr;
 }
 
 struct descent_model *descent_model_load(const void *bytes, size_t size,
                                          struct descent_error *error)
 {
-    struct error cause = {0};
+    struct error cause = {};
     struct cursor stored = {bytes, size, false};
     struct network *network = network_load(stored, &cause);
     if (!network && cause.kind != ERROR_NO_MEMORY)

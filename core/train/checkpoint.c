@@ -117,7 +117,7 @@ static bool archive_run(struct archive *archive, struct run *run, struct error *
 
 void run_save(const struct run *run, struct archive *archive)
 {
-    if (!archive_run(archive, (struct run *)run, &(struct error){0}))
+    if (!archive_run(archive, (struct run *)run, &(struct error){}))
         archive->out->failed = true;
 }
 

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-const char *const point_names[] = {"minimum", "saddle", "flat", "slope", NULL};
+const char *const point_names[] = {"minimum", "saddle", "flat", "slope", nullptr};
 const char *const point_explanations[] = {
     [POINT_MINIMUM] = "The gradient is small and no direction curves clearly down, so more "
                       "training from here gains little.",

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-const char *const fault_names[] = {"rate_too_high", "dead_units", "plateau", "overfitting", NULL};
+const char *const fault_names[] = {"rate_too_high", "dead_units", "plateau", "overfitting",
+                                   nullptr};
 
 enum { MIN_EPOCHS = 8 }; /* fewer show no trend */
 
@@ -14,7 +15,7 @@ static const double DEAD_SHARE = 0.5, MOSTLY_DEAD_SHARE = 0.75, LARGE_RATE = 0.0
 
 static bool is_symmetric(const struct network *network)
 {
-    struct parameter first = {0};
+    struct parameter first = {};
     if (!architecture_next_parameter(&network->architecture, &first) || first.shape.dims[0] < 2)
         return false;
     const float *weights = network->parameters + first.offset;
@@ -55,7 +56,7 @@ static struct epoch_span *open_span(struct trend *trend)
         for (int64_t i = 0; i < trend->span_count; i++)
             trend->spans[i] = span_join(trend->spans[2 * i], trend->spans[2 * i + 1]);
     }
-    trend->spans[trend->span_count] = (struct epoch_span){0};
+    trend->spans[trend->span_count] = (struct epoch_span){};
     return &trend->spans[trend->span_count++];
 }
 
@@ -84,7 +85,7 @@ void trend_add(struct trend *trend, const struct epoch_record *epoch)
 /* The means over the spans from `first` up to `end`. */
 static struct epoch_span mean_over(const struct trend *trend, int64_t first, int64_t end)
 {
-    struct epoch_span sum = {0};
+    struct epoch_span sum = {};
     for (int64_t i = first; i < end; i++)
         sum = span_join(sum, trend->spans[i]);
     double count = (double)sum.epochs;

@@ -103,7 +103,7 @@ struct hessian *hessian_new(const struct network *network, struct batch batch,
     return hessian;
 failed:
     hessian_free(hessian);
-    return NULL;
+    return nullptr;
 }
 
 void hessian_free(struct hessian *hessian)
@@ -171,13 +171,14 @@ static void tangent_backward(const struct hessian *hessian, size_t index)
         return;
     }
     struct accumulator into = {op->work->options.kernels, hessian->product, false};
-    op->type->backward(op, hessian->weights, &(struct buffer){in->values, r_in->gradient, NULL},
+    op->type->backward(op, hessian->weights, &(struct buffer){in->values, r_in->gradient, nullptr},
                        r_out, &(struct gradient_sink){accumulate_gradient, &into});
     if (index == 0)
         return;
     into.adds = true;
-    op->type->backward(op, hessian->direction, &(struct buffer){r_in->values, hessian->spare, NULL},
-                       out, &(struct gradient_sink){accumulate_weights, &into});
+    op->type->backward(op, hessian->direction,
+                       &(struct buffer){r_in->values, hessian->spare, nullptr}, out,
+                       &(struct gradient_sink){accumulate_weights, &into});
     add_spare(hessian, buffer_gradient(r_in));
 }
 

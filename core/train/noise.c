@@ -53,8 +53,8 @@ static bool add_row(struct regression *fit, struct binding *binding, size_t tabl
     uint32_t hot[MAX_TERMS], *label = &fit->labels[fit->rows];
     const bool classifies = encoder->task == TASK_CLASSIFICATION;
     if (!binding_encode(binding, table_row, 1,
-                        &(struct encoded_rows){dense, hot, label, targets, NULL},
-                        &(struct error){0}))
+                        &(struct encoded_rows){dense, hot, label, targets, nullptr},
+                        &(struct error){}))
         return false;
     for (size_t i = 0; i < fit->outputs; i++) {
         if (classifies ? *label == NOT_LISTED : isnan(targets[i]))
@@ -78,7 +78,7 @@ static bool add_row(struct regression *fit, struct binding *binding, size_t tabl
 /* One row at random from each of equal stretches of a few groups. */
 static bool read_sample(struct regression *fit, const struct table *table)
 {
-    struct binding *binding = binding_new(fit->encoder, table, true, &(struct error){0});
+    struct binding *binding = binding_new(fit->encoder, table, true, &(struct error){});
     const size_t groups = divide_up(table->rows, table->group_rows),
                  used = min_size(groups, MAX_GROUPS);
     const uint64_t key = random_key(0, RANDOM_PROBE);

@@ -32,7 +32,7 @@ static struct run_plan plan_of_each(const struct run_plan *plan)
 {
     struct run_plan each = *plan;
     each.max_threads = max_size(1, plan->max_threads / (1 + plan->folds));
-    each.start = NULL;
+    each.start = nullptr;
     return each;
 }
 
@@ -55,7 +55,7 @@ static double total_squares(const struct examples *examples, size_t outputs)
 {
     double squares = 0;
     for (size_t output = 0; output < outputs; output++) {
-        struct running_variance variance = {0};
+        struct running_variance variance = {};
         for (size_t row = 0; row < examples->rows; row++)
             variance_add(&variance, examples->targets[row * outputs + output], 1);
         squares += variance.squares;
@@ -68,7 +68,7 @@ static bool set_first_weights(struct run *run, const struct network *start, stru
     if (start && !architecture_equal(&start->architecture, &run->plan.architecture))
         return error_set(error, ERROR_INVALID, "invalid_shape",
                          "the starting weights are for another shape of network");
-    struct network *fresh = NULL;
+    struct network *fresh = nullptr;
     if (!start && !(start = fresh = network_new(&run->plan.architecture, error)))
         return false;
     if (fresh)
@@ -112,12 +112,12 @@ static bool set_up(struct run *run, const struct run_plan *plan, struct error *e
 struct run *run_new(const struct run_plan *plan, struct error *error)
 {
     if (!architecture_check(&plan->architecture, error))
-        return NULL;
+        return nullptr;
     struct run *run = calloc(1, sizeof *run);
     if (run ? set_up(run, plan, error) : error_no_memory(error))
         return run;
     run_free(run);
-    return NULL;
+    return nullptr;
 }
 
 void run_free(struct run *run)
@@ -166,7 +166,7 @@ struct network *run_network(const struct run *run, struct error *error)
     if (run->at.status == RUN_DIVERGED) {
         (void)error_set(error, ERROR_CONFLICT, "diverged",
                         "the run diverged, so it has no model; lower the learning rate");
-        return NULL;
+        return nullptr;
     }
     struct network *network = network_new(&run->plan.architecture, error);
     if (network)
@@ -228,9 +228,8 @@ struct joint_step {
     double rate;
 };
 
-static double step_network(void *context, size_t network, size_t thread)
+static double step_network(void *context, size_t network, [[maybe_unused]] size_t thread)
 {
-    (void)thread;
     const struct joint_step *step = context;
     struct run *run = step->run;
     struct batch batch = step->batch;
@@ -247,7 +246,7 @@ static double step_network(void *context, size_t network, size_t thread)
         }
         batch = (struct batch){&kept, rows, 0, kept.rows};
     }
-    struct step_record record = {0};
+    struct step_record record = {};
     if (batch.count == 0 ||
         trainer_step(run->trainers[network], batch, run->at.step + 1, step->rate, &record))
         run->at.taken[network] =
@@ -315,7 +314,7 @@ static struct trainer *take_fold(const struct run *run, const struct examples *h
                                  struct range *rows, struct batch *batch)
 {
     const size_t fold = run->plan.folds ? held_out->folds[rows->first] : 0;
-    *batch = (struct batch){held_out, NULL, rows->first, run->plan.folds ? 0 : rows->count};
+    *batch = (struct batch){held_out, nullptr, rows->first, run->plan.folds ? 0 : rows->count};
     while (batch->count < rows->count && held_out->folds[rows->first + batch->count] == fold)
         batch->count++;
     *rows = (struct range){rows->first + batch->count, rows->count - batch->count};
@@ -343,9 +342,8 @@ struct fold_score {
 };
 
 /* Returns 1 if it was interrupted. */
-static double score_fold(void *context, size_t index, size_t thread)
+static double score_fold(void *context, size_t index, [[maybe_unused]] size_t thread)
 {
-    (void)thread;
     struct fold_score *fold = (struct fold_score *)context + index;
     return !trainer_score(fold->trainer, fold->tensor, fold->batch, &fold->score);
 }
@@ -363,7 +361,7 @@ static bool validate(struct run *run, struct epoch_record *record)
     }
     if (parallel_for(pool_for(run, folds[0].batch.count), count, score_fold, folds) > 0)
         return false;
-    struct validation_score all = {0};
+    struct validation_score all = {};
     for (const struct fold_score *fold = folds; fold < folds + count; fold++) {
         all.loss += fold->score.loss * ((double)fold->batch.count / (double)validation->rows);
         all.errors += fold->score.errors;
@@ -436,7 +434,7 @@ static bool ends_blown(struct run *run)
     struct probe_rows sample;
     const struct batch batch = take_sample(&run->plan.train, &sample);
     struct validation_score last, served;
-    run->trainers[0]->stop = NULL; /* the epoch is closed, so this can't be taken up again */
+    run->trainers[0]->stop = nullptr; /* the epoch is closed, so this can't be taken up again */
     trainer_score(run->trainers[0], TENSOR_WEIGHTS, batch, &last);
     trainer_score(run->trainers[0], served_tensor(run), batch, &served);
     return is_blown(run, last.loss) || is_blown(run, served.loss);

@@ -39,7 +39,7 @@ static bool is_stopped(const struct trainer *trainer)
 
 static float *tensor_at(const struct trainer *trainer, enum tensor tensor, size_t offset)
 {
-    return trainer->tensors[tensor] ? trainer->tensors[tensor] + offset : NULL;
+    return trainer->tensors[tensor] ? trainer->tensors[tensor] + offset : nullptr;
 }
 
 /* The sink that updates a block's parameters. Returns the sum of the gradient's squares. */
@@ -102,9 +102,8 @@ static double accumulate_shard(void *context, size_t shard, size_t thread)
 }
 
 /* Adds a block of every shard's gradient to the first's, and returns the sum of its squares. */
-static double reduce_shards(void *context, size_t task, size_t thread)
+static double reduce_shards(void *context, size_t task, [[maybe_unused]] size_t thread)
 {
-    (void)thread;
     const struct step *step = context;
     const struct trainer *trainer = step->trainer;
     float *sums = trainer->gradients + task * REDUCE_BLOCK;
@@ -121,9 +120,8 @@ struct layer_update {
     float weight_scale, bias_scale;
 };
 
-static double update_span(void *context, size_t index, size_t thread)
+static double update_span(void *context, size_t index, [[maybe_unused]] size_t thread)
 {
-    (void)thread;
     const struct layer_update *job = context;
     const struct parameter_span span = job->op->type->span(job->op, index);
     return update_block(&job->step, &(struct gradient_block){
@@ -138,7 +136,7 @@ static struct matrix muon_matrix(const struct trainer *trainer, const struct op 
     const struct pass *pass = trainer->passes[0];
     if (trainer->plan->training.optimizer.kind != OPTIMIZER_MUON || !op->packed_size ||
         op == pass->ops[pass->op_count - 1])
-        return (struct matrix){0};
+        return (struct matrix){};
     const struct shape shape = op->type->parameter_shape(op->layer, 0);
     const size_t columns = shape_size(shape) / shape.dims[0];
     return (struct matrix){trainer->muon_scratch, shape.dims[0], columns, columns};
@@ -261,7 +259,7 @@ static double count_errors(const struct pass *pass)
 bool trainer_score(struct trainer *trainer, enum tensor tensor, struct batch batch,
                    struct validation_score *score)
 {
-    *score = (struct validation_score){0};
+    *score = (struct validation_score){};
     for (const double rows = (double)batch.count; batch.count > 0;) {
         if (is_stopped(trainer))
             return false;
@@ -414,7 +412,7 @@ static struct trainer *plan_trainer(const struct run_plan *plan, struct error *e
         ok = (trainer->passes[i] = pass_new(architecture, &options, error));
     if (!ok) {
         trainer_free(trainer);
-        return NULL;
+        return nullptr;
     }
     allocate(trainer);
     return trainer;
@@ -422,7 +420,7 @@ static struct trainer *plan_trainer(const struct run_plan *plan, struct error *e
 
 size_t trainer_bytes(const struct run_plan *plan)
 {
-    struct trainer *trainer = plan_trainer(plan, &(struct error){0});
+    struct trainer *trainer = plan_trainer(plan, &(struct error){});
     const size_t bytes = trainer ? trainer->arena.used : SIZE_MAX;
     trainer_free(trainer);
     return bytes;
@@ -433,7 +431,7 @@ struct trainer *trainer_new(const struct run_plan *plan, struct error *error)
     struct trainer *trainer = plan_trainer(plan, error);
     if (!trainer || !arena_allocate(&trainer->arena, error)) {
         trainer_free(trainer);
-        return NULL;
+        return nullptr;
     }
     allocate(trainer);
     if (trainer->threads > 1)

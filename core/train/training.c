@@ -14,7 +14,7 @@ const struct field model_fields[] = {
      .help = "The hidden layers' activation."},
     {MODEL(dropout, FIELD_NUMBER), .max = 1, .below_max = true,
      .help = "The share of hidden activations that each training step drops."},
-    {0},
+    {},
 };
 
 static const struct field early_stopping_fields[] = {
@@ -25,7 +25,7 @@ static const struct field early_stopping_fields[] = {
      .max = 1e9,
      .fallback = 10,
      .help = "Epochs without a new lowest watched loss before the run stops."},
-    {0},
+    {},
 };
 
 const struct field training_fields[] = {
@@ -36,7 +36,7 @@ const struct field training_fields[] = {
     {TRAINING(schedule, FIELD_VARIANT), .variant = schedule_variant, .fields = schedule_fields,
      .fallback = SCHEDULE_CONSTANT, .help = "How the learning rate changes over the run."},
     {TRAINING(batch_size, FIELD_INTEGER), .min = 1, .max = 1e12, .optional = true,
-     .words = (const struct field_word[]){{"auto", BATCH_AUTO}, {"full", BATCH_FULL}, {0}},
+     .words = (const struct field_word[]){{"auto", BATCH_AUTO}, {"full", BATCH_FULL}, {}},
      .help = "Rows in each step. `auto` is all of them up to 2,000 rows, and 64 to 512 above that. "
              "The default is that, or under the `auto` preset fewer if the job names few epochs."},
     {TRAINING(epochs, FIELD_INTEGER), .min = 1, .max = 1e9, .fallback = 100,
@@ -52,10 +52,10 @@ const struct field training_fields[] = {
     {TRAINING(averaging, FIELD_NUMBER), .max = 1, .below_max = true,
      .help = "Serves an exponentially weighted average of the weights, with this beta for each "
              "step. 0 serves the weights themselves."},
-    {0},
+    {},
 };
 
-const char *const precision_names[] = {"fp32", "bf16", NULL};
+const char *const precision_names[] = {"fp32", "bf16", nullptr};
 
 void training_unset(struct training *training)
 {
@@ -110,7 +110,7 @@ bool training_complete(struct training *training, enum task task, size_t rows,
     return schedule_check(&training->schedule, training_length(training, rows), warnings, error);
 }
 
-_Static_assert(MAX_LAYERS > 3 * FIELD_MAX_INTEGERS, "room for every perceptron");
+static_assert(MAX_LAYERS > 3 * FIELD_MAX_INTEGERS, "room for every perceptron");
 
 struct architecture training_architecture(const struct training *training, enum task task,
                                           size_t inputs, size_t outputs)
@@ -133,7 +133,7 @@ struct architecture training_architecture(const struct training *training, enum 
 
 struct integers architecture_hidden(const struct architecture *architecture)
 {
-    struct integers hidden = {0};
+    struct integers hidden = {};
     for (size_t i = 0; i + 1 < architecture->layer_count && hidden.count < FIELD_MAX_INTEGERS; i++)
         if (architecture->layers[i].kind == LAYER_DENSE)
             hidden.items[hidden.count++] = architecture->layers[i].units;

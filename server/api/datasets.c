@@ -54,7 +54,7 @@ static void emit_date(struct bytes *out, const char *key, double seconds)
     double milliseconds = round(seconds * 1000);
     time_t whole = (time_t)floor(milliseconds / 1000);
     int fraction = (int)(milliseconds - (double)whole * 1000);
-    struct tm time = {0};
+    struct tm time = {};
     char text[64];
     gmtime_r(&whole, &time);
     int size = snprintf(text, sizeof text, "%04d-%02d-%02dT%02d:%02d:%02d", time.tm_year + 1900,
@@ -78,7 +78,7 @@ static bool holds_texts(const struct column *column)
 
 static void emit_column(struct bytes *out, const struct column *column)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_text(out, "name", column->name);
     emit_text(out, "type", column_type_names[column->type]);
     emit_integer(out, "missing", (int64_t)column->missing);
@@ -91,7 +91,7 @@ static void emit_column(struct bytes *out, const struct column *column)
     if (column->type == COLUMN_CATEGORY) {
         emit_array(out, "levels");
         for (size_t i = 0; i < min_size(column->levels.count, SHOWN_LEVELS); i++)
-            emit_text_sized(out, NULL, column->levels.items[i],
+            emit_text_sized(out, nullptr, column->levels.items[i],
                             strnlen(column->levels.items[i], SHOWN_LEVEL_BYTES));
         emit_array_end(out);
     }
@@ -100,7 +100,7 @@ static void emit_column(struct bytes *out, const struct column *column)
 
 static void emit_dataset(const struct dataset_record *record, void *out)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_text(out, "id", record->id);
     emit_text(out, "name", record->name);
     emit_time(out, "created_at", record->created_ms);
@@ -115,11 +115,11 @@ static void emit_dataset(const struct dataset_record *record, void *out)
 static bool emit_row(struct bytes *out, struct dataset *dataset, const double *cells, size_t stride,
                      struct error *error)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     for (size_t i = 0; i < dataset->table.column_count; i++) {
         const struct column *column = &dataset->table.columns[i];
         double cell = cells[i * stride];
-        const char *text = NULL;
+        const char *text = nullptr;
         if (!holds_texts(column) || isnan(cell))
             emit_value(out, column->name, column->type, cell);
         else if ((text = dataset->table.text_of(&dataset->table, i, cell, error)))
@@ -138,7 +138,7 @@ static bool emit_dataset_rows(struct bytes *out, struct dataset *dataset, size_t
 {
     const struct table *table = &dataset->table;
     size_t stride = divide_up(CELLS_AT_ONCE, table->column_count);
-    double *cells = reallocarray(NULL, table->column_count, stride * sizeof *cells);
+    double *cells = reallocarray(nullptr, table->column_count, stride * sizeof *cells);
     bool ok = cells || error_no_memory(error);
     while (ok && *row < end && out->size < PAGE_BYTES) {
         size_t left_in_group = table->group_rows - *row % table->group_rows;
@@ -168,7 +168,7 @@ static const struct field upload_fields[] = {
     {.type = FIELD_GROUP,
      .offset = offsetof(struct upload_query, csv),
      .fields = csv_option_fields},
-    {0},
+    {},
 };
 
 struct read_limits read_limits_of(const struct config *config)
@@ -181,13 +181,13 @@ struct read_limits read_limits_of(const struct config *config)
 static bool publish(struct staging *staging, struct upload *upload, const char *name,
                     char id[ID_SIZE], struct error *error)
 {
-    struct dataset *dataset = dataset_new(&upload->description, (struct part_source){0}, error);
+    struct dataset *dataset = dataset_new(&upload->description, (struct part_source){}, error);
     if (!dataset)
         return false;
-    struct bytes out = {0};
-    emit_texts(&out, NULL, &upload->warnings);
+    struct bytes out = {};
+    emit_texts(&out, nullptr, &upload->warnings);
     g_autofree char *warnings = emit_finish(&out);
-    emit_array(&out, NULL);
+    emit_array(&out, nullptr);
     for (size_t i = 0; i < dataset->table.column_count; i++)
         emit_column(&out, &dataset->table.columns[i]);
     emit_array_end(&out);
@@ -205,7 +205,7 @@ static bool publish(struct staging *staging, struct upload *upload, const char *
 static bool reply_dataset(struct service *service, struct request *request, const char *reference,
                           struct error *error)
 {
-    struct bytes out = {0};
+    struct bytes out = {};
     return reply_json_if(store_get_dataset(service->store, reference, emit_dataset, &out, error),
                          request, &out, error);
 }
@@ -261,7 +261,7 @@ static bool list_rows(struct service *service, struct request *request, struct e
     size_t row = 0;
     if (!page_begin(&writer, page, "rows", &row, sizeof row, error))
         return false;
-    struct dataset *dataset = store_open_dataset(service->store, request->id, NULL, error);
+    struct dataset *dataset = store_open_dataset(service->store, request->id, nullptr, error);
     bool ok = dataset &&
               emit_dataset_rows(&writer.out, dataset, &row,
                                 min_size(row + (size_t)page->limit, dataset->table.rows), error);
@@ -293,5 +293,5 @@ const struct route dataset_routes[] = {
     {"DELETE", "/v1/datasets/{id}", "delete_dataset", "Delete a data set",
      "Refused while a job that has not ended uses it. The models of ended jobs go on working.",
      .execution = EXECUTION_BLOCKING, .status = 204, .handle = delete_dataset},
-    {0},
+    {},
 };

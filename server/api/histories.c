@@ -92,7 +92,7 @@ static struct point_writer point_writer_of(struct bytes *out, const struct job *
 static void write_json(const struct point_writer *writer, const double values[COLUMN_COUNT])
 {
     struct bytes *out = writer->out;
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     for (size_t i = 0; i < COLUMN_COUNT; i++) {
         if (writer->forms[i] == FORM_FLOAT)
             emit_float(out, columns[i].name, (float)values[i]);
@@ -158,7 +158,7 @@ static void write_point(void *context, const struct point *point)
 /* Up to the first, a reply is made whole and so gets an ETag. */
 enum { MAX_WHOLE_POINTS = 100000, PIECE_POINTS = 8192 };
 
-static const char *const axis_names[] = {"step", "epoch", "samples", "seconds", NULL};
+static const char *const axis_names[] = {"step", "epoch", "samples", "seconds", nullptr};
 
 static const struct schema history_schema = {
     "History",
@@ -223,12 +223,12 @@ static bool open_curves(struct curves_reply *reply, struct job_queue *queue,
 
 static void begin_json(const struct curves_reply *reply, const struct job *job, struct bytes *out)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     if (reply->options.x != UNSET) {
         if (reply->current == 0) {
             emit_text(out, "x", axis_names[reply->options.x]);
             emit_array(out, "curves");
-            emit_object(out, NULL);
+            emit_object(out, nullptr);
         }
         emit_text(out, "job", job->id);
         emit_text(out, "name", job->name);
@@ -286,7 +286,7 @@ static bool stream_next(void *state, struct bytes *piece, bool *ended, struct er
 static bool reply_whole(struct curves_reply *reply, struct request *request, const char *type,
                         struct error *error)
 {
-    struct bytes out = {0};
+    struct bytes out = {};
     struct db *db = store_read(reply->store);
     bool ok = true;
     while (ok && reply->current < reply->count)
@@ -328,7 +328,7 @@ static const struct field common_fields[] = {
      .help = "Whether the points are made of steps or of epochs.",
      .type = FIELD_CHOICE,
      AT(options.by),
-     .choices = (const char *const[]){"step", "epoch", NULL}},
+     .choices = (const char *const[]){"step", "epoch", nullptr}},
     {.name = "after",
      .help = "The range starts after this step or epoch.",
      .type = FIELD_INTEGER,
@@ -356,8 +356,8 @@ static const struct field common_fields[] = {
      .help = "The form of the reply.",
      .type = FIELD_CHOICE,
      AT(format),
-     .choices = (const char *const[]){"json", "csv", NULL}},
-    {0},
+     .choices = (const char *const[]){"json", "csv", nullptr}},
+    {},
 };
 
 static const struct field history_fields[] = {
@@ -376,7 +376,7 @@ static const struct field history_fields[] = {
      .min = 1,
      .max = 1e6,
      .optional = true},
-    {0},
+    {},
 };
 
 static const struct field curves_fields[] = {
@@ -399,7 +399,7 @@ static const struct field curves_fields[] = {
      .max = 1e4,
      .fallback = 1000},
     {.type = FIELD_GROUP, .fields = common_fields},
-    {0},
+    {},
 };
 
 static bool get_history(struct service *service, struct request *request, struct error *error)
@@ -430,7 +430,7 @@ static const struct field events_headers[] = {
      .type = FIELD_INTEGER,
      .max = INFINITY,
      .optional = true},
-    {0},
+    {},
 };
 
 struct follower {
@@ -464,8 +464,8 @@ static bool emit_new_points(struct follower *follower, const struct job *job, st
 static bool append_event(struct follower *follower, const struct job *job, const char *name,
                          struct bytes *piece, struct error *error)
 {
-    struct bytes data = {0};
-    emit_object(&data, NULL);
+    struct bytes data = {};
+    emit_object(&data, nullptr);
     emit_text(&data, "id", job->id);
     emit_text(&data, "state", job_state_names[job->state]);
     emit_job_progress(&data, job);
@@ -481,7 +481,7 @@ static bool append_event(struct follower *follower, const struct job *job, const
 static bool next_events(void *state, struct bytes *piece, bool *ended, struct error *error)
 {
     struct follower *follower = state;
-    struct job job = {0};
+    struct job job = {};
     if (!queue_get_job(follower->service->queue, follower->job_id, &job, error)) {
         *ended = error->kind == ERROR_NOT_FOUND;
         return *ended;
@@ -502,7 +502,7 @@ static bool get_events(struct service *service, struct request *request, struct 
     if (last_id && *last_id &&
         !field_read_text(events_headers, &start.step, last_id, events_headers->name, error))
         return false;
-    struct job job = {0};
+    struct job job = {};
     if (!queue_get_job(service->queue, request->id, &job, error))
         return false;
     memcpy(start.job_id, job.id, ID_SIZE);
@@ -553,5 +553,5 @@ const struct route history_routes[] = {
         .reply_types = MEDIA_TYPES(MEDIA_EVENTS),
         .handle = get_events,
     },
-    {0},
+    {},
 };

@@ -47,7 +47,7 @@ void emit_job_progress(struct bytes *out, const struct job *job)
 static const char *const stop_reasons[] = {[RUN_GOING] = "time_limit",
                                            [RUN_FINISHED] = "completed",
                                            [RUN_STOPPED_EARLY] = "early_stopping",
-                                           NULL};
+                                           nullptr};
 
 static const struct schema result_schema = {
     "JobResult",
@@ -85,7 +85,7 @@ static void emit_result(struct bytes *out, const struct job *job)
     emit_raw(out, "metrics", job->metrics);
     if (job->known_group_metrics)
         emit_raw(out, "known_group_metrics", job->known_group_metrics);
-    emit_text(out, "stop_reason", interrupted ? NULL : stop_reasons[run->status]);
+    emit_text(out, "stop_reason", interrupted ? nullptr : stop_reasons[run->status]);
     emit_object_end(out);
 }
 
@@ -129,7 +129,7 @@ static const struct schema job_schema = {
 
 static void emit_unless_empty(struct bytes *out, const char *key, const char *text)
 {
-    emit_text(out, key, *text ? text : NULL);
+    emit_text(out, key, *text ? text : nullptr);
 }
 
 void emit_failure(struct bytes *out, const char *code, const char *detail)
@@ -146,7 +146,7 @@ void emit_failure(struct bytes *out, const char *code, const char *detail)
 
 static void emit_job(struct bytes *out, const struct job *job)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_text(out, "id", job->id);
     emit_text(out, "name", job->name);
     emit_text(out, "state", job_state_names[job->state]);
@@ -192,7 +192,7 @@ static void emit_rates(struct bytes *out, const struct training *training, struc
     for (int64_t i = 0; i < samples; i++) {
         int64_t done =
             i == 0 ? 0 : llround((double)(steps - 1) * (double)i / (double)(samples - 1));
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_integer(out, "step", done + 1);
         emit_integer(out, "epoch", done / length.steps_per_epoch + 1);
         emit_float(out, "learning_rate",
@@ -205,7 +205,7 @@ static void emit_rates(struct bytes *out, const struct training *training, struc
 
 static void emit_dry_run(struct bytes *out, const struct new_job *job)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_raw(out, "spec", job->spec);
     emit_raw(out, "warnings", job->warnings);
     emit_integer(out, "training_rows", (int64_t)job->rows.training);
@@ -220,7 +220,7 @@ static void emit_dry_run(struct bytes *out, const struct new_job *job)
 
 static bool reply_job(struct request *request, const struct job *job, struct error *error)
 {
-    struct bytes out = {0};
+    struct bytes out = {};
     emit_job(&out, job);
     return reply_json(request, &out, error);
 }
@@ -228,7 +228,7 @@ static bool reply_job(struct request *request, const struct job *job, struct err
 static bool reply_job_by_id(struct service *service, struct request *request, const char *id,
                             struct error *error)
 {
-    struct job job = {0};
+    struct job job = {};
     bool ok = queue_get_job(service->queue, id, &job, error) && reply_job(request, &job, error);
     job_clear(&job);
     return ok;
@@ -240,7 +240,7 @@ const struct field idempotency_headers[] = {
     {"Idempotency-Key",
      "Makes a retry safe: the same key and body give what they made the first time.", FIELD_TEXT,
      .min = 1, .max = MAX_KEY_BYTES, .optional = true},
-    {0},
+    {},
 };
 
 bool idempotency_read(struct service *service, const struct request *request, const json_t *body,
@@ -251,7 +251,7 @@ bool idempotency_read(struct service *service, const struct request *request, co
     *id = '\0';
     if (!key)
         return true;
-    if (!*key || strlen(key) > MAX_KEY_BYTES || !g_utf8_validate(key, -1, NULL))
+    if (!*key || strlen(key) > MAX_KEY_BYTES || !g_utf8_validate(key, -1, nullptr))
         return error_set(error, ERROR_INVALID, "invalid_header",
                          "Idempotency-Key must be text of 1 to %d bytes", MAX_KEY_BYTES);
     g_autofree char *canonical = json_dumps(body, JSON_SORT_KEYS | JSON_ENCODE_ANY);
@@ -265,7 +265,7 @@ bool idempotency_read(struct service *service, const struct request *request, co
 static const struct field submit_fields[] = {
     {"dry_run", "Only resolves and checks the job, and answers 200.", FIELD_FLAG,
      .fallback = false},
-    {0},
+    {},
 };
 
 struct job_submission {
@@ -284,7 +284,7 @@ static bool admit(struct db *db, void *context, struct error *error)
         return true;
     g_strlcpy(submission->id, submission->job.id, sizeof submission->id);
     return store_require_queue_room(db, false, submission->max_queue, error) &&
-           store_insert_job(db, &submission->job, NULL, 0, error) &&
+           store_insert_job(db, &submission->job, nullptr, 0, error) &&
            store_remember_key(db, &submission->idempotency, submission->id);
 }
 
@@ -300,8 +300,8 @@ static bool resolve(struct service *service, const json_t *body, struct new_job 
 static bool try_job(struct service *service, struct request *request, const json_t *body,
                     struct error *error)
 {
-    struct new_job job = {0};
-    struct bytes out = {0};
+    struct new_job job = {};
+    struct bytes out = {};
     bool ok = resolve(service, body, &job, error);
     if (ok) {
         emit_dry_run(&out, &job);
@@ -337,13 +337,13 @@ static bool submit_job(struct service *service, struct request *request, struct 
 static const struct field wait_fields[] = {
     {"wait", "Answers as soon as the job has ended, or after this many seconds.", FIELD_NUMBER,
      .max = 3600},
-    {0},
+    {},
 };
 
 static bool get_job(struct service *service, struct request *request, struct error *error)
 {
     const double *wait_seconds = request->query;
-    struct job job = {0};
+    struct job job = {};
     bool ok = queue_get_job(service->queue, request->id, &job, error) &&
               ((!job_has_ended(job.state) && request_wait(request, request->id, *wait_seconds)) ||
                reply_job(request, &job, error));
@@ -371,7 +371,7 @@ static const char *const sort_names[] = {[ORDER_NEWEST] = "-created_at",
                                          [ORDER_OLDEST] = "created_at",
                                          [ORDER_BEST] = "best",
                                          [ORDER_METRIC] = "-validation_metric",
-                                         NULL};
+                                         nullptr};
 
 /* clang-format off */
 #define FILTER(member, text) \
@@ -393,7 +393,7 @@ static const struct field list_fields[] = {
      "last.",
      FIELD_CHOICE, offsetof(struct list_query, sort), .choices = sort_names},
     {.type = FIELD_GROUP, .offset = offsetof(struct list_query, page), .fields = page_fields},
-    {0},
+    {},
 };
 
 struct job_page {
@@ -412,14 +412,15 @@ static void add_to_page(struct job *job, struct job_position position, void *con
 
 static struct job_filter filter_of(const struct list_query *query)
 {
-    char *separator = query->tag ? strchr(query->tag, '=') : NULL;
+    char *separator = query->tag ? strchr(query->tag, '=') : nullptr;
     if (query->tag && !separator)
         separator = strchr(query->tag, ':');
     if (separator)
         *separator = '\0';
-    return (struct job_filter){query->state,    query->sort,    query->optimizer,
-                               query->schedule, query->dataset, query->sweep,
-                               query->name,     query->tag,     separator ? separator + 1 : NULL};
+    return (struct job_filter){
+        query->state,    query->sort,    query->optimizer,
+        query->schedule, query->dataset, query->sweep,
+        query->name,     query->tag,     separator ? separator + 1 : nullptr};
 }
 
 static bool list_jobs(struct service *service, struct request *request, struct error *error)
@@ -427,7 +428,7 @@ static bool list_jobs(struct service *service, struct request *request, struct e
     const struct list_query *query = request->query;
     const struct job_filter filter = filter_of(query);
     struct job_page page = {.queue = service->queue};
-    struct job_position last = {0};
+    struct job_position last = {};
     if (!page_begin(&page.writer, &query->page, "jobs", &last, sizeof last, error))
         return false;
     struct db *db = store_read(service->store);
@@ -462,5 +463,5 @@ const struct route job_routes[] = {
     {"DELETE", "/v1/jobs/{id}", "delete_job", "Delete a job",
      "With its history and model. A running job is stopped.", .execution = EXECUTION_BLOCKING,
      .status = 204, .handle = act_on_job, .action = ACTION_DELETE},
-    {0},
+    {},
 };

@@ -28,7 +28,7 @@ struct predict_query {
     struct csv_options csv;
 };
 
-static const char *const answer_formats[] = {[ANSWER_JSON] = "json", [ANSWER_CSV] = "csv", NULL};
+static const char *const answer_formats[] = {[ANSWER_JSON] = "json", [ANSWER_CSV] = "csv", nullptr};
 
 static const struct field query_fields[] = {
     {"format", "Of the reply. By default JSON, or CSV if the Accept header asks for it.",
@@ -37,7 +37,7 @@ static const struct field query_fields[] = {
     {.type = FIELD_GROUP,
      .offset = offsetof(struct predict_query, csv),
      .fields = csv_option_fields},
-    {0}};
+    {}};
 
 static const struct schema rows_schema = {
     "PredictionRows", MEMBERS({"rows", MEMBER_OBJECT, .lists = 1,
@@ -84,7 +84,7 @@ static struct dataset *read_rows(const struct config *config, struct request *re
         return request_reserve_json(request, ROW_DEPTH, error)
                    ? json_rows_read(model->form, body, &query->csv, config->max_body_bytes,
                                     warnings, error)
-                   : NULL;
+                   : nullptr;
     struct read_limits limits = read_limits_of(config);
     return input_read_csv(model->form, body.text, body.size, &query->csv, &limits, warnings, error);
 }
@@ -123,7 +123,7 @@ static bool send_answer(struct request *request, struct prediction_answer *answe
         warn_in_header(request, answer_warnings(answer));
     if (answer_is_long(answer))
         return reply_stream(request, type, (struct stream){next_piece, release_answer, answer});
-    struct bytes body = {0};
+    struct bytes body = {};
     bool ended;
     bool ok = answer_next(answer, &body, &ended, error) && reply_bytes(request, type, &body, error);
     answer_free(answer);
@@ -142,7 +142,7 @@ static bool predict(struct service *service, struct request *request, struct err
     if (!model && !(model = model_cache_get(service->models, request->id, error)))
         return false;
 
-    struct texts warnings = {0};
+    struct texts warnings = {};
     struct dataset *rows = read_rows(service->config, request, model, &warnings, error);
     if (!rows ||
         (rows->table.rows * model->trained.network->architecture.parameter_count > INLINE_WORK &&
@@ -161,17 +161,17 @@ static bool predict(struct service *service, struct request *request, struct err
 static const struct field evaluate_fields[] = {
     {"dataset", "The id or name of a data set with the model's columns and its target.", FIELD_TEXT,
      .max = 1024, .required = true},
-    {0}};
+    {}};
 
 static struct dataset *open_named_dataset(struct store *store, struct request *request,
                                           struct error *error)
 {
     const json_t *document = request_json(request, error);
     char *reference;
-    struct dataset *dataset = NULL;
+    struct dataset *dataset = nullptr;
     fields_unset(evaluate_fields, &reference);
     if (document && fields_read(evaluate_fields, &reference, document, "", error))
-        dataset = store_open_dataset(store, reference, NULL, error);
+        dataset = store_open_dataset(store, reference, nullptr, error);
     if (!dataset && error->kind == ERROR_NOT_FOUND)
         (void)error_at(error, "/dataset", "there is no data set with the id or name \"%s\"",
                        reference);
@@ -182,8 +182,8 @@ static struct dataset *open_named_dataset(struct store *store, struct request *r
 static bool evaluate(struct service *service, struct request *request, struct error *error)
 {
     g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
-    struct dataset *dataset = model ? open_named_dataset(service->store, request, error) : NULL;
-    struct bytes out = {0};
+    struct dataset *dataset = model ? open_named_dataset(service->store, request, error) : nullptr;
+    struct bytes out = {};
     bool ok = dataset && model_evaluate(model, &dataset->table, &service->stopping, &out, error);
     dataset_free(dataset);
     return reply_json_if(ok, request, &out, error);
@@ -198,7 +198,7 @@ static const struct field validation_fields[] = {
      offsetof(struct validation_query, format), .optional = true, .choices = answer_formats},
     {"limit", "Gives an even sample of at most this many rows.", FIELD_INTEGER,
      offsetof(struct validation_query, limit), .min = 1, .max = UINT32_MAX, .optional = true},
-    {0}};
+    {}};
 
 static bool next_validation_piece(void *reply, struct bytes *piece, bool *ended,
                                   struct error *error)
@@ -219,12 +219,12 @@ static bool get_validation(struct service *service, struct request *request, str
         return false;
     const enum answer_format format = format_of(request, query->format);
     const size_t limit = query->limit == UNSET ? SIZE_MAX : (size_t)query->limit;
-    struct bytes rows = {0};
+    struct bytes rows = {};
     struct db *db = store_read(service->store);
     struct validation_reply *reply =
         store_read_end(db, store_get_validation_rows(db, request->id, &rows, error), error)
             ? validation_reply_new(model, &rows, format, limit, error)
-            : NULL;
+            : nullptr;
     bytes_clear(&rows);
     if (!reply)
         return false;
@@ -236,12 +236,12 @@ static bool get_validation(struct service *service, struct request *request, str
 }
 
 enum model_format { FORMAT_ONNX, FORMAT_SAFETENSORS };
-static const char *const format_names[] = {"onnx", "safetensors", NULL};
+static const char *const format_names[] = {"onnx", "safetensors", nullptr};
 
 static const struct field export_fields[] = {
     {"format", "ONNX takes raw columns; safetensors holds the weights and describes the encoder.",
      FIELD_CHOICE, .choices = format_names, .fallback = FORMAT_ONNX},
-    {0}};
+    {}};
 
 static bool export_model(struct service *service, struct request *request, struct error *error)
 {
@@ -249,7 +249,7 @@ static bool export_model(struct service *service, struct request *request, struc
     g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
     if (!model)
         return false;
-    struct bytes out = {0};
+    struct bytes out = {};
     if (*format == FORMAT_SAFETENSORS) {
         export_safetensors(&model->trained, &out);
     } else if (!export_onnx(&model->trained, &out, error)) {
@@ -276,8 +276,8 @@ static const struct schema curvature_schema = {
 static bool measure_curvature(struct service *service, struct request *request, struct error *error)
 {
     g_autoptr(served_model) model = model_cache_get(service->models, request->id, error);
-    const json_t *document = model ? request_json(request, error) : NULL;
-    if (!document || !fields_read((const struct field[]){{0}}, NULL, document, "", error))
+    const json_t *document = model ? request_json(request, error) : nullptr;
+    if (!document || !fields_read((const struct field[]){{}}, nullptr, document, "", error))
         return false;
     struct job_plan plan;
     struct curvature found;
@@ -292,8 +292,8 @@ static bool measure_curvature(struct service *service, struct request *request, 
                          "curvature needs the job's rows, and their data set has been deleted");
     if (!ok)
         return false;
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_number(&out, "min_eigenvalue", found.min_eigenvalue);
     emit_number(&out, "max_eigenvalue", found.max_eigenvalue);
     emit_number(&out, "grad_norm", found.grad_norm);
@@ -332,4 +332,4 @@ const struct route model_routes[] = {
      "The extreme eigenvalues of the loss's Hessian, for an ended or paused job.",
      .execution = EXECUTION_HEAVY, .body_kind = BODY_SMALL, .reply = &curvature_schema,
      .handle = measure_curvature},
-    {0}};
+    {}};

@@ -10,11 +10,11 @@
 static const struct schema health_schema = {
     "Health", MEMBERS({"status", MEMBER_TEXT, .help = "Always \"ok\"."})};
 
-static bool get_health(struct service *service G_GNUC_UNUSED, struct request *request,
+static bool get_health([[maybe_unused]] struct service *service, struct request *request,
                        struct error *error)
 {
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_text(&out, "status", "ok");
     emit_object_end(&out);
     return reply_json(request, &out, error);
@@ -27,18 +27,19 @@ static bool get_readiness(struct service *service, struct request *request, stru
     return get_health(service, request, error);
 }
 
-static const char *const access_names[] = {[ACCESS_WRITE] = "write", [ACCESS_READ] = "read", NULL};
+static const char *const access_names[] = {
+    [ACCESS_WRITE] = "write", [ACCESS_READ] = "read", nullptr};
 
 static const struct schema access_schema = {
     "Access",
     MEMBERS({"access", MEMBER_TEXT, .choices = access_names, .help = "What this request may do."},
             {"token_required", MEMBER_FLAG, .help = "Whether the daemon asks for a token."})};
 
-static bool get_access(struct service *service G_GNUC_UNUSED, struct request *request,
+static bool get_access([[maybe_unused]] struct service *service, struct request *request,
                        struct error *error)
 {
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_text(&out, "access", access_names[request->access]);
     emit_flag(&out, "token_required", request->token_required);
     emit_object_end(&out);
@@ -51,16 +52,16 @@ static void append_process_metrics(GString *out)
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
     metric_append(out, "process_cpu_seconds_total", (double)cpu.tv_sec + (double)cpu.tv_nsec / 1e9,
                   "User and system CPU time.");
-    g_autofree char *pages = NULL; /* "total resident ..." */
-    if (g_file_get_contents("/proc/self/statm", &pages, NULL, NULL))
+    g_autofree char *pages = nullptr; /* "total resident ..." */
+    if (g_file_get_contents("/proc/self/statm", &pages, nullptr, nullptr))
         metric_append(out, "process_resident_memory_bytes",
-                      strtod(pages + strcspn(pages, " "), NULL) * getpagesize(),
+                      strtod(pages + strcspn(pages, " "), nullptr) * getpagesize(),
                       "Resident memory.");
 }
 
 static bool append_job_metrics(struct service *service, GString *out, struct error *error)
 {
-    int64_t counts[JOB_STATE_COUNT] = {0};
+    int64_t counts[JOB_STATE_COUNT] = {};
     struct db *db = store_read(service->store);
     store_count_jobs(db, counts);
     if (!store_read_end(db, true, error))
@@ -78,7 +79,7 @@ static bool append_job_metrics(struct service *service, GString *out, struct err
 
 static bool get_metrics(struct service *service, struct request *request, struct error *error)
 {
-    g_autoptr(GString) out = g_string_new(NULL);
+    g_autoptr(GString) out = g_string_new(nullptr);
     metric_append_header(out, "descentd_build_info", "gauge", "The version that is running.");
     g_string_append(out, "descentd_build_info{version=\"" DESCENT_VERSION "\"} 1\n");
     metric_append(out, "descentd_workers", (double)service->config->workers, "Compute threads.");
@@ -90,7 +91,7 @@ static bool get_metrics(struct service *service, struct request *request, struct
         return false;
     append_process_metrics(out);
     http_metrics_append(request, out);
-    struct bytes body = {0};
+    struct bytes body = {};
     bytes_put(&body, out->str, out->len);
     return reply_bytes(request, MEDIA_METRICS, &body, error);
 }
@@ -127,7 +128,7 @@ const struct route operation_routes[] = {
      .execution = EXECUTION_BLOCKING,
      .reply_types = MEDIA_TYPES(MEDIA_METRICS),
      .handle = get_metrics},
-    {0},
+    {},
 };
 
 #define MEDIA_SQLITE "application/vnd.sqlite3"
@@ -146,5 +147,5 @@ const struct route backup_routes[] = {
      "Jobs go on meanwhile. A daemon starts from the copy, saved as `descentd.db` in an empty data "
      "folder.",
      .execution = EXECUTION_UPLOAD, .reply_types = MEDIA_TYPES(MEDIA_SQLITE), .handle = get_backup},
-    {0},
+    {},
 };

@@ -16,8 +16,8 @@ static void emit_parameters(struct schema_writer *writer, const struct field *fi
             continue;
         }
         struct field bare = *field;
-        bare.help = NULL;
-        emit_object(out, NULL);
+        bare.help = nullptr;
+        emit_object(out, nullptr);
         emit_text(out, "name", field->name);
         emit_text(out, "in", place);
         if (field->help)
@@ -60,7 +60,7 @@ static void emit_content(struct schema_writer *writer, const struct schema *json
     if (json)
         emit_media(writer, MEDIA_JSON, json);
     for (const char *const *type = other_types; type && *type; type++)
-        emit_media(writer, *type, NULL);
+        emit_media(writer, *type, nullptr);
     emit_object_end(writer->out);
 }
 
@@ -173,13 +173,13 @@ static void emit_components(struct schema_writer *writer)
     emit_object_end(out);
 }
 
-static bool get_openapi(struct service *service G_GNUC_UNUSED, struct request *request,
+static bool get_openapi([[maybe_unused]] struct service *service, struct request *request,
                         struct error *error)
 {
-    struct bytes out = {0};
+    struct bytes out = {};
     g_autoptr(GPtrArray) named = g_ptr_array_new();
     struct schema_writer writer = {&out, named};
-    emit_object(&out, NULL);
+    emit_object(&out, nullptr);
     emit_text(&out, "openapi", "3.1.0");
     emit_object(&out, "info");
     emit_text(&out, "title", "descentd");
@@ -204,10 +204,10 @@ static const struct route openapi_routes[] = {
         .reply_types = MEDIA_TYPES(MEDIA_JSON),
         .handle = get_openapi,
     },
-    {0},
+    {},
 };
 
 const struct route *const route_tables[] = {
     dataset_routes, job_routes,       sweep_routes,   history_routes,   model_routes, backup_routes,
-    work_routes,    operation_routes, openapi_routes, dashboard_routes, NULL,
+    work_routes,    operation_routes, openapi_routes, dashboard_routes, nullptr,
 };

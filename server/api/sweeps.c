@@ -52,7 +52,7 @@ static void emit_summary_members(struct bytes *out, const struct sweep *sweep, c
     emit_time(out, "finished_at", sweep->finished_ms);
     emit_text(out, "rank_by", rank_by_names[sweep->rank_by]);
     emit_text(out, "figure",
-              sweep_predates_scores(sweep) ? NULL : figure_types[sweep->figure].name);
+              sweep_predates_scores(sweep) ? nullptr : figure_types[sweep->figure].name);
     emit_raw(out, "warnings", sweep->warnings);
     emit_failure(out, sweep->error_code, sweep->error_detail);
     emit_object(out, "progress");
@@ -89,28 +89,28 @@ static const struct schema sweep_schema = {
 static void emit_sweep(struct bytes *out, const struct sweep *sweep, size_t top)
 {
     g_autofree struct standing *ranking = ranking_new(sweep);
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_summary_members(out, sweep, ranking_best_job(sweep, ranking));
     emit_winner(out, sweep, ranking);
     emit_array(out, "leaderboard");
     for (size_t i = 0; i < min_size(top, sweep->point_count); i++) {
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_raw(out, "params", ranking[i].point->params);
         emit_integer(out, "stage", ranking[i].point->stage);
         emit_standing(out, &ranking[i]);
         emit_object_end(out);
     }
     emit_array_end(out);
-    emit_raw(out, "comparison", sweep->kind == SWEEP_COMPARISON ? sweep->report : NULL);
-    emit_raw(out, "range_test", sweep->kind == SWEEP_RANGE_TEST ? sweep->report : NULL);
+    emit_raw(out, "comparison", sweep->kind == SWEEP_COMPARISON ? sweep->report : nullptr);
+    emit_raw(out, "range_test", sweep->kind == SWEEP_RANGE_TEST ? sweep->report : nullptr);
     emit_object_end(out);
 }
 
 static bool reply_sweep(struct service *service, struct request *request, const char *id,
                         size_t top, struct error *error)
 {
-    struct sweep sweep = {0};
-    struct bytes out = {0};
+    struct sweep sweep = {};
+    struct bytes out = {};
     struct db *db = store_read(service->store);
     bool ok = store_read_end(db, store_get_sweep(db, id, &sweep, error), error);
     if (ok)
@@ -141,7 +141,7 @@ static const struct field query_fields[] = {
      offsetof(struct sweep_query, wait), .max = 3600},
     {"top", "The most rows of the leaderboard to give.", FIELD_INTEGER,
      offsetof(struct sweep_query, top), .max = SWEEP_MAX_TRIALS, .fallback = SWEEP_MAX_TRIALS},
-    {0},
+    {},
 };
 
 /* A long poll is woken by every trial, so it looks no further than it must until it answers. */
@@ -163,11 +163,11 @@ static bool list_sweeps(struct service *service, struct request *request, struct
     int64_t key = INT64_MAX;
     if (!page_begin(&writer, request->query, "sweeps", &key, sizeof key, error))
         return false;
-    struct sweep sweep = {0};
+    struct sweep sweep = {};
     struct db *db = store_read(service->store);
     while (store_older_sweep(db, key, &sweep) && page_admits(&writer, &sweep.key)) {
-        emit_object(&writer.out, NULL);
-        emit_summary_members(&writer.out, &sweep, *sweep.best_job ? sweep.best_job : NULL);
+        emit_object(&writer.out, nullptr);
+        emit_summary_members(&writer.out, &sweep, *sweep.best_job ? sweep.best_job : nullptr);
         emit_object_end(&writer.out);
         sweep_clear(&sweep);
     }
@@ -211,5 +211,5 @@ const struct route sweep_routes[] = {
     {"DELETE", "/v1/sweeps/{id}", "delete_sweep", "Delete a sweep", "With all of its trials.",
      .execution = EXECUTION_BLOCKING, .status = 204, .handle = act_on_sweep,
      .action = ACTION_DELETE},
-    {0},
+    {},
 };

@@ -26,7 +26,7 @@ static bool holds_ticket(struct service *service, const struct request *request)
     char ticket[SECRET_SIZE];
     hash_bearer(request, ticket);
     struct db *db = store_read(service->store);
-    return store_read_end(db, store_knows_ticket(db, ticket), &(struct error){0});
+    return store_read_end(db, store_knows_ticket(db, ticket), &(struct error){});
 }
 
 static bool find_attempt(struct db *db, const struct request *request, struct claim *claim,
@@ -41,7 +41,7 @@ static bool holds_credential(struct service *service, const struct request *requ
 {
     struct error ignored;
     struct db *db = store_read(service->store);
-    return store_read_end(db, find_attempt(db, request, &(struct claim){0}, &ignored), &ignored);
+    return store_read_end(db, find_attempt(db, request, &(struct claim){}, &ignored), &ignored);
 }
 
 struct claim_query {
@@ -56,7 +56,7 @@ static const struct field claim_fields[] = {
      .max = 255, .required = true},
     {"restart", "How often the scheduler has started the bundle again.", FIELD_INTEGER,
      offsetof(struct claim_query, restart), .max = 1e9},
-    {0},
+    {},
 };
 
 struct work_claim {
@@ -73,7 +73,7 @@ static bool write_claim(struct db *db, void *context, struct error *error)
 static bool put_assignment(struct job_queue *queue, const struct claim *claim,
                            const char *credential, struct bytes *out, struct error *error)
 {
-    struct assignment assignment = {0};
+    struct assignment assignment = {};
     bool ok = queue_read_assignment(queue, claim, &assignment, error);
     assignment.checkpoint_seconds *= REMOTE_CHECKPOINT_SPACING;
     if (ok)
@@ -96,7 +96,7 @@ static bool claim_work(struct service *service, struct request *request, struct 
     secret_hash(credential, credential_hash);
     struct work_claim claiming = {
         .worker = {ticket_hash, credential_hash, query->node, query->restart}};
-    struct bytes out = {0};
+    struct bytes out = {};
     if (!store_write(service->store, write_claim, &claiming, error) ||
         (claiming.claim.job &&
          !put_assignment(service->queue, &claiming.claim, credential, &out, error)))
@@ -130,7 +130,7 @@ static bool next_part(void *state, struct bytes *piece, bool *ended, struct erro
 
 static bool get_work_dataset(struct service *service, struct request *request, struct error *error)
 {
-    struct claim claim = {0};
+    struct claim claim = {};
     struct download download = {.store = service->store, .place = {.kind = -1}};
     struct db *db = store_read(service->store);
     bool ok =
@@ -163,7 +163,7 @@ static bool check_model(struct store *store, const struct request *request,
                         const struct report *report, struct error *error)
 {
     struct claim claim;
-    struct assignment definition = {0};
+    struct assignment definition = {};
     struct db *db = store_read(store);
     bool ok = find_attempt(db, request, &claim, error) &&
               store_get_definition(db, claim.id, &definition, error);
@@ -187,8 +187,8 @@ static bool take_report(struct service *service, struct request *request, struct
     report_clear(&delivery.report);
     if (!ok)
         return false;
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_flag(&out, "stop", delivery.stop);
     emit_object_end(&out);
     return reply_json(request, &out, error);
@@ -211,5 +211,5 @@ const struct route work_routes[] = {
     {"POST", "/v1/work/report", "take_report", "Report on a claimed job", INTERNAL,
      .admits = holds_credential, .execution = EXECUTION_BLOCKING, .body_kind = BODY_LARGE,
      .body_types = MEDIA_TYPES(MEDIA_BINARY), .reply = &receipt_schema, .handle = take_report},
-    {0},
+    {},
 };

@@ -46,7 +46,7 @@ void escape_json(struct bytes *out, const char *text, size_t size)
 char *escape_controls(const char *text)
 {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
-    GString *line = g_string_new(NULL);
+    GString *line = g_string_new(nullptr);
     for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
         gunichar character = g_utf8_get_char(at);
         if (g_unichar_iscntrl(character))

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-const char *const log_level_names[] = {"debug", "info", "warning", "error", NULL};
-const char *const log_format_names[] = {"text", "json", NULL};
+const char *const log_level_names[] = {"debug", "info", "warning", "error", nullptr};
+const char *const log_format_names[] = {"text", "json", nullptr};
 
 static enum log_format chosen_format = LOG_TEXT;
 static enum log_level least_level = LOG_INFO;
@@ -28,7 +28,7 @@ static void write_json(const char *time, enum log_level level, const char *messa
 {
     g_autofree char *head = g_strdup_printf("{\"time\":\"%s\",\"level\":\"%s\",\"message\":", time,
                                             log_level_names[level]);
-    struct bytes line = {0};
+    struct bytes line = {};
     bytes_put(&line, head, strlen(head));
     escape_json(&line, message, strlen(message));
     bytes_put(&line, "}\n", 2);

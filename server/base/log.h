@@ -9,7 +9,8 @@ extern const char *const log_level_names[], *const log_format_names[];
 
 /* Call before other threads start. */
 void log_configure(enum log_format format, enum log_level least);
-void log_write(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+void log_write(enum log_level level, const char *format, ...);
 
 #define log_debug(...) log_write(LOG_DEBUG, __VA_ARGS__)
 #define log_info(...) log_write(LOG_INFO, __VA_ARGS__)

@@ -12,13 +12,13 @@ struct cgroup_limit {
 
 static struct cgroup_limit read_limit(const char *folder, const char *name)
 {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    g_autofree char *text = NULL;
-    if (!g_file_get_contents(path, &text, NULL, NULL))
-        return (struct cgroup_limit){0};
+    g_autofree char *path = g_build_filename(folder, name, nullptr);
+    g_autofree char *text = nullptr;
+    if (!g_file_get_contents(path, &text, nullptr, nullptr))
+        return (struct cgroup_limit){};
     char *rest;
     double amount = fmax(strtod(text, &rest), 0);
-    return (struct cgroup_limit){amount, strtod(rest, NULL)};
+    return (struct cgroup_limit){amount, strtod(rest, nullptr)};
 }
 
 static void lower(int64_t *value, double limit)
@@ -52,16 +52,16 @@ static void apply_group(struct machine *machine, const char *root, const char *m
     g_autofree char *path = g_strdup(group);
     for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
         *end = '\0';
-        g_autofree char *folder = g_build_filename(root, "sys/fs/cgroup", mount, path, NULL);
+        g_autofree char *folder = g_build_filename(root, "sys/fs/cgroup", mount, path, nullptr);
         apply_folder(machine, folder);
     }
 }
 
 void machine_apply_cgroups(struct machine *machine, const char *root)
 {
-    g_autofree char *path = g_build_filename(root, "proc/self/cgroup", NULL);
-    g_autofree char *text = NULL;
-    if (!g_file_get_contents(path, &text, NULL, NULL))
+    g_autofree char *path = g_build_filename(root, "proc/self/cgroup", nullptr);
+    g_autofree char *text = nullptr;
+    if (!g_file_get_contents(path, &text, nullptr, nullptr))
         return;
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     for (char **line = lines; *line; line++) {

@@ -14,7 +14,7 @@ static struct timespec timespec_of(double seconds)
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, const char *role,
                   struct error *error)
 {
-    int status = pthread_create(thread, NULL, run, argument);
+    int status = pthread_create(thread, nullptr, run, argument);
     return status == 0 || error_set(error, ERROR_INTERNAL, "no_thread",
                                     "can't start a thread for %s: %s", role, g_strerror(status));
 }
@@ -30,11 +30,11 @@ bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, double 
 bool thread_join_until(pthread_t thread, double deadline)
 {
     if (isinf(deadline))
-        return pthread_join(thread, NULL) == 0;
+        return pthread_join(thread, nullptr) == 0;
     /* By the wall clock, as ThreadSanitizer knows no other timed join. */
     struct timespec until =
         timespec_of((double)g_get_real_time() / G_USEC_PER_SEC + deadline - clock_seconds());
-    return pthread_timedjoin_np(thread, NULL, &until) == 0;
+    return pthread_timedjoin_np(thread, nullptr, &until) == 0;
 }
 
 struct task_pool {
@@ -56,7 +56,7 @@ static struct pool_task *take_task(struct task_pool *pool)
     pool->idle--;
     GList *link = g_queue_pop_head_link(&pool->tasks);
     pthread_mutex_unlock(&pool->lock);
-    return link ? link->data : NULL;
+    return link ? link->data : nullptr;
 }
 
 static void *run_tasks(void *argument)
@@ -67,13 +67,13 @@ static void *run_tasks(void *argument)
         task->run(task->context);
         task->done(task->owner);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* If this fails, tasks wait for the threads that there are. */
 static void add_thread(struct task_pool *pool)
 {
-    if (pthread_create(&pool->threads[pool->started], NULL, run_tasks, pool) == 0)
+    if (pthread_create(&pool->threads[pool->started], nullptr, run_tasks, pool) == 0)
         pool->started++;
 }
 
@@ -87,7 +87,7 @@ struct task_pool *task_pool_new(size_t max_threads, int niceness)
     if (pool->started)
         return pool;
     task_pool_free(pool);
-    return NULL;
+    return nullptr;
 }
 
 void task_pool_submit(struct task_pool *pool, struct pool_task *task)
@@ -110,7 +110,7 @@ void task_pool_free(struct task_pool *pool)
     pthread_cond_broadcast(&pool->work);
     pthread_mutex_unlock(&pool->lock);
     for (size_t i = 0; i < pool->started; i++)
-        pthread_join(pool->threads[i], NULL);
+        pthread_join(pool->threads[i], nullptr);
     g_free(pool);
 }
 

@@ -47,7 +47,7 @@ static void wake_all(struct waiter *waiter)
 
 static struct waiter *take_due(struct wakeups *wakeups, double now)
 {
-    struct waiter *due = NULL;
+    struct waiter *due = nullptr;
     wakeups->next_deadline = INFINITY;
     for (size_t i = 0; i < BUCKETS; i++) {
         for (struct waiter **link = &wakeups->buckets[i].waiters; *link;) {
@@ -75,7 +75,7 @@ static void *run_timer(void *argument)
         pthread_mutex_unlock(&wakeups->lock);
         wake_all(due);
     }
-    return NULL;
+    return nullptr;
 }
 
 struct wakeups *wakeups_new(struct error *error)
@@ -86,7 +86,7 @@ struct wakeups *wakeups_new(struct error *error)
     if (thread_start(&wakeups->timer, run_timer, wakeups, "the timer", error))
         return wakeups;
     g_free(wakeups);
-    return NULL;
+    return nullptr;
 }
 
 void wakeups_close(struct wakeups *wakeups)
@@ -102,14 +102,14 @@ void wakeups_free(struct wakeups *wakeups)
     if (!wakeups)
         return;
     wakeups_close(wakeups);
-    pthread_join(wakeups->timer, NULL);
+    pthread_join(wakeups->timer, nullptr);
     g_free(wakeups);
 }
 
 void wakeups_announce(struct wakeups *wakeups, const char *topic)
 {
     struct topic_bucket *bucket = bucket_of(wakeups, topic);
-    struct waiter *woken = NULL;
+    struct waiter *woken = nullptr;
     pthread_mutex_lock(&wakeups->lock);
     bucket->announced = ++wakeups->mark;
     for (struct waiter **link = &bucket->waiters; *link;) {

@@ -21,10 +21,10 @@ static const struct asset {
     const char *data;
 } assets[] = {
 #include "assets.inc"
-    {0},
+    {},
 };
 
-static bool get_asset(struct service *service G_GNUC_UNUSED, struct request *request,
+static bool get_asset([[maybe_unused]] struct service *service, struct request *request,
                       struct error *error)
 {
     const char *name = request->id ? request->id : "index.html";
@@ -43,5 +43,5 @@ const struct route dashboard_routes[] = {
      .reply_types = MEDIA_TYPES(MEDIA_html), .handle = get_asset},
     {"GET", "/assets/{name}", "get_asset", "A file of the dashboard", .access = ACCESS_OPEN,
      .reply_types = MEDIA_TYPES(MEDIA_js, MEDIA_css, MEDIA_svg, MEDIA_html), .handle = get_asset},
-    {0},
+    {},
 };

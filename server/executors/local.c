@@ -91,8 +91,8 @@ static void train(struct local_worker *worker)
 {
     struct local_executor *local = worker->local;
     struct executor *executor = &worker->executor;
-    struct assignment assignment = {0};
-    struct error error = {0};
+    struct assignment assignment = {};
+    struct error error = {};
     bool ready = queue_read_assignment(local->queue, &worker->job.claim, &assignment, &error) &&
                  store_open_assigned_datasets(local->store, &assignment, &error);
     bool stored = ready ? attempt_run(&assignment, executor) : attempt_fail(&error, executor);
@@ -102,7 +102,7 @@ static void train(struct local_worker *worker)
     static const struct report requeue = {.next = JOB_QUEUED};
     while (!stored && !g_str_equal(worker->request.error.code, "stale_attempt")) {
         send_report(executor, &requeue);
-        stored = await_report(executor) || !queue_back_off(local->queue, NULL);
+        stored = await_report(executor) || !queue_back_off(local->queue, nullptr);
     }
 }
 
@@ -124,7 +124,7 @@ static void *work(void *argument)
             queue_release(&worker->job);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 struct local_executor *local_start(const struct config *config, struct store *store,
@@ -148,7 +148,7 @@ struct local_executor *local_start(const struct config *config, struct store *st
         if (!thread_start(&worker->thread, work, worker, "each of --workers", error)) {
             queue_close(queue);
             local_stop(local, INFINITY);
-            return NULL;
+            return nullptr;
         }
     }
     return local;

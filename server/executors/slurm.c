@@ -34,11 +34,11 @@ static GStrv clean_environment(void)
  * Slurm's own ids: nothing from a request. */
 static char *run(const char *const *words, GStrv environment, struct error *error)
 {
-    g_autofree char *output = NULL, *complaint = NULL;
-    g_autoptr(GError) failure = NULL;
+    g_autofree char *output = nullptr, *complaint = nullptr;
+    g_autoptr(GError) failure = nullptr;
     int status;
-    if (g_spawn_sync(NULL, (char **)words, environment, G_SPAWN_SEARCH_PATH, NULL, NULL, &output,
-                     &complaint, &status, &failure) &&
+    if (g_spawn_sync(nullptr, (char **)words, environment, G_SPAWN_SEARCH_PATH, nullptr, nullptr,
+                     &output, &complaint, &status, &failure) &&
         g_spawn_check_wait_status(status, &failure))
         return g_steal_pointer(&output);
     /* A command that can't be started won't be later either; one that fails may have met a busy
@@ -46,7 +46,7 @@ static char *run(const char *const *words, GStrv environment, struct error *erro
     error_record(error, complaint ? ERROR_BUSY : ERROR_INTERNAL, "slurm_rejected", "",
                  "%s failed: %s", words[0],
                  complaint && *complaint ? g_strstrip(complaint) : failure->message);
-    return NULL;
+    return nullptr;
 }
 
 /* Submits a worker for the bundle, and sets its handle. The ticket goes in the environment. */
@@ -54,7 +54,7 @@ static bool slurm_submit(const struct config *config, const char *url, const cha
                          struct bundle *bundle, struct error *error)
 {
     g_autofree char *cpus = g_strdup_printf("%" PRId64, config->slurm_cpus);
-    g_autofree char *own_path = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *own_path = g_file_read_link("/proc/self/exe", nullptr);
     /* What has no value is left out. */
     const char *options[][2] = {
         {"job-name", JOB_NAME},
@@ -63,7 +63,7 @@ static bool slurm_submit(const struct config *config, const char *url, const cha
         {"account", config->slurm_account},
         {"time", config->slurm_time},
         {"output", config->slurm_output},
-        {"nice", bundle->of_sweep ? "100" : NULL}, /* single jobs go ahead of sweeps */
+        {"nice", bundle->of_sweep ? "100" : nullptr}, /* single jobs go ahead of sweeps */
         {"wrap", SCRIPT},
     };
     const char *variables[][2] = {
@@ -76,9 +76,9 @@ static bool slurm_submit(const struct config *config, const char *url, const cha
     };
     g_autoptr(GStrvBuilder) command = g_strv_builder_new();
     g_strv_builder_add_many(command, "sbatch", "--parsable", "--requeue", "--ntasks=1", "--chdir=/",
-                            "--export=ALL", "--open-mode=append", NULL);
+                            "--export=ALL", "--open-mode=append", nullptr);
     for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
-        g_autofree char *word = g_strconcat("--", options[i][0], "=", options[i][1], NULL);
+        g_autofree char *word = g_strconcat("--", options[i][0], "=", options[i][1], nullptr);
         if (options[i][1])
             g_strv_builder_add(command, word);
     }
@@ -101,8 +101,8 @@ static bool slurm_cancel(const char *handle, struct error *error)
 {
     g_auto(GStrv) environment = clean_environment();
     g_autofree char *printed =
-        run((const char *[]){"scancel", "--quiet", handle, NULL}, environment, error);
-    return printed != NULL;
+        run((const char *[]){"scancel", "--quiet", handle, nullptr}, environment, error);
+    return printed != nullptr;
 }
 
 /* From each of our Slurm jobs' ids to its state and reason, as a vector of those three words. */
@@ -112,12 +112,12 @@ static GHashTable *slurm_list(struct error *error)
     g_auto(GStrv) environment = clean_environment();
     g_autofree char *printed =
         run((const char *[]){"squeue", "--noheader", "--me", "--all", "--states=all", name_filter,
-                             "--format=%i %T %r", NULL},
+                             "--format=%i %T %r", nullptr},
             environment, error);
     if (!printed)
-        return NULL;
+        return nullptr;
     GHashTable *jobs =
-        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_strfreev);
+        g_hash_table_new_full(g_str_hash, g_str_equal, nullptr, (GDestroyNotify)g_strfreev);
     g_auto(GStrv) lines = g_strsplit(printed, "\n", -1);
     for (char **line = lines; *line; line++) {
         GStrv words = g_strsplit(*line, " ", 3);
@@ -154,7 +154,7 @@ static bool write_ending(struct db *db, void *context, struct error *error)
 static bool dissolve(struct slurm_executor *executor, int64_t bundle, const struct error *failure,
                      struct error *error)
 {
-    struct bundle_ending ending = {bundle, failure, {0}};
+    struct bundle_ending ending = {bundle, failure, {}};
     bool ok = store_write_freeing(executor->store, write_ending, &ending, error);
     const struct claim *jobs = (const struct claim *)ending.jobs.data;
     for (size_t i = 0; ok && i < ending.jobs.size / sizeof *jobs; i++)
@@ -169,16 +169,14 @@ struct new_bundle {
     struct bundle bundle;
 };
 
-static bool write_bundle(struct db *db, void *context, struct error *error)
+static bool write_bundle(struct db *db, void *context, [[maybe_unused]] struct error *error)
 {
-    (void)error;
     struct new_bundle *created = context;
     return store_make_bundle(db, created->ticket_hash, created->size, &created->bundle);
 }
 
-static bool write_update(struct db *db, void *bundle, struct error *error)
+static bool write_update(struct db *db, void *bundle, [[maybe_unused]] struct error *error)
 {
-    (void)error;
     return store_update_bundle(db, bundle);
 }
 
@@ -199,9 +197,9 @@ static bool submit_bundle(struct slurm_executor *executor, struct error *error)
          !slurm_submit(executor->config, executor->url, ticket, &created.bundle, &refusal);
          tries++) {
         g_autoptr(GHashTable) answer =
-            refusal.kind == ERROR_BUSY ? slurm_list(&(struct error){0}) : NULL;
+            refusal.kind == ERROR_BUSY ? slurm_list(&(struct error){}) : nullptr;
         if (refusal.kind == ERROR_BUSY && !answer) {
-            if (dissolve(executor, created.bundle.key, NULL, error))
+            if (dissolve(executor, created.bundle.key, nullptr, error))
                 *error = refusal;
             return false;
         }
@@ -244,7 +242,7 @@ static bool apply_slurm_state(struct slurm_executor *executor, const struct bund
         bundle->handle, state, reason);
     bool goes_on =
         bundle->withdrawn || (bundle->progressed && is_one_of(state, "PREEMPTED TIMEOUT"));
-    return dissolve(executor, bundle->key, goes_on ? NULL : &failure, error);
+    return dissolve(executor, bundle->key, goes_on ? nullptr : &failure, error);
 }
 
 static bool poll_slurm(struct slurm_executor *executor, const struct bundle *bundles, size_t count,
@@ -252,8 +250,8 @@ static bool poll_slurm(struct slurm_executor *executor, const struct bundle *bun
 {
     executor->next_poll = clock_seconds() + POLL_SECONDS;
     g_autoptr(GHashTable) listed = slurm_list(error);
-    GHashTable *seem_over = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    bool ok = listed != NULL;
+    GHashTable *seem_over = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
+    bool ok = listed != nullptr;
     for (size_t i = 0; ok && i < count; i++)
         ok = !*bundles[i].handle ||
              apply_slurm_state(executor, &bundles[i],
@@ -268,7 +266,7 @@ static bool drop_if_unneeded(struct slurm_executor *executor, const struct bundl
 {
     /* A crash cut its submission short. If Slurm has it, its ticket is now void. */
     if (!*bundle->handle)
-        return dissolve(executor, bundle->key, NULL, error);
+        return dissolve(executor, bundle->key, nullptr, error);
     struct bundle withdrawn = *bundle;
     withdrawn.withdrawn = true;
     return bundle->needed || bundle->withdrawn ||
@@ -279,7 +277,7 @@ static bool drop_if_unneeded(struct slurm_executor *executor, const struct bundl
 /* Sets `more` if there is reason to do so again at once. */
 static bool reconcile(struct slurm_executor *executor, bool *more, struct error *error)
 {
-    struct bytes list = {0};
+    struct bytes list = {};
     struct db *db = store_read(executor->store);
     *more = store_has_unbundled_job(db);
     bool ok = store_read_end(db, store_list_bundles(db, &list), error);
@@ -300,13 +298,13 @@ static void *execute(void *context)
     struct slurm_executor *executor = context;
     bool was_ok = true;
     for (bool more = true; queue_wait(executor->queue, more ? 0 : POLL_SECONDS) != QUEUE_CLOSED;) {
-        struct error error = {0};
+        struct error error = {};
         bool ok = reconcile(executor, &more, &error);
         if (was_ok && !ok)
             log_warning("jobs wait until this passes: %s", error.detail);
         was_ok = ok;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void executor_free(struct slurm_executor *executor)
@@ -324,7 +322,7 @@ static char *url_for_nodes(const struct config *config, const char *listening)
     if (!strstr(listening, "//0.0.0.0:") && !strstr(listening, "//[::]:"))
         return g_strdup(listening);
     return g_strconcat(config->tls_cert ? "https://" : "http://", g_get_host_name(),
-                       strrchr(listening, ':'), NULL);
+                       strrchr(listening, ':'), nullptr);
 }
 
 struct slurm_executor *slurm_start(const struct config *config, struct store *store,
@@ -339,7 +337,7 @@ struct slurm_executor *slurm_start(const struct config *config, struct store *st
     if (thread_start(&executor->thread, execute, executor, "the executor", error))
         return executor;
     executor_free(executor);
-    return NULL;
+    return nullptr;
 }
 
 bool slurm_stop(struct slurm_executor *executor, double deadline)

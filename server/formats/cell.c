@@ -46,7 +46,7 @@ static double read_with_libc(const char *start, const char *end)
     for (; start < end; start++)
         copy[size++] = *start == ',' ? '.' : *start;
     copy[size] = '\0';
-    return g_ascii_strtod(copy, NULL);
+    return g_ascii_strtod(copy, nullptr);
 }
 
 static const char *take_digits(const char *next, const char *end, uint64_t *digits)
@@ -298,7 +298,7 @@ static bool take_word(const char **next, const char *word)
 
 static struct date_field take_integer(const char **next, int most_digits)
 {
-    struct date_field field = {0};
+    struct date_field field = {};
     for (; field.digits < most_digits && g_ascii_isdigit(**next); field.digits++)
         field.value = field.value * 10 + *(*next)++ - '0';
     return field;
@@ -358,7 +358,7 @@ static bool read_time(const char *next, struct cell *cell)
     if (!*next)
         return true;
     skip_any(&next, "Tt ,");
-    struct date_field hour = take_integer(&next, 2), second = {0};
+    struct date_field hour = take_integer(&next, 2), second = {};
     if (!hour.digits || !take_word(&next, ":"))
         return false;
     struct date_field minute = take_integer(&next, 2);
@@ -463,7 +463,7 @@ static bool date_read_as(struct span text, const char *format, struct cell *cell
 {
     char copy[LONGEST_DATE + 1];
     struct tm time = {.tm_mday = 1, .tm_year = 70};
-    const char *end = copy_date(text, copy) ? strptime(copy, format, &time) : NULL;
+    const char *end = copy_date(text, copy) ? strptime(copy, format, &time) : nullptr;
     if (!end || *end)
         return false;
     cell->value = (double)(time.tm_hour * 3600 + time.tm_min * 60 + time.tm_sec - time.tm_gmtoff);

@@ -94,7 +94,7 @@ static bool release_held(struct csv_pass *pass, struct error *error)
     bool ok =
         require_width(pass->body->layout, pass->held, error) && take_cells(pass, pass->held, error);
     free(pass->held);
-    pass->held = NULL;
+    pass->held = nullptr;
     pass->totals_are_data = true;
     return ok;
 }
@@ -270,11 +270,11 @@ bool upload_read_csv(struct upload *upload, struct error *error)
     struct text_file file = {upload->file, options->charset, upload->limits};
     struct table_reader reader = {.file_format.missing_words = SURE_MISSING_WORDS,
                                   .notes = {&upload->warnings}};
-    struct csv_layout layout = {0};
-    size_t *sources = NULL;
+    struct csv_layout layout = {};
+    size_t *sources = nullptr;
     bool ok =
         csv_options_format(options, &reader.file_format, error) &&
-        csv_layout_find(&layout, &file, options, (struct name_test){0}, &reader.notes, error) &&
+        csv_layout_find(&layout, &file, options, (struct name_test){}, &reader.notes, error) &&
         plan_columns(&reader, &layout, options, &sources, error);
     struct csv_body body = {&file, &layout, options, &reader, sources, .keeps_empty_rows = false};
     ok = ok && plan_from_first_rows(&body, error) && csv_body_read(&body, upload->sink, error);

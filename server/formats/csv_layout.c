@@ -74,7 +74,7 @@ static void csv_sample_clear(struct csv_sample *sample)
 {
     for (size_t i = 0; i < sample->count; i++)
         free(sample->rows[i]);
-    *sample = (struct csv_sample){0};
+    *sample = (struct csv_sample){};
 }
 
 static enum read_status keep_row(void *context, const struct csv_row *row, struct error *error)
@@ -146,9 +146,9 @@ static bool is_one_column_of_decimals(const struct csv_sample *sample)
 static double try_delimiter(struct csv_sample *sample, const struct text_file *file,
                             struct name_test names, struct error *error)
 {
-    *error = (struct error){0};
+    *error = (struct error){};
     sample->is_whole_file =
-        csv_rows_read(file, sample->dialect, keep_row, sample, NULL, error) == READ_MORE;
+        csv_rows_read(file, sample->dialect, keep_row, sample, nullptr, error) == READ_MORE;
     double share = measure_width(sample);
     find_known_row(sample, names);
     if (sample->count > 1 && is_one_column_of_decimals(sample))
@@ -233,7 +233,7 @@ static struct span cell_in(const struct csv_row *row, size_t column)
 static struct cell read_in(const struct csv_row *row, size_t column)
 {
     struct cell cell;
-    cell_read(cell_in(row, column), &(struct file_format){0}, &(struct column_format){0}, &cell);
+    cell_read(cell_in(row, column), &(struct file_format){}, &(struct column_format){}, &cell);
     return cell;
 }
 
@@ -248,7 +248,7 @@ static enum cell_class class_in(const struct csv_row *row, size_t column)
 /* What the column mostly holds below a row. */
 static enum cell_class class_below(const struct csv_sample *sample, size_t row, size_t column)
 {
-    size_t counts[CLASS_VALUE + 1] = {0};
+    size_t counts[CLASS_VALUE + 1] = {};
     for (size_t i = row + 1; i < min_size(sample->count, row + 1 + COMPARED_ROWS); i++)
         if (!csv_row_is_remark(sample->rows[i], sample->width))
             counts[class_in(sample->rows[i], column)]++;
@@ -438,7 +438,7 @@ static bool add_name(struct csv_layout *layout, struct dictionary *taken, struct
 static bool name_columns(struct csv_layout *layout, struct notes *notes, struct error *error)
 {
     const struct csv_row *header = layout->header;
-    struct dictionary taken = {0};
+    struct dictionary taken = {};
     bool ok = true;
     for (size_t i = 0; ok && i < layout->width; i++) {
         struct span name = header ? cell_in(header, i) : span_of("");
@@ -469,7 +469,7 @@ bool csv_layout_find(struct csv_layout *layout, const struct text_file *file,
                      const struct csv_options *options, struct name_test names, struct notes *notes,
                      struct error *error)
 {
-    *layout = (struct csv_layout){0};
+    *layout = (struct csv_layout){};
     const struct csv_sample *sample = &layout->sample;
     if (!csv_sample_take(&layout->sample, file, options, names, error))
         return false;

@@ -103,7 +103,7 @@ static enum read_status unpack(struct decoder *decoder, struct error *error)
     struct span bytes = decoder->file->bytes;
     enum read_status status = READ_MORE;
     if (span_starts(bytes, "\x1f\x8b")) {
-        z_stream stream = {0};
+        z_stream stream = {};
         if (inflateInit2(&stream, GZIP_ONLY + MAX_WBITS) != Z_OK)
             return status_of(error_no_memory(error));
         status = inflate_members(decoder, &stream, error);
@@ -339,7 +339,7 @@ enum read_status csv_rows_read(const struct text_file *file, struct csv_dialect 
 static size_t csv_row_size(const struct csv_row *row)
 {
     return round_up(sizeof *row + row->count * sizeof *row->cells + row->text.size,
-                    _Alignof(struct csv_row));
+                    alignof(struct csv_row));
 }
 
 static struct csv_row *csv_row_copy_to(const struct csv_row *row, void *room)
@@ -357,7 +357,7 @@ static struct csv_row *csv_row_copy_to(const struct csv_row *row, void *room)
 struct csv_row *csv_row_copy(const struct csv_row *row)
 {
     void *room = malloc(csv_row_size(row));
-    return room ? csv_row_copy_to(row, room) : NULL;
+    return room ? csv_row_copy_to(row, room) : nullptr;
 }
 
 /* Splitting on a second thread */
@@ -426,7 +426,7 @@ static void *split_ahead(void *context)
     queue->split_all = true;
     pthread_cond_signal(&queue->changed);
     pthread_mutex_unlock(&queue->lock);
-    return NULL;
+    return nullptr;
 }
 
 static enum read_status take_buffer(struct bytes *buffer, row_callback *take, void *context,
@@ -473,10 +473,10 @@ enum read_status csv_rows_read_ahead(const struct text_file *file, struct csv_di
                               .changed = PTHREAD_COND_INITIALIZER};
     pthread_t splitter;
     if (file->bytes.size <= SMALL_FILE_BYTES ||
-        pthread_create(&splitter, NULL, split_ahead, &queue) != 0)
+        pthread_create(&splitter, nullptr, split_ahead, &queue) != 0)
         return csv_rows_read(file, dialect, take, context, empty_after, error);
     enum read_status status = take_all(&queue, take, context, error);
-    pthread_join(splitter, NULL);
+    pthread_join(splitter, nullptr);
     /* A fault in splitting lies after every row that was queued, so it counts last. */
     if (status == READ_MORE) {
         status = queue.status;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const column_type_names[] = {"number", "category", "date", "text", NULL};
+const char *const column_type_names[] = {"number", "category", "date", "text", nullptr};
 
 static const struct text_rules text_rules = {column_key, is_missing_word};
 
@@ -87,7 +87,7 @@ static bool description_load(struct dataset_description *description, struct err
     struct stored_tensor missing = archive_get(&archive, "missing", DTYPE_TEXT);
     const char *date_format = archive_get_text(&archive, "date_format");
     struct file_format *format = &description->file_format;
-    format->date_format = *date_format ? date_format : NULL;
+    format->date_format = *date_format ? date_format : nullptr;
     format->missing = (struct texts){calloc(missing.count + 1, sizeof(char *)), missing.count};
     description->columns = calloc(names.count + 1, sizeof *description->columns);
     if (!format->missing.items || !description->columns)
@@ -121,7 +121,7 @@ void description_clear(struct dataset_description *description)
 {
     free(description->columns);
     free(description->storage.data);
-    *description = (struct dataset_description){0};
+    *description = (struct dataset_description){};
 }
 
 static bool fetch(const struct part_source *source, enum part_kind kind, size_t position,
@@ -154,7 +154,7 @@ static struct notation notation_of(const struct column_description *column, cons
     struct cell first = {.currency = column->currency};
     if (column->type == COLUMN_NUMBER && column->level_count)
         number_read(span_of(column->levels[0]), column->decimal, &first);
-    return (struct notation){*unit ? unit : NULL, first.currency, column->zone,
+    return (struct notation){*unit ? unit : nullptr, first.currency, column->zone,
                              column->whole && column->min == 0 && column->max == 1};
 }
 
@@ -168,7 +168,7 @@ static void set_columns(struct dataset *dataset, const struct dataset_descriptio
     for (size_t i = 0; i < description->column_count; i++) {
         struct column_description *from = &description->columns[i];
         struct column *column = &dataset->table.columns[i];
-        from->levels = from->level_count ? levels : NULL;
+        from->levels = from->level_count ? levels : nullptr;
         *column = (struct column){.name = from->name,
                                   .key = from->key,
                                   .type = from->type,
@@ -227,8 +227,8 @@ static const char *text_of(const struct table *table, size_t column, double cell
     size_t number = cell <= -1 && cell > -0x1p53 ? (size_t)-cell - 1 : SIZE_MAX / 2;
     if ((number < state->next_text || number >= state->end_text) &&
         !open_page(state, number, error))
-        return NULL;
-    const char *text = NULL;
+        return nullptr;
+    const char *text = nullptr;
     for (; state->next_text <= number; state->next_text++)
         text = cursor_text(&state->texts_left);
     return text;
@@ -258,25 +258,25 @@ struct dataset *dataset_in_memory(struct dataset_description *description,
     set_columns(dataset, description);
     dataset->description = description->storage;
     state->columns = description->columns;
-    description->storage = (struct bytes){0};
-    description->columns = NULL;
+    description->storage = (struct bytes){};
+    description->columns = nullptr;
     state->parts = *parts;
-    *parts = (struct memory_parts){0};
+    *parts = (struct memory_parts){};
     return dataset;
 no_memory:
     dataset_free(dataset);
     (void)error_no_memory(error);
-    return NULL;
+    return nullptr;
 }
 
 struct dataset *dataset_new(struct bytes *description, struct part_source source,
                             struct error *error)
 {
     struct dataset_description loaded = {.storage = *description};
-    *description = (struct bytes){0};
+    *description = (struct bytes){};
     bool ok = loaded.storage.failed ? error_no_memory(error) : description_load(&loaded, error);
     struct dataset *dataset =
-        ok ? dataset_in_memory(&loaded, &(struct memory_parts){0}, error) : NULL;
+        ok ? dataset_in_memory(&loaded, &(struct memory_parts){}, error) : nullptr;
     if (dataset) {
         dataset->table.text_rules = &text_rules;
         dataset->table.missing_is_declared = loaded.file_format.missing.count;

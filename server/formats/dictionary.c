@@ -13,7 +13,7 @@ struct entry {
     char key[];
 };
 
-enum { UNIT = _Alignof(struct entry) };
+enum { UNIT = alignof(struct entry) };
 
 static struct entry *entry_in(const struct dictionary *dictionary, uint32_t slot)
 {
@@ -87,5 +87,5 @@ void dictionary_clear(struct dictionary *dictionary)
 {
     free(dictionary->entries.data);
     free(dictionary->slots);
-    *dictionary = (struct dictionary){0};
+    *dictionary = (struct dictionary){};
 }

@@ -23,7 +23,7 @@ struct input_form {
         enum column_type type;
         bool takes_booleans;
         struct known_levels known;
-    } * columns;
+    } *columns;
     /* From each training column's name and key to its place above, or to INPUT_IGNORED. */
     struct dictionary by_name;
 };
@@ -45,7 +45,7 @@ static bool plan_needed(struct input_form *form, size_t index, const struct inpu
 static bool index_columns(struct input_form *form, const struct encoder *encoder)
 {
     const struct table *table = &form->training->table;
-    struct dictionary inputs = {0};
+    struct dictionary inputs = {};
     bool ok = (form->columns = calloc(encoder->column_count + 1, sizeof *form->columns));
     for (size_t i = 0; ok && i < encoder->column_count; i++)
         ok = dictionary_add(&inputs, span_of(encoder->columns[i].key), i);
@@ -72,7 +72,7 @@ struct input_form *input_form_new(const struct dataset *training, const struct e
         return form;
     input_form_free(form);
     (void)error_no_memory(error);
-    return NULL;
+    return nullptr;
 }
 
 void input_form_free(struct input_form *form)
@@ -182,7 +182,7 @@ static long fit(const struct table_reader *reader, const struct csv_layout *layo
         if (source >= row->count)
             continue;
         struct cell cell;
-        const char *level = NULL;
+        const char *level = nullptr;
         cell_read(row->cells[source], &reader->file_format, &plan->format, &cell);
         if (plan->type == COLUMN_NUMBER || plan->type == COLUMN_DATE)
             fitting +=
@@ -248,7 +248,7 @@ struct dataset *input_read_csv(const struct input_form *form, const void *data, 
                                struct texts *warnings, struct error *error)
 {
     struct text_file file = {{data, size}, options->charset, limits};
-    struct csv_layout layout = {0};
+    struct csv_layout layout = {};
     struct table_reader reader;
     size_t *sources = calloc(form->count + 1, sizeof *sources);
     struct csv_body body = {&file, &layout, options, &reader, sources, .keeps_empty_rows = true};
@@ -258,8 +258,8 @@ struct dataset *input_read_csv(const struct input_form *form, const void *data, 
                               &reader.notes, error) &&
               (layout.header ? match_names(form, &layout, sources, error)
                              : match_positions(&reader, form, &layout, sources, error)) &&
-              csv_body_read(&body, NULL, error);
-    struct dataset *dataset = ok ? table_reader_take_dataset(&reader, error) : NULL;
+              csv_body_read(&body, nullptr, error);
+    struct dataset *dataset = ok ? table_reader_take_dataset(&reader, error) : nullptr;
     free(sources);
     csv_layout_clear(&layout);
     table_reader_clear(&reader);
@@ -386,7 +386,7 @@ static bool read_list(struct json_rows *rows, struct span body, size_t expected_
     reader->place = "row";
     reader->line = 0;
     memset(rows->last_set, 0, reader->column_count * sizeof *rows->last_set);
-    if (!table_reader_restart(reader, expected_rows, NULL, error))
+    if (!table_reader_restart(reader, expected_rows, nullptr, error))
         return false;
     if (!accept(rest, "{") || !accept(rest, "\"rows\"") || !accept(rest, ":") || !accept(rest, "["))
         return error_at(error, "/rows", "the body must hold a list named rows, alone: " EXPECTED);
@@ -433,7 +433,7 @@ struct dataset *json_rows_read(const struct input_form *form, struct span body,
     for (size_t i = 0; ok && i < form->count; i++)
         ok = rows.last_set[i] || input_lacks(form, i, error);
     ok = ok && check_columns(reader, error);
-    struct dataset *dataset = ok ? table_reader_take_dataset(reader, error) : NULL;
+    struct dataset *dataset = ok ? table_reader_take_dataset(reader, error) : nullptr;
     free(rows.last_set);
     table_reader_clear(reader);
     return dataset;

@@ -11,6 +11,7 @@ struct notes {
     bool failed;
 };
 
-void note(struct notes *notes, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+void note(struct notes *notes, const char *format, ...);
 /* Says how many were left out. False if memory ever ran out. */
 bool notes_finish(struct notes *notes, struct error *error);

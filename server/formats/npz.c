@@ -61,7 +61,7 @@ static bool parse_type(struct npy *array, const char *type, const struct read_li
     bool plain = *type && strchr("<>|=", *type) && type[1];
     array->swapped = *type == '>';
     array->kind = plain ? type[1] : '?';
-    size_t size = plain && g_ascii_isdigit(type[2]) ? strtoul(type + 2, NULL, 10) : 0;
+    size_t size = plain && g_ascii_isdigit(type[2]) ? strtoul(type + 2, nullptr, 10) : 0;
     if (npy_has_strings(array) && size > limits->cell_bytes)
         return error_set(error, ERROR_TOO_LARGE, "cell_too_large",
                          "array %s has strings of more than %zu bytes, the limit that "
@@ -197,7 +197,7 @@ static bool npy_advance(struct npy *array, size_t count, struct error *error)
         !load(array, array->fortran_order ? array->rows : count, error))
         return false;
     /* libzip checks the CRC when a read meets the end. */
-    return array->first_row + count < array->rows || zip_fread(array->file, &(char){0}, 1) >= 0 ||
+    return array->first_row + count < array->rows || zip_fread(array->file, &(char){}, 1) >= 0 ||
            unreadable(array, zip_file_strerror(array->file), error);
 }
 
@@ -394,7 +394,7 @@ static zip_t *open_zip(struct span file, struct error *error)
     zip_error_t failure;
     zip_error_init(&failure);
     zip_source_t *source = zip_source_buffer_create(file.text, file.size, 0, &failure);
-    zip_t *zip = source ? zip_open_from_source(source, ZIP_RDONLY, &failure) : NULL;
+    zip_t *zip = source ? zip_open_from_source(source, ZIP_RDONLY, &failure) : nullptr;
     if (!zip) {
         (void)error_set(error, ERROR_UNREADABLE, "bad_npz",
                         "the zip file is damaged or cut short: %s", zip_error_strerror(&failure));
@@ -415,7 +415,8 @@ static bool require_no_options(const struct csv_options *options, struct error *
 
 bool upload_read_npz(struct upload *upload, struct error *error)
 {
-    zip_t *zip = require_no_options(upload->options, error) ? open_zip(upload->file, error) : NULL;
+    zip_t *zip =
+        require_no_options(upload->options, error) ? open_zip(upload->file, error) : nullptr;
     if (!zip)
         return false;
     struct npz npz = {.reader = {.notes = {&upload->warnings}, .place = "row"}};

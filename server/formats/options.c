@@ -46,7 +46,7 @@ const struct field csv_option_fields[] = {
              "and text."},
     {OPTION(units_row, FIELD_FLAG), .help = "Whether the row below the header holds units."},
     {OPTION(total_row, FIELD_FLAG), .help = "Whether the last row holds totals."},
-    {0},
+    {},
 };
 
 /* The character that a word names or is, or 0. */
@@ -89,7 +89,7 @@ static bool read_date_format(const char *format, struct file_format *file_format
                         "date_format must be dmy, mdy or ymd, or a pattern such as %%d/%%m/%%Y "
                         "(in a URL, write each %% as %%25)");
     file_format->date_order = *first == 'e' ? 'd' : g_ascii_tolower(*first);
-    file_format->date_format = is_pattern ? format : NULL;
+    file_format->date_format = is_pattern ? format : nullptr;
     return true;
 }
 

@@ -83,7 +83,7 @@ static struct chunk choose_coding(const double *cells, size_t count, struct cell
 }
 
 /* These two are inlined for each width, so that their copies become plain loads and stores. */
-static inline __attribute__((always_inline)) void
+[[gnu::always_inline]] static inline void
 write_codes(unsigned char *out, const double *cells, size_t count, struct chunk chunk, size_t width)
 {
     double scale = scale_of(chunk.places), missing = largest_code(width);
@@ -98,8 +98,8 @@ write_codes(unsigned char *out, const double *cells, size_t count, struct chunk 
     }
 }
 
-static inline __attribute__((always_inline)) void
-read_codes(const unsigned char *in, double *cells, size_t count, double base, size_t width)
+[[gnu::always_inline]] static inline void read_codes(const unsigned char *in, double *cells,
+                                                     size_t count, double base, size_t width)
 {
 #pragma omp simd
     for (size_t i = 0; i < count; i++) {
@@ -267,7 +267,7 @@ void row_group_clear(struct row_group *group)
 {
     free(group->chunks);
     free(group->bytes.data);
-    *group = (struct row_group){0};
+    *group = (struct row_group){};
 }
 
 void text_page_save(const struct text_page *page, struct bytes *out)
@@ -311,7 +311,7 @@ enum {
     CACHE_LINE_CELLS = 8,
 };
 
-const struct part_sink discarding_sink = {0};
+const struct part_sink discarding_sink = {};
 
 bool builder_start(struct table_builder *builder, size_t columns, size_t expected_rows,
                    const struct part_sink *sink, struct error *error)
@@ -327,8 +327,8 @@ bool builder_start(struct table_builder *builder, size_t columns, size_t expecte
         .columns = columns,
         .group_rows = rows,
         .stride = stride,
-        .cells = reallocarray(NULL, max_size(columns, 1), stride * sizeof(double)),
-        .summaries = reallocarray(NULL, max_size(columns, 1), sizeof(struct cell_summary)),
+        .cells = reallocarray(nullptr, max_size(columns, 1), stride * sizeof(double)),
+        .summaries = reallocarray(nullptr, max_size(columns, 1), sizeof(struct cell_summary)),
     };
     if (!builder->cells || !builder->summaries)
         return error_no_memory(error);
@@ -344,7 +344,7 @@ void builder_clear(struct table_builder *builder)
     row_group_clear(&builder->group);
     bytes_clear(&builder->page.bytes);
     memory_parts_clear(&builder->kept);
-    *builder = (struct table_builder){0};
+    *builder = (struct table_builder){};
 }
 
 /* Frees the archive. */
@@ -370,7 +370,7 @@ static bool flush_page(struct table_builder *builder, struct error *error)
     builder->page.bytes = (struct bytes){page.bytes.data, .capacity = page.bytes.capacity};
     if (builder->sink == &discarding_sink)
         return true;
-    struct bytes archive = {0};
+    struct bytes archive = {};
     text_page_save(&page, &archive);
     return put_part(builder->sink, PART_TEXTS, page.first, &archive, error);
 }
@@ -390,7 +390,7 @@ static bool flush_group(struct table_builder *builder, struct error *error)
 {
     struct row_group *group = &builder->group;
     if (!group->chunks &&
-        !(group->chunks = reallocarray(NULL, builder->columns + 1, sizeof *group->chunks)))
+        !(group->chunks = reallocarray(nullptr, builder->columns + 1, sizeof *group->chunks)))
         return error_no_memory(error);
     group->first_row = builder->rows;
     group->rows = builder->filled;
@@ -409,14 +409,14 @@ static bool flush_group(struct table_builder *builder, struct error *error)
     if (builder->sink == &discarding_sink)
         return true;
     if (builder->sink) {
-        struct bytes archive = {0};
+        struct bytes archive = {};
         row_group_save(group, &archive);
         return put_part(builder->sink, PART_GROUP, group->first_row, &archive, error);
     }
     BYTES_PUT(&builder->kept.groups, *group);
     if (builder->kept.groups.failed)
         return error_no_memory(error);
-    *group = (struct row_group){0};
+    *group = (struct row_group){};
     return true;
 }
 

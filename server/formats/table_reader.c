@@ -27,7 +27,7 @@ bool known_levels_index(struct known_levels *known, const struct texts *levels, 
     bool ok = true;
     for (size_t i = 0; ok && i < levels->count; i++) {
         struct span text = span_of(levels->items[i]);
-        struct cell cell = {0};
+        struct cell cell = {};
         char *key = span_key(text);
         ok = key && dictionary_add(&known->by_text, text, i) &&
              dictionary_add(&known->by_key, span_of(key), i);
@@ -52,7 +52,7 @@ bool known_levels_find(const struct known_levels *known, struct span text, const
         found = dictionary_find(&known->by_key, span_of(key), &index);
         free(key);
     }
-    *level = found ? known->levels->items[index] : NULL;
+    *level = found ? known->levels->items[index] : nullptr;
     return true;
 }
 
@@ -191,7 +191,7 @@ static bool take_number_or_date(struct table_reader *reader, size_t index, struc
 static bool find_level(struct level_list *levels, struct span key, struct span text,
                        uint32_t *level)
 {
-    struct bytes marked = {0};
+    struct bytes marked = {};
     bytes_put(&marked, "\xff", 1);
     bytes_put(&marked, key.text, key.size);
     key = (struct span){(const char *)marked.data, marked.size};
@@ -232,7 +232,7 @@ static bool take_new_text(struct table_reader *reader, size_t index, struct span
     struct level_list *levels = &column->levels;
     double *value = builder_cell(&reader->builder, index);
     struct cell cell;
-    const char *known = NULL;
+    const char *known = nullptr;
     if (!examine(reader, column, text, &cell, error))
         return false;
     if (column->plan.known && cell.kind != CELL_EMPTY &&
@@ -297,7 +297,7 @@ bool table_reader_take_number(struct table_reader *reader, size_t index, double 
     if (column->plan.type == COLUMN_NUMBER &&
         !is_declared_missing_number(value, &reader->file_format)) {
         column->evidence.counts[CELL_INTEGER]++;
-        return set_number(reader, index, value, (struct span){0}, error);
+        return set_number(reader, index, value, (struct span){}, error);
     }
     char digits[DIGITS_MAX];
     return table_reader_take_text(reader, index,
@@ -323,7 +323,7 @@ bool table_reader_restart(struct table_reader *reader, size_t expected_rows,
         struct column_reader *column = &reader->columns[i];
         bool lists_none = column->plan.type == COLUMN_NUMBER && !column->plan.most_numbers;
         column->levels = (struct level_list){.overflowed = lists_none};
-        column->evidence = (struct column_evidence){0};
+        column->evidence = (struct column_evidence){};
     }
     return builder_start(&reader->builder, reader->column_count, expected_rows, sink, error);
 }
@@ -332,7 +332,7 @@ void table_reader_clear(struct table_reader *reader)
 {
     forget_cells(reader);
     free(reader->columns);
-    *reader = (struct table_reader){0};
+    *reader = (struct table_reader){};
 }
 
 static bool is_left_out(const struct table_reader *reader, size_t index)
@@ -375,7 +375,7 @@ static bool describe(struct table_reader *reader, struct dataset_description *de
     if (!builder_finish(builder, error) || !notes_finish(&reader->notes, error))
         return false;
     struct column_description *columns =
-        reallocarray(NULL, reader->column_count + 1, sizeof *columns);
+        reallocarray(nullptr, reader->column_count + 1, sizeof *columns);
     *description =
         (struct dataset_description){.rows = builder->rows,
                                      .group_rows = min_size(builder->group_rows, builder->rows),
@@ -410,7 +410,7 @@ static bool describe(struct table_reader *reader, struct dataset_description *de
 
 bool table_reader_describe(struct table_reader *reader, struct bytes *out, struct error *error)
 {
-    struct dataset_description description = {0};
+    struct dataset_description description = {};
     bool ok = describe(reader, &description, error);
     if (ok)
         description_save(&description, out);
@@ -420,10 +420,10 @@ bool table_reader_describe(struct table_reader *reader, struct bytes *out, struc
 
 struct dataset *table_reader_take_dataset(struct table_reader *reader, struct error *error)
 {
-    struct dataset_description description = {0};
+    struct dataset_description description = {};
     struct dataset *dataset = describe(reader, &description, error)
                                   ? dataset_in_memory(&description, &reader->builder.kept, error)
-                                  : NULL;
+                                  : nullptr;
     description_clear(&description);
     return dataset;
 }

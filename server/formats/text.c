@@ -13,7 +13,7 @@ static size_t space_at(const char *text, size_t size)
     gunichar character = g_utf8_get_char_validated(text, (gssize)size);
     bool space = g_unichar_validate(character) &&
                  (g_unichar_isspace(character) || character == 0xfeff || character == 0x200b);
-    return space ? (size_t)g_unichar_to_utf8(character, NULL) : 0;
+    return space ? (size_t)g_unichar_to_utf8(character, nullptr) : 0;
 }
 
 struct span span_trim(struct span span)
@@ -67,7 +67,7 @@ bool span_is_ascii(struct span span)
 char *span_key(struct span span)
 {
     span = span_trim(span);
-    if (span_is_ascii(span) || !g_utf8_validate_len(span.text, span.size, NULL)) {
+    if (span_is_ascii(span) || !g_utf8_validate_len(span.text, span.size, nullptr)) {
         char *key = strndup(span.text, span.size);
         for (char *next = key; next && *next; next++)
             *next = g_ascii_tolower(*next);
@@ -85,7 +85,7 @@ char *column_key(const char *name)
 
 bool span_require_utf8(struct span span, size_t line, struct error *error)
 {
-    return g_utf8_validate_len(span.text, span.size, NULL) ||
+    return g_utf8_validate_len(span.text, span.size, nullptr) ||
            error_set(error, ERROR_UNREADABLE, "not_utf8",
                      "line %zu is not UTF-8 text; save the file as UTF-8, or declare its encoding, "
                      "such as charset=windows-1252 or charset=utf-16",

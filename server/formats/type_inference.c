@@ -119,7 +119,7 @@ static bool infer_format(const struct table_reader *reader, struct column_reader
     const struct column_evidence *evidence = &column->evidence;
     struct column_format *format = &column->plan.format, before = *format;
     struct column_format trained =
-        column->plan.trained ? *column->plan.trained : (struct column_format){0};
+        column->plan.trained ? *column->plan.trained : (struct column_format){};
     /* A file that is separated by commas is unlikely to have decimal commas. */
     if (reader->delimiter == ',' && evidence->counts[CELL_UNSURE_POINT])
         trained.decimal = '.';
@@ -341,7 +341,7 @@ static bool check_dates(const struct column_check *check)
 /* Notes the first two levels that differ only in case, width or a full stop. */
 static void compare_levels(const struct column_check *check)
 {
-    struct dictionary seen = {0};
+    struct dictionary seen = {};
     const char *all = (const char *)check->levels->texts.data, *level = all;
     for (size_t i = 0; i < check->levels->count; i++, level += strlen(level) + 1) {
         char *key = column_key(level);

@@ -23,8 +23,8 @@ static bool trim_token(char *token, const char *source, struct error *error)
 
 static bool read_token_file(char **token, const char *path, struct error *error)
 {
-    g_autoptr(GError) failure = NULL;
-    if (!g_file_get_contents(path, token, NULL, &failure))
+    g_autoptr(GError) failure = nullptr;
+    if (!g_file_get_contents(path, token, nullptr, &failure))
         return bad_setting(error, "can't read the token: %s", failure->message);
     return trim_token(*token, path, error);
 }
@@ -45,8 +45,8 @@ static bool write_new_token(const char *path, struct error *error)
     char secret[SECRET_SIZE];
     if (!secret_draw(secret, error))
         return false;
-    g_autofree char *line = g_strconcat(secret, "\n", NULL);
-    g_autoptr(GError) failure = NULL;
+    g_autofree char *line = g_strconcat(secret, "\n", nullptr);
+    g_autoptr(GError) failure = nullptr;
     return g_file_set_contents_full(path, line, -1,
                                     G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
                                     S_IRUSR | S_IWUSR, &failure) ||
@@ -55,7 +55,7 @@ static bool write_new_token(const char *path, struct error *error)
 
 static bool load_generated_token(char **token, const char *folder, struct error *error)
 {
-    g_autofree char *path = g_build_filename(folder, "token", NULL);
+    g_autofree char *path = g_build_filename(folder, "token", nullptr);
     if (!g_file_test(path, G_FILE_TEST_EXISTS) && !write_new_token(path, error))
         return false;
     /* Kubernetes opens a volume's files to the pod's group at every mount. */

@@ -41,11 +41,11 @@ size_t body_declared_size(struct MHD_Connection *connection)
     if (header_of(connection, MHD_HTTP_HEADER_TRANSFER_ENCODING))
         return SIZE_MAX;
     const char *length = header_of(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
-    return length ? MIN(g_ascii_strtoull(length, NULL, 10), SIZE_MAX - 1) : 0;
+    return length ? MIN(g_ascii_strtoull(length, nullptr, 10), SIZE_MAX - 1) : 0;
 }
 
-static enum MHD_Result count_framing(void *count, enum MHD_ValueKind kind G_GNUC_UNUSED,
-                                     const char *name, const char *value G_GNUC_UNUSED)
+static enum MHD_Result count_framing(void *count, [[maybe_unused]] enum MHD_ValueKind kind,
+                                     const char *name, [[maybe_unused]] const char *value)
 {
     *(int *)count += g_ascii_strcasecmp(name, MHD_HTTP_HEADER_CONTENT_LENGTH) == 0 ||
                      g_ascii_strcasecmp(name, MHD_HTTP_HEADER_TRANSFER_ENCODING) == 0;
@@ -86,7 +86,8 @@ static bool flush(struct body_reader *reader)
 {
     struct bytes *buffer = &reader->buffer;
     if (reader->file < 0) {
-        g_autofree char *path = g_build_filename(reader->config->data_dir, "upload-XXXXXX", NULL);
+        g_autofree char *path =
+            g_build_filename(reader->config->data_dir, "upload-XXXXXX", nullptr);
         if ((reader->file = mkostemp(path, O_CLOEXEC)) < 0)
             return fail_from_errno(reader->error);
         unlink(path);
@@ -110,9 +111,9 @@ static bool append(struct body_reader *reader, const char *data, size_t size)
     return !reader->buffer.failed || error_no_memory(reader->error);
 }
 
-static enum MHD_Result append_part(void *context, enum MHD_ValueKind kind G_GNUC_UNUSED,
-                                   const char *name, const char *filename G_GNUC_UNUSED,
-                                   const char *type, const char *encoding G_GNUC_UNUSED,
+static enum MHD_Result append_part(void *context, [[maybe_unused]] enum MHD_ValueKind kind,
+                                   const char *name, [[maybe_unused]] const char *filename,
+                                   const char *type, [[maybe_unused]] const char *encoding,
                                    const char *data, uint64_t offset, size_t size)
 {
     struct body_reader *reader = context;
@@ -165,7 +166,7 @@ struct body_reader *body_reader_new(struct MHD_Connection *connection, const str
     if (read_headers(reader, connection))
         return reader;
     body_reader_free(reader);
-    return NULL;
+    return nullptr;
 }
 
 bool body_reader_add(struct body_reader *reader, const char *data, size_t size)
@@ -187,7 +188,7 @@ static bool finish_form(struct body_reader *reader)
 
 static bool map_file(struct body_reader *reader)
 {
-    void *mapping = mmap(NULL, reader->size, PROT_READ, MAP_SHARED, reader->file, 0);
+    void *mapping = mmap(nullptr, reader->size, PROT_READ, MAP_SHARED, reader->file, 0);
     if (mapping == MAP_FAILED)
         return error_no_memory(reader->error);
     reader->mapping = mapping;

@@ -19,7 +19,7 @@ const struct field page_fields[] = {
      .max = PAGE_CURSOR_SIZE,
      .optional = true,
      .help = "The next_cursor of the page before."},
-    {0},
+    {},
 };
 
 static const char hex_digits[] = "0123456789abcdef";
@@ -44,7 +44,7 @@ bool page_begin(struct page_writer *writer, const struct page *page, const char 
     *writer = (struct page_writer){.room = page->limit, .position = position, .size = size};
     if (!read_cursor(page->cursor, position, size, error))
         return false;
-    emit_object(&writer->out, NULL);
+    emit_object(&writer->out, nullptr);
     emit_array(&writer->out, name);
     return true;
 }
@@ -66,7 +66,7 @@ struct bytes *page_end(struct page_writer *writer)
         cursor[2 * i + 1] = hex_digits[bytes[i] % 16];
     }
     emit_array_end(&writer->out);
-    emit_text(&writer->out, "next_cursor", writer->has_more ? cursor : NULL);
+    emit_text(&writer->out, "next_cursor", writer->has_more ? cursor : nullptr);
     emit_object_end(&writer->out);
     return &writer->out;
 }

@@ -22,7 +22,7 @@ void reply_reset(struct reply *reply)
     g_clear_pointer(&reply->owned, free);
     g_clear_pointer(&reply->response, MHD_destroy_response);
     reply->status = 0;
-    reply->type = reply->data = NULL;
+    reply->type = reply->data = nullptr;
     reply->size = 0;
 }
 
@@ -55,7 +55,7 @@ void reply_filename(struct request *request, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *name = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *escaped = g_uri_escape_string(g_strdelimit(name, "/\\", '_'), NULL, FALSE);
+    g_autofree char *escaped = g_uri_escape_string(g_strdelimit(name, "/\\", '_'), nullptr, FALSE);
     g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-", '_');
     reply_header(request, "Content-Disposition", "attachment; filename=\"%s\"; filename*=UTF-8''%s",
                  name, escaped);
@@ -72,7 +72,7 @@ bool reply_static(struct request *request, const char *type, const void *data, s
 bool reply_bytes(struct request *request, const char *type, struct bytes *body, struct error *error)
 {
     struct bytes taken = *body;
-    *body = (struct bytes){0};
+    *body = (struct bytes){};
     if (taken.failed) {
         free(taken.data);
         return error_no_memory(error);
@@ -116,7 +116,7 @@ struct stream_sender {
 static void make_piece(void *context)
 {
     struct stream_sender *sender = context;
-    struct error error = {0};
+    struct error error = {};
     sender->piece.size = sender->sent = 0;
     sender->failed =
         !sender->stream.next(sender->stream.state, &sender->piece, &sender->ended, &error) ||
@@ -145,7 +145,7 @@ static double next_tick(const struct stream_sender *sender)
 }
 
 /* Returns 0 only once the connection is suspended: otherwise libmicrohttpd would spin. */
-static ssize_t read_stream(void *context, uint64_t position G_GNUC_UNUSED, char *buffer,
+static ssize_t read_stream(void *context, [[maybe_unused]] uint64_t position, char *buffer,
                            size_t room)
 {
     struct stream_sender *sender = context;
@@ -242,7 +242,7 @@ static const unsigned status_of_kind[] = {
 
 static void emit_problem(struct bytes *out, const struct error *error, unsigned status)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_text(out, "type", "about:blank");
     emit_text(out, "title", MHD_get_reason_phrase_for(status));
     emit_integer(out, "status", status);
@@ -250,7 +250,7 @@ static void emit_problem(struct bytes *out, const struct error *error, unsigned 
     emit_text(out, "detail", error->detail);
     if (*error->pointer) {
         emit_array(out, "errors");
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "pointer", error->pointer);
         emit_text(out, "detail", error->detail);
         emit_object_end(out);
@@ -268,7 +268,7 @@ static void reply_problem(struct request *request)
         log_error("%s %s: %s", request->method, request->match.route->path, error->detail);
     if (status == 429 || status == 503)
         reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, "1");
-    struct bytes body = {0};
+    struct bytes body = {};
     emit_problem(&body, error, status);
     reply_status(request, status);
     reply_bytes(request, MEDIA_PROBLEM, &body, error);
@@ -313,7 +313,7 @@ static struct MHD_Response *response_from_memory(struct reply *reply)
         reply->size, (void *)reply->data,
         reply->owned ? MHD_RESPMEM_MUST_FREE : MHD_RESPMEM_PERSISTENT);
     if (response)
-        reply->owned = NULL;
+        reply->owned = nullptr;
     return response;
 }
 

@@ -16,11 +16,11 @@
 
 void reply_status(struct request *request, unsigned status);
 /* `name` must outlive the request. */
-void reply_header(struct request *request, const char *name, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+[[gnu::format(printf, 3, 4)]]
+void reply_header(struct request *request, const char *name, const char *format, ...);
 /* Has browsers save the reply under this name, which may be any text. */
-void reply_filename(struct request *request, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+void reply_filename(struct request *request, const char *format, ...);
 
 /* Takes the buffer and leaves it empty. Fails if the buffer has failed. */
 bool reply_bytes(struct request *request, const char *type, struct bytes *body,

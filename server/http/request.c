@@ -29,7 +29,7 @@ void request_free(struct request *request)
     if (request->query)
         fields_clear(request->match.route->query, request->query);
     texts_clear(&request->query_texts);
-    request->context->waiting -= request->topic != NULL;
+    request->context->waiting -= request->topic != nullptr;
     request->context->requests--;
     g_free(request->query);
     g_free(request->id);
@@ -39,7 +39,7 @@ void request_free(struct request *request)
 
 /* The URL and the headers. */
 
-static enum MHD_Result read_pair(void *context, enum MHD_ValueKind kind G_GNUC_UNUSED,
+static enum MHD_Result read_pair(void *context, [[maybe_unused]] enum MHD_ValueKind kind,
                                  const char *name, const char *value)
 {
     struct request *request = context;
@@ -72,7 +72,7 @@ const char *request_bearer(const struct request *request)
     static const char scheme[] = "Bearer ";
     const char *header = request_header(request, "Authorization");
     if (!header || g_ascii_strncasecmp(header, scheme, strlen(scheme)) != 0)
-        return NULL;
+        return nullptr;
     header += strlen(scheme);
     return header + strspn(header, " ");
 }
@@ -82,7 +82,7 @@ const char *request_bearer(const struct request *request)
 void request_release_body(struct request *request)
 {
     g_clear_pointer(&request->reader, body_reader_free);
-    request->body = (struct body){0};
+    request->body = (struct body){};
 }
 
 bool request_reserve_json(struct request *request, int64_t depth, struct error *error)

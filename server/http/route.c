@@ -27,7 +27,7 @@ struct route_match route_find(const struct route *const *tables, const char *met
 {
     if (g_str_equal(method, "HEAD"))
         method = "GET";
-    struct route_match found = {0};
+    struct route_match found = {};
     size_t index = 0;
     for (const struct route *const *table = tables; *table; table++) {
         for (const struct route *route = *table; route->path; route++) {
@@ -45,7 +45,7 @@ struct route_match route_find(const struct route *const *tables, const char *met
 char *route_allowed_methods(const struct route *const *tables, const char *path)
 {
     static const char *const methods[] = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"};
-    GString *allowed = g_string_new(NULL);
+    GString *allowed = g_string_new(nullptr);
     for (size_t i = 0; i < G_N_ELEMENTS(methods); i++)
         if (route_find(tables, methods[i], path).route)
             g_string_append_printf(allowed, "%s%s", allowed->len ? ", " : "", methods[i]);
@@ -54,20 +54,20 @@ char *route_allowed_methods(const struct route *const *tables, const char *path)
 
 char *url_decode(const char *escaped, size_t length, struct error *error)
 {
-    char *text = g_uri_unescape_segment(escaped, escaped + length, NULL);
-    if (text && g_utf8_validate(text, -1, NULL))
+    char *text = g_uri_unescape_segment(escaped, escaped + length, nullptr);
+    if (text && g_utf8_validate(text, -1, nullptr))
         return text;
     g_free(text);
     (void)error_set(error, ERROR_UNREADABLE, "invalid_url",
                     "the URL must be UTF-8 text with no NUL, and each %% must be followed by two "
                     "hex digits (write %%25 for a percent sign)");
-    return NULL;
+    return nullptr;
 }
 
 /* As forms send a filter that is not filled in. To a flag or a list, blank is a value. */
 static bool is_left_blank(const struct field *fields, const char *name, const char *value)
 {
-    const struct field *field = *value ? NULL : fields_find(fields, name, NULL);
+    const struct field *field = *value ? nullptr : fields_find(fields, name, nullptr);
     return field && (field->required || (field->type != FIELD_FLAG && field->type != FIELD_TEXTS));
 }
 
@@ -80,7 +80,7 @@ bool query_read_pair(const struct field *fields, void *base, const char *name, c
     if (!plain_name)
         return false;
     if (!value)
-        return fields_read_parameter(fields, base, plain_name, NULL, error);
+        return fields_read_parameter(fields, base, plain_name, nullptr, error);
     if (is_left_blank(fields, plain_name, value))
         return true;
     g_autofree char *plain_value = url_decode(value, strlen(value), error);

@@ -63,7 +63,7 @@ struct route {
 
 /* .query and .query_size in one: QUERY(list_fields, struct list_query) */
 #define QUERY(fields, type) .query = (fields), .query_size = sizeof(type)
-#define MEDIA_TYPES(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define MEDIA_TYPES(...) ((const char *const[]){__VA_ARGS__, nullptr})
 
 struct route_match {
     const struct route *route; /* NULL if none has both the path and the method */

@@ -60,7 +60,7 @@ static bool route_request(const struct server *server, struct request *request, 
     struct error *error = &request->error;
     request->match = route_find(server->tables, request->method, path);
     request->access = auth_access(&server->auth, request);
-    request->token_required = server->auth.token != NULL;
+    request->token_required = server->auth.token != nullptr;
     const struct route *route = request->match.route;
     if (!body_check_framing(request->connection, error)) {
         request->refused_early = true;
@@ -75,7 +75,7 @@ static bool route_request(const struct server *server, struct request *request, 
         !request_read_url(request))
         return false;
     request->reader = body_reader_new(request->connection, route, server->context.config, error);
-    return request->reader != NULL;
+    return request->reader != nullptr;
 }
 
 static enum MHD_Result send_reply(struct request *request)
@@ -98,7 +98,7 @@ static void run_handler(void *argument)
     request->reply.kept_headers = request->reply.header_count;
     request->waiter.mark = wakeups_mark(request->context->wakeups);
     request->state = REQUEST_REPLYING;
-    struct error failure = {0};
+    struct error failure = {};
     bool ok = request->match.route->handle(service, request, &failure) &&
               reply_reserve(request, &failure);
     if (!ok && !error->kind) {
@@ -182,7 +182,7 @@ static enum MHD_Result on_chunk(struct request *request, const char *data, size_
 /* libmicrohttpd calls once for the headers, once for each chunk of the body, once at its end, and
  * again whenever the connection is resumed. */
 static enum MHD_Result on_request(void *owner, struct MHD_Connection *connection, const char *path,
-                                  const char *method, const char *version G_GNUC_UNUSED,
+                                  const char *method, [[maybe_unused]] const char *version,
                                   const char *data, size_t *size, void **context)
 {
     struct server *server = owner;
@@ -207,8 +207,8 @@ static enum MHD_Result on_request(void *owner, struct MHD_Connection *connection
     return advance(request);
 }
 
-static void on_completed(void *owner G_GNUC_UNUSED, struct MHD_Connection *connection,
-                         void **context, enum MHD_RequestTerminationCode reason G_GNUC_UNUSED)
+static void on_completed([[maybe_unused]] void *owner, struct MHD_Connection *connection,
+                         void **context, [[maybe_unused]] enum MHD_RequestTerminationCode reason)
 {
     struct request *request = g_steal_pointer(context);
     if (!request)
@@ -249,9 +249,9 @@ static bool start_pools(struct http_context *context, struct error *error)
 /* Tries the pair out, because libmicrohttpd would not say what is wrong with it. */
 static bool load_tls(struct server *server, const struct config *config, struct error *error)
 {
-    g_autoptr(GError) failure = NULL;
-    if (!g_file_get_contents(config->tls_cert, &server->tls_cert, NULL, &failure) ||
-        !g_file_get_contents(config->tls_key, &server->tls_key, NULL, &failure))
+    g_autoptr(GError) failure = nullptr;
+    if (!g_file_get_contents(config->tls_cert, &server->tls_cert, nullptr, &failure) ||
+        !g_file_get_contents(config->tls_key, &server->tls_key, nullptr, &failure))
         return bad_setting(error, "can't set up TLS: %s", failure->message);
     gnutls_certificate_credentials_t credentials;
     if (gnutls_certificate_allocate_credentials(&credentials) != 0)
@@ -266,8 +266,8 @@ static bool load_tls(struct server *server, const struct config *config, struct 
                        gnutls_strerror(status));
 }
 
-static size_t keep_escaped(void *context G_GNUC_UNUSED,
-                           struct MHD_Connection *connection G_GNUC_UNUSED, char *text)
+static size_t keep_escaped([[maybe_unused]] void *context,
+                           [[maybe_unused]] struct MHD_Connection *connection, char *text)
 {
     return strlen(text);
 }
@@ -281,18 +281,18 @@ static struct MHD_Daemon *start_daemon(struct server *server, int socket)
         {server->tls_cert ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, server->tls_cert},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, server->tls_key},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
-        {MHD_OPTION_END, 0, NULL},
+        {MHD_OPTION_END, 0, nullptr},
     };
     /* With epoll, 0.9.75 misses a close that arrives together with data. */
     unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME |
                      (server->tls_cert ? MHD_USE_TLS : 0);
     /* clang-format off */
-    return MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
+    return MHD_start_daemon(flags, 0, nullptr, nullptr, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, socket,
         MHD_OPTION_THREAD_POOL_SIZE, threads,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)server->context.max_connections + EVICTION_ROOM,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)config->idle_seconds,
-        MHD_OPTION_UNESCAPE_CALLBACK, keep_escaped, NULL,
+        MHD_OPTION_UNESCAPE_CALLBACK, keep_escaped, nullptr,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
         MHD_OPTION_NOTIFY_CONNECTION, connections_notify, server->context.connections,
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
@@ -312,7 +312,7 @@ static bool serve(struct server *server, struct error *error)
         close(listener.socket);
         return false;
     }
-    server->url = g_strconcat(config->tls_cert ? "https://" : "http://", listener.address, NULL);
+    server->url = g_strconcat(config->tls_cert ? "https://" : "http://", listener.address, nullptr);
     server->daemon = start_daemon(server, listener.socket);
     return server->daemon ||
            error_set(error, ERROR_INTERNAL, "internal", "can't start the HTTP server");
@@ -352,7 +352,7 @@ struct server *server_start(const struct config *config, struct wakeups *wakeups
     if (serve(server, error))
         return server;
     server_free(server);
-    return NULL;
+    return nullptr;
 }
 
 const char *server_url(const struct server *server)

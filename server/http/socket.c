@@ -62,22 +62,22 @@ static struct addrinfo *resolve(const char *address, struct error *error)
 {
     const char *colon = *address == '[' ? strstr(address, "]:") : strchr(address, ':');
     const char *port = colon ? strchr(colon, ':') + 1 : "";
-    if (!g_ascii_string_to_unsigned(port, 10, 0, G_MAXUINT16, NULL, NULL)) {
+    if (!g_ascii_string_to_unsigned(port, 10, 0, G_MAXUINT16, nullptr, nullptr)) {
         (void)bad_setting(error,
                           "--listen takes HOST:PORT with a port up to 65535, such as "
                           "127.0.0.1:8470 or [::1]:8470, not \"%s\"",
                           address);
-        return NULL;
+        return nullptr;
     }
     g_autofree char *host = address_host(address);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    struct addrinfo *found = NULL;
+    struct addrinfo *found = nullptr;
     int status = getaddrinfo(*host ? host : "0.0.0.0", port, &hints, &found);
     if (status == 0)
         return found;
     (void)bad_setting(error, "can't find the host of --listen %s: %s", address,
                       gai_strerror(status));
-    return NULL;
+    return nullptr;
 }
 
 static bool describe_bound(struct listener *listener)
@@ -118,7 +118,7 @@ bool address_listen(const char *address, struct listener *listener, struct error
 struct connections *connections_new(size_t limit, struct wakeups *wakeups)
 {
     struct connections *connections = g_new0(struct connections, 1);
-    pthread_mutex_init(&connections->lock, NULL);
+    pthread_mutex_init(&connections->lock, nullptr);
     connections->limit = limit;
     connections->wakeups = wakeups;
     return connections;
@@ -155,7 +155,7 @@ static struct open_connection *peer_of(struct MHD_Connection *connection)
 /* The socket is still open: its connection leaves the list before libmicrohttpd closes it. */
 static void evict_longest_idle(struct connections *connections)
 {
-    struct open_connection *victim = NULL;
+    struct open_connection *victim = nullptr;
     double oldest = INFINITY;
     for (GList *link = connections->open.head; link; link = link->next) {
         struct open_connection *peer = link->data;

@@ -26,13 +26,13 @@ static bool is_formula(const char *text)
 
 void csv_cell_text(struct bytes *out, const char *text)
 {
-    g_autofree char *guarded = is_formula(text) ? g_strconcat("'", text, NULL) : NULL;
+    g_autofree char *guarded = is_formula(text) ? g_strconcat("'", text, nullptr) : nullptr;
     if (guarded)
         text = guarded;
     size_t size = strlen(text);
     /* Other separators are quoted too: a spreadsheet may split at them, and find a formula. */
     if (size == 0 || strpbrk(text, "\",;\t\r\n")) {
-        size_t quoted_size = csv_write(NULL, 0, text, size);
+        size_t quoted_size = csv_write(nullptr, 0, text, size);
         void *quoted = bytes_extend(out, quoted_size);
         if (quoted)
             csv_write(quoted, quoted_size, text, size);

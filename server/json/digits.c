@@ -4,7 +4,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,7 +69,7 @@ static size_t shortest_by_trial(char *text, double value, const struct float_for
     while (enough - too_few > 1) {
         int digits = (too_few + enough) / 2;
         (void)snprintf(text, DIGITS_MAX - 1, "%.*e", digits - 1, value);
-        if ((format == &binary32 ? strtof(text, NULL) : strtod(text, NULL)) == value)
+        if ((format == &binary32 ? strtof(text, nullptr) : strtod(text, nullptr)) == value)
             enough = digits;
         else
             too_few = digits;

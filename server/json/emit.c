@@ -63,7 +63,7 @@ void emit_array_end(struct bytes *out)
 
 void emit_null(struct bytes *out, const char *key)
 {
-    emit_raw(out, key, NULL);
+    emit_raw(out, key, nullptr);
 }
 
 void emit_flag(struct bytes *out, const char *key, bool value)
@@ -102,7 +102,7 @@ void emit_floats(struct bytes *out, const char *key, const float *values, size_t
 {
     emit_array(out, key);
     for (size_t i = 0; i < count; i++)
-        emit_float(out, NULL, values[i]);
+        emit_float(out, nullptr, values[i]);
     emit_array_end(out);
 }
 
@@ -124,7 +124,7 @@ void emit_texts(struct bytes *out, const char *key, const struct texts *texts)
 {
     emit_array(out, key);
     for (size_t i = 0; i < texts->count; i++)
-        emit_text(out, NULL, texts->items[i]);
+        emit_text(out, nullptr, texts->items[i]);
     emit_array_end(out);
 }
 
@@ -154,7 +154,7 @@ void emit_json(struct bytes *out, const char *key, const json_t *value)
     } else if (json_is_array(value)) {
         emit_array(out, key);
         for (size_t i = 0; i < json_array_size(value); i++)
-            emit_json(out, NULL, json_array_get(value, i));
+            emit_json(out, nullptr, json_array_get(value, i));
         emit_array_end(out);
     } else if (json_is_integer(value)) {
         emit_integer(out, key, json_integer_value(value));
@@ -171,11 +171,11 @@ char *emit_finish(struct bytes *out)
 {
     put_char(out, '\0');
     struct bytes taken = *out;
-    *out = (struct bytes){0};
+    *out = (struct bytes){};
     if (!taken.failed)
         return (char *)taken.data;
     free(taken.data);
-    return NULL;
+    return nullptr;
 }
 
 /* Structs that field tables describe. */
@@ -196,7 +196,7 @@ static void emit_nested(struct bytes *out, const char *key, const struct field *
                         const void *place)
 {
     const struct field_variant *variant =
-        field->variant ? field->variant(*(const int64_t *)place) : NULL;
+        field->variant ? field->variant(*(const int64_t *)place) : nullptr;
     emit_object(out, key);
     if (variant)
         emit_text(out, "name", variant->name);
@@ -237,7 +237,7 @@ static void emit_field_value(struct bytes *out, const char *key, const struct fi
     case FIELD_INTEGERS:
         emit_array(out, key);
         for (int64_t i = 0; i < integers->count; i++)
-            emit_integer(out, NULL, integers->items[i]);
+            emit_integer(out, nullptr, integers->items[i]);
         emit_array_end(out);
         break;
     case FIELD_CUSTOM:
@@ -290,6 +290,6 @@ bool emit_field_default(struct bytes *out, const char *key, const struct field *
     default:
         if (field->fallback_text)
             emit_text(out, key, field->fallback_text);
-        return field->fallback_text != NULL;
+        return field->fallback_text != nullptr;
     }
 }

@@ -66,7 +66,7 @@ json_t *document_parse(const char *text, size_t size, size_t max_depth, struct e
         text += sizeof bom;
         size -= sizeof bom;
     }
-    json_error_t fault = {0};
+    json_error_t fault = {};
     json_t *document = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
     if (document && !is_deeper(document, max_depth))
         return document;
@@ -78,7 +78,7 @@ json_t *document_parse(const char *text, size_t size, size_t max_depth, struct e
     else
         (void)refuse_syntax(&fault, text, size, error);
     json_decref(document);
-    return NULL;
+    return nullptr;
 }
 
 /* Error messages. */
@@ -118,11 +118,11 @@ static void append_dotted(GString *text, const struct json_path *path)
 }
 
 /* Fails with the path as the error's pointer, and a message that starts with its name. */
-__attribute__((format(printf, 3, 4))) static void
-set_error_at(const struct json_path *path, struct error *error, const char *format, ...)
+[[gnu::format(printf, 3, 4)]]
+static void set_error_at(const struct json_path *path, struct error *error, const char *format, ...)
 {
-    g_autoptr(GString) pointer = g_string_new(NULL);
-    g_autoptr(GString) detail = g_string_new(NULL);
+    g_autoptr(GString) pointer = g_string_new(nullptr);
+    g_autoptr(GString) detail = g_string_new(nullptr);
     append_pointer(pointer, path);
     append_dotted(detail, path);
     g_string_append(detail, detail->len ? " " : path->parent ? "an empty name " : "the body ");
@@ -149,8 +149,8 @@ static bool refuse_value(const struct field *field, const json_t *value,
     g_autofree char *hint = suggestion(&nearest);
     g_autofree char *allowed = describe_allowed(field);
 
-    struct bytes out = {0};
-    emit_json(&out, NULL, value);
+    struct bytes out = {};
+    emit_json(&out, nullptr, value);
     bool is_long = out.size > MAX_SHOWN;
     char *shown = emit_finish(&out);
     if (!shown)
@@ -178,7 +178,7 @@ static bool refuse_name(const struct field *fields, const struct field *more, co
                         const struct json_path *path, struct error *error)
 {
     struct nearest nearest = {.typed = path->name};
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
     gather_names(fields, &nearest, names);
     gather_names(more, &nearest, names);
     g_autofree char *hint = suggestion(&nearest);
@@ -340,9 +340,9 @@ static bool read_field(const struct field *field, void *place, const json_t *val
 /* The names of the alternatives that take a field, or an empty string. */
 static GString *variants_taking(const struct field *owner, const char *name)
 {
-    GString *names = g_string_new(NULL);
+    GString *names = g_string_new(nullptr);
     for (size_t i = 0; owner->variant && owner->variant(i); i++)
-        if (fields_find(owner->variant(i)->fields, name, NULL))
+        if (fields_find(owner->variant(i)->fields, name, nullptr))
             g_string_append_printf(names, "%s%s", names->len ? ", " : "", owner->variant(i)->name);
     return names;
 }
@@ -351,7 +351,7 @@ static GString *variants_taking(const struct field *owner, const char *name)
 static const struct field_variant *variant_in(const struct field *owner, const int64_t *selector)
 {
     if (!owner->variant)
-        return NULL;
+        return nullptr;
     return owner->variant(*selector == UNSET ? (size_t)owner->fallback : (size_t)*selector);
 }
 
@@ -371,11 +371,10 @@ static bool read_member(const struct field *owner, void *place, const json_t *va
         return json_is_null(value) ||
                refuse_at(path, error, "does not apply to %s; it goes with the name %s",
                          variant->name, takers->str);
-    const struct field common[] = {{.name = "name", .type = FIELD_CHOICE},
-                                   {.type = FIELD_GROUP, .fields = owner->fields},
-                                   {0}};
-    return refuse_name(variant ? common : owner->fields, variant ? variant->fields : NULL, "field",
-                       path, error);
+    const struct field common[] = {
+        {.name = "name", .type = FIELD_CHOICE}, {.type = FIELD_GROUP, .fields = owner->fields}, {}};
+    return refuse_name(variant ? common : owner->fields, variant ? variant->fields : nullptr,
+                       "field", path, error);
 }
 
 static bool read_object(const struct field *owner, void *place, const json_t *object,
@@ -385,7 +384,7 @@ static bool read_object(const struct field *owner, void *place, const json_t *ob
         return refuse_value(owner, object, path, error);
     if (owner->type == FIELD_SWITCH)
         *(int64_t *)place = true;
-    const json_t *chosen = owner->variant ? json_object_get(object, "name") : NULL;
+    const json_t *chosen = owner->variant ? json_object_get(object, "name") : nullptr;
     if (chosen && !read_field(&(struct field){.type = FIELD_CHOICE, .variant = owner->variant},
                               place, chosen, &(struct json_path){path, .name = "name"}, error))
         return false;
@@ -437,7 +436,7 @@ static json_t *flag_from(const char *text)
 static json_t *number_from(const char *text)
 {
     gint64 integer;
-    if (g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, &integer, NULL))
+    if (g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, &integer, nullptr))
         return json_integer(integer);
     char *end;
     double number = g_ascii_strtod(text, &end);
@@ -451,7 +450,7 @@ static json_t *list_from(const char *text, json_t *(*item_from)(const char *))
     for (char **item = items; *item; item++) {
         if (json_array_append_new(list, item_from(g_strstrip(*item))) != 0) {
             json_decref(list);
-            return NULL;
+            return nullptr;
         }
     }
     return list;
@@ -500,10 +499,10 @@ bool fields_read_parameter(const struct field *fields, void *base, const char *n
     struct json_path path = {.parent = &root_path, .name = name};
     const struct field *field = fields_find(fields, name, &base);
     if (!field)
-        return refuse_name(fields, NULL, "parameter", &path, error);
+        return refuse_name(fields, nullptr, "parameter", &path, error);
     if (field->type != FIELD_TEXTS && field_is_set(field, base))
         return refuse_at(&path, error, "is given more than once; give it once");
-    if (text && !g_utf8_validate(text, -1, NULL))
+    if (text && !g_utf8_validate(text, -1, nullptr))
         return refuse_at(&path, error, "must be percent-encoded UTF-8");
     return read_from_text(field, base, text ? text : "", &path, error);
 }

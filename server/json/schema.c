@@ -85,9 +85,9 @@ char *describe_allowed(const struct field *field)
 
 char *describe_default(const struct field *field)
 {
-    struct bytes json = {0};
-    char *text = NULL;
-    if (emit_field_default(&json, NULL, field) && !json.failed) {
+    struct bytes json = {};
+    char *text = nullptr;
+    if (emit_field_default(&json, nullptr, field) && !json.failed) {
         size_t quote = json.data[0] == '"';
         text = g_strndup((char *)json.data + quote, json.size - 2 * quote);
     }
@@ -106,8 +106,8 @@ static void emit_type(struct bytes *out, const char *type, bool nullable)
         return;
     }
     emit_array(out, "type");
-    emit_text(out, NULL, type);
-    emit_text(out, NULL, "null");
+    emit_text(out, nullptr, type);
+    emit_text(out, nullptr, "null");
     emit_array_end(out);
 }
 
@@ -122,17 +122,17 @@ static void emit_choices(struct bytes *out, const struct field *field, bool null
 {
     emit_array(out, "enum");
     for (size_t i = 0; field_choice(field, i); i++)
-        emit_text(out, NULL, field_choice(field, i));
+        emit_text(out, nullptr, field_choice(field, i));
     for (const struct field_word *word = field->words; word && word->word; word++)
-        emit_text(out, NULL, word->word);
+        emit_text(out, nullptr, word->word);
     if (nullable)
-        emit_null(out, NULL);
+        emit_null(out, nullptr);
     emit_array_end(out);
 }
 
 static void emit_names_schema(struct bytes *out, const struct field *field)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_type(out, "string", false);
     emit_choices(out, field, false);
     emit_object_end(out);
@@ -166,7 +166,7 @@ static void emit_integer_schema(struct bytes *out, const char *key, const struct
 
 static void emit_texts_schema(struct bytes *out, const struct field *field)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_type(out, "array", false);
     emit_plain_schema(out, "items", "string");
     if (field->min > 0)
@@ -190,7 +190,7 @@ static void emit_variant_schema(struct schema_writer *writer, const struct field
                                 const struct field_variant *variant)
 {
     struct bytes *out = writer->out;
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_text(out, "title", variant->name);
     if (variant->help)
         emit_text(out, "description", variant->help);
@@ -212,14 +212,14 @@ static void emit_alternatives(struct schema_writer *writer, const struct field *
     struct bytes *out = writer->out;
     emit_array(out, "anyOf");
     if (field->type == FIELD_INTEGER) {
-        emit_integer_schema(out, NULL, field);
+        emit_integer_schema(out, nullptr, field);
         emit_names_schema(out, field);
     } else if (field->type == FIELD_TEXTS) {
         emit_texts_schema(out, field);
-        emit_plain_schema(out, NULL, "string");
+        emit_plain_schema(out, nullptr, "string");
     } else if (field->type == FIELD_SWITCH) {
-        emit_plain_schema(out, NULL, "boolean");
-        json_schema_use(writer, NULL, &(struct schema){.fields = field->fields});
+        emit_plain_schema(out, nullptr, "boolean");
+        json_schema_use(writer, nullptr, &(struct schema){.fields = field->fields});
     } else {
         emit_names_schema(out, field);
         for (size_t i = 0; field->variant(i); i++)
@@ -230,7 +230,7 @@ static void emit_alternatives(struct schema_writer *writer, const struct field *
 
 static void emit_custom_keywords(struct bytes *out, const char *schema_text)
 {
-    json_auto_t *schema = json_loads(schema_text, 0, NULL);
+    json_auto_t *schema = json_loads(schema_text, 0, nullptr);
     const char *keyword;
     json_t *value;
     json_object_foreach (schema, keyword, value)
@@ -286,9 +286,9 @@ static void emit_use_keywords(struct schema_writer *writer, const struct schema 
         emit_object_keywords(writer, schema);
         return;
     }
-    if (!g_ptr_array_find(writer->named, schema, NULL))
+    if (!g_ptr_array_find(writer->named, schema, nullptr))
         g_ptr_array_add(writer->named, (void *)schema);
-    g_autofree char *reference = g_strconcat("#/components/schemas/", schema->name, NULL);
+    g_autofree char *reference = g_strconcat("#/components/schemas/", schema->name, nullptr);
     emit_text(writer->out, "$ref", reference);
 }
 
@@ -301,14 +301,14 @@ void json_schema_use(struct schema_writer *writer, const char *key, const struct
 
 static void emit_leaf_keywords(struct schema_writer *writer, const struct member *member)
 {
-    static const char *const types[] = {
-        [MEMBER_FLAG] = "boolean", [MEMBER_INTEGER] = "integer", [MEMBER_NUMBER] = "number",
-        [MEMBER_TEXT] = "string",  [MEMBER_TIME] = "string",     [MEMBER_OBJECT] = "object"};
+    static const char *const types[] = {[MEMBER_FLAG] = "boolean",  [MEMBER_INTEGER] = "integer",
+                                        [MEMBER_NUMBER] = "number", [MEMBER_TEXT] = "string",
+                                        [MEMBER_TIME] = "string",   [MEMBER_OBJECT] = "object"};
     struct bytes *out = writer->out;
     if (member->schema && member->nullable) {
         emit_array(out, "anyOf");
-        json_schema_use(writer, NULL, member->schema);
-        emit_plain_schema(out, NULL, "null");
+        json_schema_use(writer, nullptr, member->schema);
+        emit_plain_schema(out, nullptr, "null");
         emit_array_end(out);
     } else if (member->schema) {
         emit_use_keywords(writer, member->schema);
@@ -356,7 +356,7 @@ static void emit_required_fields(struct bytes *out, const struct field *fields)
         if (field->type == FIELD_GROUP)
             emit_required_fields(out, field->fields);
         else if (field->required)
-            emit_text(out, NULL, field->name);
+            emit_text(out, nullptr, field->name);
     }
 }
 
@@ -367,7 +367,7 @@ static void emit_required(struct bytes *out, const struct schema *schema)
         if (!member->optional && member->type == MEMBER_GROUP)
             emit_required(out, member->schema);
         else if (!member->optional)
-            emit_text(out, NULL, member->name);
+            emit_text(out, nullptr, member->name);
     }
 }
 

@@ -44,7 +44,7 @@ struct schema {
 };
 
 /* A schema's members, written in place. */
-#define MEMBERS(...) .members = ((const struct member[]){__VA_ARGS__, {0}})
+#define MEMBERS(...) .members = ((const struct member[]){__VA_ARGS__, {}})
 
 /* What a field takes, to g_free. Such as "a whole number from 1 to 64, or "auto"". */
 char *describe_allowed(const struct field *field);

@@ -84,8 +84,8 @@ static void emit_interval(struct bytes *out, const char *name, const struct scor
         return;
     }
     emit_array(out, name);
-    emit_number(out, NULL, score->low);
-    emit_number(out, NULL, score->high);
+    emit_number(out, nullptr, score->low);
+    emit_number(out, nullptr, score->high);
     emit_array_end(out);
 }
 
@@ -110,9 +110,9 @@ static void emit_confusion(struct bytes *out, const size_t *counts, size_t class
 {
     emit_array(out, "confusion_matrix");
     for (size_t actual = 0; actual < classes; actual++) {
-        emit_array(out, NULL);
+        emit_array(out, nullptr);
         for (size_t predicted = 0; predicted < classes; predicted++)
-            emit_integer(out, NULL, counts[actual * classes + predicted]);
+            emit_integer(out, nullptr, counts[actual * classes + predicted]);
         emit_array_end(out);
     }
     emit_array_end(out);
@@ -124,7 +124,7 @@ static void emit_calibration(struct bytes *out, const struct calibration_bin *bi
     for (size_t i = 0; i < CALIBRATION_BINS; i++) {
         if (!bins[i].rows)
             continue;
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_number(out, "low", (double)i / CALIBRATION_BINS);
         emit_number(out, "high", (double)(i + 1) / CALIBRATION_BINS);
         emit_integer(out, "rows", bins[i].rows);
@@ -139,7 +139,7 @@ static void emit_precision_recall(struct bytes *out, const struct curves *curves
 {
     emit_array(out, "precision_recall");
     for (size_t i = 0; i < curves->point_count; i++) {
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_float(out, "threshold", (float)curves->points[i].threshold);
         emit_float(out, "precision", (float)curves->points[i].precision);
         emit_float(out, "recall", (float)curves->points[i].recall);
@@ -152,7 +152,8 @@ static void emit_classes(struct bytes *out, const struct model *model, const str
 {
     const struct texts *classes = &model->encoder->classes.names;
     const bool two = classes->count == 2;
-    emit_text(out, "positive_class", two ? classes->items[model->decision.positive_class] : NULL);
+    emit_text(out, "positive_class",
+              two ? classes->items[model->decision.positive_class] : nullptr);
     emit_number(out, "threshold", two ? model->decision.threshold : NAN);
     emit_texts(out, "classes", classes);
     if (scores->confusion)
@@ -172,7 +173,7 @@ static void emit_targets(struct bytes *out, const struct encoder *encoder,
     emit_array(out, "targets");
     for (size_t i = 0; i < encoder->target_count; i++) {
         const struct target_metrics found = metrics_of_target(metrics, i);
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "name", encoder->targets[i].name);
         emit_number(out, "rmse", found.rmse);
         emit_number(out, "mae", found.mae);
@@ -192,7 +193,7 @@ void emit_evaluation(struct bytes *out, struct evaluation *evaluation)
             !texts_add(&evaluation->warnings, "%s are from a sample of %zu rows",
                        classifies ? "auc and average_precision" : "the baseline's mae and loss",
                        scores->sampled_rows);
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_integer(out, "rows", scores->rows);
     emit_figures(out, encoder->task, scores->figures);
     if (classifies)
@@ -269,7 +270,7 @@ static bool emit_table_scores(const struct table_scorer *scorer, struct bytes *o
 bool model_evaluate(const struct served_model *model, const struct table *table,
                     const atomic_bool *stop, struct bytes *out, struct error *error)
 {
-    struct table_scorer scorer = {0};
+    struct table_scorer scorer = {};
     bool ok = scan_open(&scorer.scan, model, table, true, error) &&
               column_index_open(&scorer.columns, table, error) &&
               (scorer.metrics = metrics_new(&model->trained, table->rows, error));

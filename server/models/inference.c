@@ -29,7 +29,7 @@ static bool warn_ahead(struct prediction_answer *answer, struct error *error)
         return binding_warn(answer->scan.binding, &answer->warnings) || error_no_memory(error);
     struct table_scan scan;
     bool ok = scan_open(&scan, answer->model, &answer->rows->table, false, error);
-    scan.room.dense = NULL; /* no warning needs the features */
+    scan.room.dense = nullptr; /* no warning needs the features */
     while (ok && !scan_has_ended(&scan))
         ok = scan_encode(&scan, error);
     ok = ok && (binding_warn(scan.binding, &answer->warnings) || error_no_memory(error));
@@ -49,19 +49,19 @@ struct prediction_answer *answer_new(struct served_model *model, struct dataset 
         dataset_free(rows);
         texts_clear(warnings);
         (void)error_no_memory(error);
-        return NULL;
+        return nullptr;
     }
     *answer = (struct prediction_answer){.model = model_hold(model),
                                          .rows = rows,
                                          .warnings = *warnings,
                                          .format = format,
                                          .labels_due = labels};
-    *warnings = (struct texts){0};
+    *warnings = (struct texts){};
     if (scan_open(&answer->scan, model, &rows->table, false, error) &&
         (format == ANSWER_JSON || warn_ahead(answer, error)))
         return answer;
     answer_free(answer);
-    return NULL;
+    return nullptr;
 }
 
 void answer_free(struct prediction_answer *answer)
@@ -83,7 +83,8 @@ void answer_csv_header(const struct encoder *encoder, struct bytes *out)
     for (size_t i = 0; i < encoder->target_count; i++)
         csv_cell_text(out, encoder->targets[i].name);
     for (size_t i = 0; i < encoder->classes.names.count; i++) {
-        g_autofree char *name = g_strconcat("probability_", encoder->classes.names.items[i], NULL);
+        g_autofree char *name =
+            g_strconcat("probability_", encoder->classes.names.items[i], nullptr);
         csv_cell_text(out, name);
     }
     csv_row_end(out);
@@ -97,13 +98,13 @@ void answer_json_names(const struct encoder *encoder, struct bytes *out)
     }
     emit_array(out, "targets");
     for (size_t i = 0; i < encoder->target_count; i++)
-        emit_text(out, NULL, encoder->targets[i].name);
+        emit_text(out, nullptr, encoder->targets[i].name);
     emit_array_end(out);
 }
 
 static void start_json(const struct encoder *encoder, struct bytes *out)
 {
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     answer_json_names(encoder, out);
     emit_array(out, encoder->task == TASK_CLASSIFICATION ? "probabilities" : "predictions");
 }
@@ -119,7 +120,7 @@ static bool write_class(struct prediction_answer *answer, size_t row, float *out
     bool finite = isfinite(outputs[0]);
     if (answer->format == ANSWER_JSON) {
         answer->labels[row] = finite ? label : NOT_LISTED;
-        emit_floats(out, NULL, outputs, classes->count);
+        emit_floats(out, nullptr, outputs, classes->count);
         return finite;
     }
     csv_cell_text(out, finite ? classes->items[label] : "");
@@ -140,9 +141,9 @@ static void write_number(enum answer_format format, const struct target_column *
     else if (format == ANSWER_CSV)
         csv_cell_number(out, value);
     else if (brief)
-        emit_float(out, NULL, (float)value);
+        emit_float(out, nullptr, (float)value);
     else
-        emit_number(out, NULL, value);
+        emit_number(out, nullptr, value);
 }
 
 static bool write_targets(const struct prediction_answer *answer, const float *outputs,
@@ -151,7 +152,7 @@ static bool write_targets(const struct prediction_answer *answer, const float *o
     const struct encoder *encoder = answer->model->trained.encoder;
     bool list = answer->format == ANSWER_JSON && encoder->target_count > 1, finite = true;
     if (list)
-        emit_array(out, NULL);
+        emit_array(out, nullptr);
     for (size_t i = 0; i < encoder->target_count; i++) {
         const struct target_column *target = &encoder->targets[i];
         double value = target_value(target, outputs[i]);
@@ -188,7 +189,7 @@ static void write_label(struct prediction_answer *answer, struct bytes *out)
     }
     uint32_t label = answer->labels[answer->labels_done++];
     char *const *names = answer->model->trained.encoder->classes.names.items;
-    emit_text(out, NULL, label == NOT_LISTED ? NULL : names[label]);
+    emit_text(out, nullptr, label == NOT_LISTED ? nullptr : names[label]);
 }
 
 static bool end_json(struct prediction_answer *answer, struct bytes *out, struct error *error)

@@ -22,8 +22,8 @@ struct model_cache {
 bool model_read(struct store *store, const char *job_id, struct model *model, char dataset[ID_SIZE],
                 struct error *error)
 {
-    struct bytes archive = {0};
-    *model = (struct model){0};
+    struct bytes archive = {};
+    *model = (struct model){};
     struct db *db = store_read(store);
     bool ok = store_read_end(db, store_get_model(db, job_id, &archive, dataset, error), error) &&
               model_load(model, cursor_of(&archive), error);
@@ -112,7 +112,7 @@ static struct served_model *use(struct model_cache *cache, const char *job_id)
             return model;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 struct served_model *model_cache_find(struct model_cache *cache, const char *job_id)
@@ -146,7 +146,7 @@ struct served_model *model_cache_get(struct model_cache *cache, const char *job_
     atomic_init(&model->holders, 1);
     if (!load(cache, model, job_id, error)) {
         model_release(model);
-        return NULL;
+        return nullptr;
     }
     pthread_mutex_lock(&cache->lock);
     /* After an invalidation, what was loaded may be out of date already. */

@@ -90,7 +90,7 @@ static bool open_rows(struct stored_rows *stored, const struct encoder *encoder,
 bool validation_rows_check(const struct encoder *encoder, struct cursor archive,
                            struct error *error)
 {
-    return open_rows(&(struct stored_rows){0}, encoder, archive) ||
+    return open_rows(&(struct stored_rows){}, encoder, archive) ||
            error_set(error, ERROR_INVALID, "wrong_scores",
                      "the validation rows do not fit the job's targets");
 }
@@ -132,7 +132,7 @@ struct validation_reply *validation_reply_new(struct served_model *model, struct
     *reply = (struct validation_reply){model_hold(model), *archive, .format = format,
                                        .outputs = g_new(float, encoder_outputs(encoder)),
                                        .numbers = g_new(double, encoder_outputs(encoder))};
-    *archive = (struct bytes){0};
+    *archive = (struct bytes){};
     if (open_rows(&reply->stored, encoder, cursor_of(&reply->archive))) {
         reply->due = min_size(limit, reply->stored.kept);
         return reply;
@@ -140,7 +140,7 @@ struct validation_reply *validation_reply_new(struct served_model *model, struct
     validation_reply_free(reply);
     error_record(error, ERROR_INTERNAL, "damaged_scores", "",
                  "the stored validation rows are damaged");
-    return NULL;
+    return nullptr;
 }
 
 void validation_reply_free(struct validation_reply *reply)
@@ -164,13 +164,13 @@ static void start_reply(const struct validation_reply *reply, struct bytes *out)
         csv_cell_text(out, "row");
         csv_cell_text(out, "fold");
         for (size_t i = 0; i < encoder->target_count; i++) {
-            g_autofree char *name = g_strconcat("true_", encoder->targets[i].name, NULL);
+            g_autofree char *name = g_strconcat("true_", encoder->targets[i].name, nullptr);
             csv_cell_text(out, name);
         }
         answer_csv_header(encoder, out);
         return;
     }
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_integer(out, "total", (int64_t)reply->stored.total);
     answer_json_names(encoder, out);
     emit_array(out, "rows");
@@ -198,7 +198,7 @@ static void write_numbers(const struct validation_reply *reply, const char *key,
         if (reply->format == ANSWER_CSV)
             csv_cell_number(out, reply->numbers[i]);
         else
-            emit_number(out, list ? NULL : key, reply->numbers[i]);
+            emit_number(out, list ? nullptr : key, reply->numbers[i]);
     if (list)
         emit_array_end(out);
 }
@@ -235,7 +235,7 @@ static void write_row(const struct validation_reply *reply, size_t index, struct
         csv_row_end(out);
         return;
     }
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_integer(out, "row", (int64_t)row + 1);
     emit_integer(out, "fold", fold + 1);
     write_answer(reply, index, out);

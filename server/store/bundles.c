@@ -18,7 +18,7 @@ bool store_has_unbundled_job(struct db *db)
 
 bool store_make_bundle(struct db *db, const char *ticket, int64_t size, struct bundle *bundle)
 {
-    *bundle = (struct bundle){0};
+    *bundle = (struct bundle){};
     int64_t first = db_number(db, FIRST_UNBUNDLED);
     if (!first || !db_run(db, "INSERT INTO bundles (ticket) VALUES (?)", db_text(ticket)))
         return db_ok(db);
@@ -61,7 +61,7 @@ bool store_list_bundles(struct db *db, struct bytes *bundles)
 /* Reads one row of CLAIMS. */
 static bool read_claim(struct db *db, sqlite3_stmt *row, struct claim *claim)
 {
-    *claim = (struct claim){0};
+    *claim = (struct claim){};
     if (!db_next(db, row))
         return false;
     claim->job = sqlite3_column_int64(row, 0);
@@ -77,13 +77,13 @@ static bool release_running_job(struct db *db, int64_t bundle, struct error *err
 {
     int64_t job =
         db_number(db, CLAIMS "WHERE bundle = ? AND state = 'running'", db_integer(bundle));
-    return !job || store_abandon_attempt(db, job, NULL, error);
+    return !job || store_abandon_attempt(db, job, nullptr, error);
 }
 
 bool store_dissolve_bundle(struct db *db, int64_t key, const struct error *failure,
                            struct bytes *jobs, struct error *error)
 {
-    struct claim claim = {0};
+    struct claim claim = {};
     while (read_claim(db,
                       db_query(db, CLAIMS "WHERE bundle = ? AND job > ? ORDER BY job LIMIT 1",
                                db_integer(key), db_integer(claim.job)),
@@ -152,7 +152,7 @@ bool store_find_attempt(struct db *db, const char *credential, struct claim *cla
 
 static bool save_live_progress(struct db *db, int64_t job, struct job_progress progress)
 {
-    struct bytes bytes = {0};
+    struct bytes bytes = {};
     struct archive archive = archive_create(&bytes);
     job_progress_archive(&archive, &progress);
     archive_finish(&archive);

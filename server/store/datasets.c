@@ -75,7 +75,7 @@ bool store_next_part(struct db *db, int64_t dataset, struct part_place *place, s
 static struct dataset *open_key(struct store *store, struct db *db, int64_t key,
                                 struct error *error)
 {
-    struct bytes description = {0};
+    struct bytes description = {};
     struct stored_parts *parts = malloc(sizeof *parts);
     sqlite3_stmt *pieces = db_query(
         db, "SELECT data FROM dataset_parts WHERE dataset = ? AND kind = ? ORDER BY position",
@@ -84,7 +84,7 @@ static struct dataset *open_key(struct store *store, struct db *db, int64_t key,
     if (!store_read_end(db, ok, error) || !parts) {
         free(description.data);
         free(parts);
-        return NULL;
+        return nullptr;
     }
     *parts = (struct stored_parts){store, key};
     return dataset_new(&description, (struct part_source){get_part, free, parts}, error);
@@ -151,9 +151,8 @@ struct purge {
 };
 
 /* The description goes last, and with the row, so that a row with an id always has one. */
-static bool purge_some(struct db *db, void *context, struct error *error)
+static bool purge_some(struct db *db, void *context, [[maybe_unused]] struct error *error)
 {
-    (void)error;
     struct purge *purge = context;
     db_run(db,
            "DELETE FROM dataset_parts WHERE rowid IN (SELECT rowid FROM dataset_parts WHERE "
@@ -211,7 +210,7 @@ bool store_delete_dataset(struct store *store, const char *reference, struct err
     if (!store_write_freeing(store, hide, (void *)reference, error))
         return false;
     /* It is deleted either way, and the next sweep takes what this one leaves. */
-    store_sweep_datasets(store, false, &(struct error){0});
+    store_sweep_datasets(store, false, &(struct error){});
     return true;
 }
 
@@ -248,7 +247,7 @@ static void batch_clear(struct part_batch *batch)
     for (size_t i = 0; i < batch->parts.size / sizeof(struct staged_part); i++)
         free(((struct staged_part *)batch->parts.data)[i].bytes.data);
     free(batch->parts.data);
-    *batch = (struct part_batch){0};
+    *batch = (struct part_batch){};
 }
 
 /* Gives the key of the data set's row, which the first batch makes. */
@@ -264,9 +263,8 @@ static int64_t insert_batch(struct db *db, int64_t key, const struct part_batch 
     return key;
 }
 
-static bool write_batch(struct db *db, void *context, struct error *error)
+static bool write_batch(struct db *db, void *context, [[maybe_unused]] struct error *error)
 {
-    (void)error;
     struct staging *staging = context;
     staging->uncommitted_key = insert_batch(db, staging->key, &staging->writing);
     return true;
@@ -292,7 +290,7 @@ static bool put_part(void *context, enum part_kind kind, size_t position, struct
         return error_set(error, ERROR_BUSY, "stopping",
                          "the daemon is stopping; send the file again");
     struct staged_part *part =
-        bytes->failed ? NULL : bytes_extend(&staging->filling.parts, sizeof *part);
+        bytes->failed ? nullptr : bytes_extend(&staging->filling.parts, sizeof *part);
     if (!part)
         return error_no_memory(error);
     *part = (struct staged_part){kind, position, *bytes};
@@ -300,13 +298,13 @@ static bool put_part(void *context, enum part_kind kind, size_t position, struct
         dataset_digest_add(&staging->digest, kind, position, cursor_of(bytes));
     staging->size += bytes->size;
     staging->filling.size += bytes->size;
-    *bytes = (struct bytes){0};
+    *bytes = (struct bytes){};
     if (staging->filling.size < BATCH_BYTES)
         return true;
     if (!await_batch(staging, error))
         return false;
     staging->writing = staging->filling;
-    staging->filling = (struct part_batch){0};
+    staging->filling = (struct part_batch){};
     staging->in_flight = true;
     staging->request =
         (struct store_request){.change = write_batch, .context = staging, .kind = WRITE_UNSYNCED};
@@ -322,7 +320,7 @@ static bool discard(void *context, struct error *error)
     batch_clear(&staging->filling);
     staging->key = 0;
     staging->size = 0;
-    staging->digest = (struct dataset_digest){0};
+    staging->digest = (struct dataset_digest){};
     return ok;
 }
 
@@ -331,7 +329,7 @@ struct staging *staging_new(struct store *store, const atomic_bool *stopping, st
     struct staging *staging = malloc(sizeof *staging);
     if (!staging) {
         (void)error_no_memory(error);
-        return NULL;
+        return nullptr;
     }
     *staging = (struct staging){
         .store = store, .stopping = stopping, .sink = {put_part, discard, staging}};
@@ -341,7 +339,7 @@ struct staging *staging_new(struct store *store, const atomic_bool *stopping, st
 void staging_free(struct staging *staging)
 {
     /* What this fails to remove goes at the next start. */
-    discard(staging, &(struct error){0});
+    discard(staging, &(struct error){});
     free(staging);
 }
 
@@ -394,7 +392,7 @@ bool staging_publish(struct staging *staging, const struct bytes *description,
                      const struct dataset_record *record, char id[ID_SIZE], struct error *error)
 {
     for (size_t at = 0; at < description->size; at += DESCRIPTION_PIECE_BYTES) {
-        struct bytes piece = {0};
+        struct bytes piece = {};
         bytes_put(&piece, description->data + at,
                   min_size(DESCRIPTION_PIECE_BYTES, description->size - at));
         bool put = put_part(staging, PART_DESCRIPTION, at, &piece, error);

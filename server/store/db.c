@@ -32,7 +32,7 @@ struct db *db_open(const char *path, int flags)
 {
     struct db *db = g_new0(struct db, 1);
     db->statements = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, finalize);
-    if (check(db, sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL)))
+    if (check(db, sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, nullptr)))
         sqlite3_busy_timeout(db->handle, DB_BUSY_MS);
     /* Only the data folder is sure to be writable. */
     db_script(db, "PRAGMA temp_store = MEMORY");
@@ -48,7 +48,7 @@ void db_close(struct db *db)
 
 bool db_script(struct db *db, const char *sql)
 {
-    return db_ok(db) && check(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
+    return db_ok(db) && check(db, sqlite3_exec(db->handle, sql, nullptr, nullptr, nullptr));
 }
 
 static bool explain(const struct db *db, struct error *error)
@@ -70,7 +70,7 @@ static bool explain(const struct db *db, struct error *error)
 
 void db_reset_statements(struct db *db)
 {
-    for (sqlite3_stmt *each = NULL; db->handle && (each = sqlite3_next_stmt(db->handle, each));)
+    for (sqlite3_stmt *each = nullptr; db->handle && (each = sqlite3_next_stmt(db->handle, each));)
         if (sqlite3_stmt_busy(each))
             sqlite3_reset(each);
 }
@@ -86,7 +86,7 @@ bool db_settle(struct db *db, struct error *error)
 void db_roll_back(struct db *db)
 {
     if (!sqlite3_get_autocommit(db->handle))
-        sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+        sqlite3_exec(db->handle, "ROLLBACK", nullptr, nullptr, nullptr);
 }
 
 static sqlite3_stmt *prepare(struct db *db, const char *sql)
@@ -95,7 +95,7 @@ static sqlite3_stmt *prepare(struct db *db, const char *sql)
     if (statement)
         sqlite3_reset(statement);
     else if (check(db, sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT,
-                                          &statement, NULL)))
+                                          &statement, nullptr)))
         g_hash_table_insert(db->statements, g_strdup(sql), statement);
     return statement;
 }
@@ -119,7 +119,7 @@ static int bind_value(sqlite3_stmt *statement, int index, const struct db_value 
 
 sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct db_value *values)
 {
-    sqlite3_stmt *statement = db_ok(db) ? prepare(db, sql) : NULL;
+    sqlite3_stmt *statement = db_ok(db) ? prepare(db, sql) : nullptr;
     for (int i = 0; db_ok(db) && values[i].type; i++)
         check(db, bind_value(statement, i + 1, &values[i]));
     return statement;
@@ -171,10 +171,10 @@ double db_column_real(sqlite3_stmt *row, int column)
 char *db_column_copy(struct db *db, sqlite3_stmt *row, int column)
 {
     if (sqlite3_column_type(row, column) == SQLITE_NULL)
-        return NULL;
+        return nullptr;
     const char *text = (const char *)sqlite3_column_text(row, column);
-    char *copy = text ? strdup(text) : NULL;
-    db_require_memory(db, copy != NULL);
+    char *copy = text ? strdup(text) : nullptr;
+    db_require_memory(db, copy != nullptr);
     return copy;
 }
 

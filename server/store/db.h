@@ -59,7 +59,7 @@ struct db_value {
     ((struct db_value){.type = SQLITE_BLOB, .data = (start), .size = (length)})
 
 /* db_query(db, sql, parameters...) gives a statement for db_next. */
-#define db_query(db, ...) DB_QUERY(db, __VA_ARGS__, {0})
+#define db_query(db, ...) DB_QUERY(db, __VA_ARGS__, {})
 #define DB_QUERY(db, sql, ...) db_bind(db, sql, (const struct db_value[]){__VA_ARGS__})
 sqlite3_stmt *db_bind(struct db *db, const char *sql, const struct db_value *values);
 

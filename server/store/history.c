@@ -11,7 +11,7 @@ struct history history_get(struct db *db, int64_t job)
         db, "SELECT epoch_rows, batch_rows, steps, epochs, seconds FROM histories WHERE job = ?",
         db_integer(job));
     if (!db_next(db, row))
-        return (struct history){0};
+        return (struct history){};
     return (struct history){.rows = sqlite3_column_int64(row, 0),
                             .batch_rows = sqlite3_column_int64(row, 1),
                             .steps = sqlite3_column_int64(row, 2),
@@ -41,7 +41,7 @@ static int64_t history_epoch_steps(const struct history *history)
 static double history_seconds(struct db *db, int64_t job, const struct history *history,
                               int64_t step)
 {
-    struct moment before = {0}, after = {history->steps, history->seconds};
+    struct moment before = {}, after = {history->steps, history->seconds};
     int64_t epoch = step / history_epoch_steps(history);
     sqlite3_stmt *row = db_query(
         db, "SELECT step, seconds FROM history_epochs WHERE job = ?1 AND epoch IN (?2, ?2 + 1)",

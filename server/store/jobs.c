@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 const char *const job_state_names[] = {"queued", "running",   "paused", "succeeded",
-                                       "failed", "cancelled", NULL};
+                                       "failed", "cancelled", nullptr};
 
 #define JOB_COLUMNS                                                                                \
     "key, id, sweep, name, (SELECT spec FROM job_specs WHERE job = key), warnings, diagnosis, "    \
@@ -24,7 +24,7 @@ void job_clear(struct job *job)
     free(job->metrics);
     free(job->known_group_metrics);
     free(job->error_detail);
-    *job = (struct job){0};
+    *job = (struct job){};
 }
 
 bool job_copy(const struct job *job, struct job *copy)
@@ -79,7 +79,7 @@ static void read_remote_progress(struct cursor bytes, struct job_progress *progr
     if (!bytes.left)
         return;
     struct archive archive = archive_open(bytes);
-    struct job_progress reported = {0};
+    struct job_progress reported = {};
     job_progress_archive(&archive, &reported);
     if (!archive.failed)
         *progress = reported;
@@ -129,7 +129,7 @@ static void join_lists(struct db *db, char **first, const char *second)
 {
     if (!*first || g_str_equal(second, "[]"))
         return;
-    char *joined = NULL;
+    char *joined = nullptr;
     if (db_require_memory(db, asprintf(&joined, "%.*s%s%s", (int)strlen(*first) - 1, *first,
                                        g_str_equal(*first, "[]") ? "" : ",", second + 1) >= 0)) {
         free(*first);
@@ -188,7 +188,7 @@ static const struct {
 void store_list_jobs(struct db *db, const struct job_filter *filter, struct job_position after,
                      int64_t limit, job_visitor *visit, void *context)
 {
-    const char *state = filter->state == UNSET ? NULL : job_state_names[filter->state];
+    const char *state = filter->state == UNSET ? nullptr : job_state_names[filter->state];
     const struct {
         bool applies;
         const char *sql;
@@ -205,7 +205,7 @@ void store_list_jobs(struct db *db, const struct job_filter *filter, struct job_
          "key IN (SELECT job FROM job_tags AS t WHERE t.name = ?9 AND t.value = ?10)"},
     };
     /* The page is picked first, so that a sort never carries whole rows. */
-    g_autoptr(GString) sql = g_string_new(NULL);
+    g_autoptr(GString) sql = g_string_new(nullptr);
     g_string_printf(
         sql, "SELECT " JOB_COLUMNS ", value FROM (SELECT key, %s AS value FROM jobs WHERE %s",
         orders[filter->order].value, orders[filter->order].after);

@@ -80,7 +80,7 @@ struct converted_dataset {
  * Then the date format and the missing texts, each ended by a NUL, and the columns. */
 static bool convert_description(struct cursor in, struct converted_dataset *dataset)
 {
-    struct dataset_description description = {0};
+    struct dataset_description description = {};
     struct file_format *format = &description.file_format;
     dataset->rows = description.rows = take_integer(&in, 8);
     dataset->group_rows = description.group_rows = take_integer(&in, 8);
@@ -94,7 +94,7 @@ static bool convert_description(struct cursor in, struct converted_dataset *data
         missing > in.left)
         return false;
 
-    struct bytes level_texts = {0}, level_values = {0};
+    struct bytes level_texts = {}, level_values = {};
     format->missing.items = g_new0(char *, missing + 1);
     description.columns = g_new0(struct column_description, columns + 1);
     for (size_t i = 0; i < missing; i++)
@@ -173,7 +173,7 @@ static void put_part(struct db *db, struct converted_dataset *dataset, enum part
 static bool convert_parts(struct db *db, struct converted_dataset *dataset, enum part_kind kind)
 {
     bool all_sound = true;
-    struct bytes part = {0};
+    struct bytes part = {};
     for (int64_t position = -1;;) {
         sqlite3_stmt *row =
             db_query(db,
@@ -213,7 +213,7 @@ static void put_description(struct db *db, struct converted_dataset *dataset)
 static bool convert_dataset(struct db *db, int64_t key)
 {
     struct converted_dataset dataset = {.key = key};
-    struct bytes old = {0};
+    struct bytes old = {};
     sqlite3_stmt *pieces = db_query(
         db, "SELECT data FROM dataset_parts WHERE dataset = ? AND kind = ? ORDER BY position",
         db_integer(key), db_integer(PART_DESCRIPTION));

@@ -97,9 +97,9 @@ static void take_encoder(struct cursor *in, struct encoder *encoder)
 bool legacy_convert_encoder(struct db *db, int64_t key)
 {
     struct encoder *encoder = g_new0(struct encoder, 1);
-    struct bytes archive = {0};
+    struct bytes archive = {};
     sqlite3_stmt *row = db_query(db, "SELECT data FROM encoders WHERE key = ?", db_integer(key));
-    struct cursor in = db_next(db, row) ? db_column_blob(row, 0) : (struct cursor){0};
+    struct cursor in = db_next(db, row) ? db_column_blob(row, 0) : (struct cursor){};
     take_encoder(&in, encoder);
     db_reset_statements(db);
     if (!in.failed)
@@ -154,7 +154,7 @@ static void copy_trend(struct cursor *in, struct archive *archive)
 
 static struct network *take_network(struct db *db, struct cursor *in)
 {
-    struct error error = {0};
+    struct error error = {};
     struct network *network = legacy_network_read(in, &error);
     db_require_memory(db, error.kind != ERROR_NO_MEMORY);
     in->failed |= !network;
@@ -185,9 +185,9 @@ static struct network *convert_checkpoint(struct db *db, int64_t job, struct cur
                  "last_rate #blown_steps lowest_loss #stale_epochs #plateau_epochs #cuts");
     copy_epoch(in, &archive, "run.served.");
     CURSOR_GET(in, served_place);
-    struct network *served = NULL;
+    struct network *served = nullptr;
     for (size_t i = 0; i < COUNT_OF(tensors) && !in->failed; i++) {
-        struct network *network = sqlite3_column_int(has, (int)i) ? take_network(db, in) : NULL;
+        struct network *network = sqlite3_column_int(has, (int)i) ? take_network(db, in) : nullptr;
         if (!network)
             continue;
         archive_prefix(&archive, "%s.", tensors[i]);
@@ -206,15 +206,15 @@ static struct network *convert_checkpoint(struct db *db, int64_t job, struct cur
 
 static bool put_model(struct db *db, int64_t job, struct network *network)
 {
-    struct bytes archive = {0};
-    struct error error = {0};
+    struct bytes archive = {};
+    struct error error = {};
     /* The data set is missing only from a damaged folder, which the rest must survive. */
     sqlite3_stmt *row = db_query(db,
                                  "SELECT data FROM jobs JOIN encoders ON encoders.key = encoder "
                                  "JOIN datasets ON datasets.id = dataset WHERE jobs.key = ?",
                                  db_integer(job));
     struct encoder *encoder =
-        db_next(db, row) ? encoder_load(db_column_blob(row, 0), &error) : NULL;
+        db_next(db, row) ? encoder_load(db_column_blob(row, 0), &error) : nullptr;
     db_reset_statements(db);
     if (encoder)
         model_save(&(struct model){encoder, network, DEFAULT_DECISION}, &archive);
@@ -232,7 +232,7 @@ static bool put_model(struct db *db, int64_t job, struct network *network)
 /* A damaged one is left as it is, and so fails the archive's checks. */
 static bool convert_blob(struct db *db, int64_t job, int kind)
 {
-    struct bytes old = {0}, converted = {0};
+    struct bytes old = {}, converted = {};
     db_get_chunks(db,
                   db_query(db,
                            "SELECT data FROM job_blobs WHERE job = ? AND kind = ? ORDER BY part",

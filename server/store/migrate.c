@@ -91,7 +91,7 @@ static bool upgrade(struct db *db, const char *path, size_t version, struct erro
 
 static void empty_wal(struct db *db)
 {
-    sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_wal_checkpoint_v2(db->handle, nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
 }
 
 /* The writing thread later gives back the pages that this frees. */
@@ -124,11 +124,11 @@ bool migrate(struct db *db, const char *path, struct error *error)
         return error_set(error, ERROR_INTERNAL, "database_failed", "can't open %s: %s", path,
                          db->message);
     /* Closing would otherwise copy a stranger's WAL into the file. */
-    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
     int64_t version;
     if (!read_version(db, path, &version, error))
         return false;
-    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
     configure(db, version == 0);
     if (version == (int64_t)COUNT_OF(migrations))
         return db_settle(db, error);

@@ -30,7 +30,7 @@ static bool require_model(const struct job *job, struct error *error)
 bool store_get_model(struct db *db, const char *job_id, struct bytes *archive,
                      char dataset[ID_SIZE], struct error *error)
 {
-    struct job job = {0};
+    struct job job = {};
     bool ok = store_get_job(db, job_id, &job, error) && require_model(&job, error);
     sqlite3_stmt *row =
         db_query(db, "SELECT key, dataset FROM models WHERE job = ?", db_integer(job.key));

@@ -36,7 +36,7 @@ void new_job_clear(struct new_job *job)
     free(job->name);
     bytes_clear(&job->encoder);
     bytes_clear(&job->start_network);
-    *job = (struct new_job){0};
+    *job = (struct new_job){};
 }
 
 /* Fair queueing: a job goes after the others of its sweep, or after the other single jobs, but no
@@ -256,7 +256,7 @@ bool store_open_assigned_datasets(struct store *store, struct assignment *assign
 {
     for (int i = 0; i < 2 && *assignment->dataset_ids[i]; i++) {
         assignment->datasets[i] =
-            store_open_dataset(store, assignment->dataset_ids[i], NULL, error);
+            store_open_dataset(store, assignment->dataset_ids[i], nullptr, error);
         if (!assignment->datasets[i])
             return false;
     }
@@ -272,7 +272,7 @@ void report_clear(struct report *report)
     free(report->diagnosis);
     free(report->error_code);
     free(report->error_detail);
-    *report = (struct report){0};
+    *report = (struct report){};
 }
 
 static void save_progress(struct db *db, int64_t job, const struct job_progress *progress)
@@ -367,7 +367,7 @@ bool store_abandon_attempt(struct db *db, int64_t job, const struct error *failu
                            struct error *error)
 {
     return failure ? end_attempt(db, job, JOB_FAILED, failure->code, failure->detail, error)
-                   : end_attempt(db, job, JOB_QUEUED, NULL, NULL, error);
+                   : end_attempt(db, job, JOB_QUEUED, nullptr, nullptr, error);
 }
 
 /* Workers on other machines outlive the daemon. */
@@ -380,7 +380,7 @@ bool store_recover_jobs(struct db *db, struct error *error)
            "UPDATE jobs SET crashes = crashes + 1, lone_crashes = lone_crashes + ? WHERE " ORPHANED,
            db_integer(alone));
     for (int64_t job; (job = db_number(db, "SELECT min(key) FROM jobs WHERE " ORPHANED));) {
-        if (!store_abandon_attempt(db, job, NULL, error))
+        if (!store_abandon_attempt(db, job, nullptr, error))
             return false;
         struct error reason;
         if (db_number(db, "SELECT lone_crashes FROM jobs WHERE key = ?", db_integer(job)) >=

@@ -9,7 +9,7 @@ void job_scores_clear(struct job_scores *scores)
     free(scores->known_group_metrics);
     texts_clear(&scores->warnings);
     bytes_clear(&scores->rows);
-    *scores = (struct job_scores){0};
+    *scores = (struct job_scores){};
 }
 
 static void archive_jackknife(struct archive *archive, struct score *score)
@@ -19,7 +19,7 @@ static void archive_jackknife(struct archive *archive, struct score *score)
 
 static void put_figure(struct db *db, int64_t job, const char *name, struct score score)
 {
-    struct bytes jackknife = {0};
+    struct bytes jackknife = {};
     struct archive archive = archive_create(&jackknife);
     archive_jackknife(&archive, &score);
     archive_finish(&archive);
@@ -36,8 +36,8 @@ static void put_figure(struct db *db, int64_t job, const char *name, struct scor
 
 bool store_put_scores(struct db *db, int64_t job, const struct job_scores *scores)
 {
-    struct bytes list = {0};
-    emit_texts(&list, NULL, &scores->warnings);
+    struct bytes list = {};
+    emit_texts(&list, nullptr, &scores->warnings);
     g_autofree char *warnings = emit_finish(&list);
     db_require_memory(db, warnings);
     db_run(db,

@@ -20,7 +20,7 @@ static const struct block_tensor record_tensors[] = {
     {"loss", DTYPE_F32, offsetof(struct series_block, loss)},
     {"learning_rate", DTYPE_F32, offsetof(struct series_block, learning_rate)},
     {"grad_norm", DTYPE_F32, offsetof(struct series_block, grad_norm)},
-    {0},
+    {},
 };
 
 static const struct block_tensor summary_tensors[] = {
@@ -29,7 +29,7 @@ static const struct block_tensor summary_tensors[] = {
     {"loss_max", DTYPE_F32, offsetof(struct series_block, loss_max)},
     {"learning_rate", DTYPE_F32, offsetof(struct series_block, learning_rate)},
     {"grad_norm", DTYPE_F32, offsetof(struct series_block, grad_norm)},
-    {0},
+    {},
 };
 
 static const struct block_tensor *tensors_of(int level)
@@ -186,7 +186,7 @@ static struct series_block *open_block(struct series *series, int level, int64_t
 static void save_block(struct series *series, int level)
 {
     const struct series_block *block = &series->cache[level];
-    struct bytes stored = {0};
+    struct bytes stored = {};
     struct archive archive = archive_create(&stored);
     for (const struct block_tensor *each = tensors_of(level); each->name; each++)
         archive_put(&archive, each->name, each->dtype, SHAPE(block->count),

@@ -57,9 +57,9 @@ static int wal_limit(const struct store *store)
 }
 
 /* Also turns off SQLite's own checkpoints, which never wait for readers and so can starve. */
-static int note_wal_pages(void *context, sqlite3 *handle, const char *name, int pages)
+static int note_wal_pages(void *context, [[maybe_unused]] sqlite3 *handle,
+                          [[maybe_unused]] const char *name, int pages)
 {
-    (void)handle, (void)name;
     struct store *store = context;
     store->wal_pages = pages;
     return SQLITE_OK;
@@ -121,7 +121,7 @@ static void checkpoint(struct store *store, int mode)
 {
     sqlite3 *handle = store->db->handle;
     sqlite3_busy_timeout(handle, READER_WAIT_MS);
-    int status = sqlite3_wal_checkpoint_v2(handle, NULL, mode, NULL, NULL);
+    int status = sqlite3_wal_checkpoint_v2(handle, nullptr, mode, nullptr, nullptr);
     sqlite3_busy_timeout(handle, DB_BUSY_MS);
     if (status == SQLITE_OK)
         store->wal_pages = 0;
@@ -219,7 +219,7 @@ static bool apply(struct db *db, struct store_request *request, bool first)
 static struct store_request *commit_group(struct store *store, struct store_request *group)
 {
     struct db *db = store->db;
-    struct error failure = {0};
+    struct error failure = {};
     struct store_request *rest = group;
     begin(store, group);
     for (bool first = true; may_join(rest, group) && !failure.kind; rest = rest->next) {
@@ -246,7 +246,7 @@ static struct store_request *commit_group(struct store *store, struct store_requ
         if (!has_failed(request) || request->error.kind == ERROR_DISK_FULL)
             store->failing = has_failed(request);
         if (request->done)
-            request->done(request->context, has_failed(request) ? &request->error : NULL);
+            request->done(request->context, has_failed(request) ? &request->error : nullptr);
         else
             sem_post(&request->finished);
     }
@@ -260,7 +260,7 @@ static bool take(struct store *store, bool wait, struct store_request **requests
     while (wait && !store->waiting && !store->stopping)
         pthread_cond_wait(&store->submitted, &store->lock);
     *requests = store->waiting;
-    store->waiting = NULL;
+    store->waiting = nullptr;
     store->end = &store->waiting;
     bool going = *requests || !store->stopping;
     pthread_mutex_unlock(&store->lock);
@@ -276,14 +276,14 @@ static void *write_forever(void *context)
             requests = commit_group(store, requests);
         untidy = space_tidy(store);
     }
-    return NULL;
+    return nullptr;
 }
 
 void store_submit(struct store *store, struct store_request *request)
 {
     if (!request->done)
         sem_init(&request->finished, 0, 0);
-    request->next = NULL;
+    request->next = nullptr;
     request->error.kind = ERROR_NONE;
     pthread_mutex_lock(&store->lock);
     *store->end = request;
@@ -350,8 +350,8 @@ struct store *store_open(const char *folder, struct error *error)
     /* An absolute path can't be mistaken for a file: URI. */
     g_autofree char *here = g_get_current_dir();
     const char *base = g_path_is_absolute(folder) ? "/" : here;
-    store->path = g_build_filename(base, folder, "descentd.db", NULL);
-    store->backup_path = g_build_filename(base, folder, BACKUP_NAME, NULL);
+    store->path = g_build_filename(base, folder, "descentd.db", nullptr);
+    store->backup_path = g_build_filename(base, folder, BACKUP_NAME, nullptr);
     if (!lock_folder(store, folder, error))
         goto failed;
     unlinkat(store->folder, RESERVE_NAME, 0); /* the room that the last daemon kept for this */
@@ -365,7 +365,7 @@ struct store *store_open(const char *folder, struct error *error)
     space_close(store);
 failed:
     store_free(store);
-    return NULL;
+    return nullptr;
 }
 
 void store_close(struct store *store)
@@ -376,7 +376,7 @@ void store_close(struct store *store)
     store->stopping = true;
     pthread_cond_signal(&store->submitted);
     pthread_mutex_unlock(&store->lock);
-    pthread_join(store->writer, NULL);
+    pthread_join(store->writer, nullptr);
     space_close(store);
     store_free(store);
 }

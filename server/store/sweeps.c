@@ -5,13 +5,13 @@
 
 #include <stdlib.h>
 
-const char *const sweep_kind_names[] = {"search", "comparison", "range_test", NULL};
+const char *const sweep_kind_names[] = {"search", "comparison", "range_test", nullptr};
 const char *const rank_by_names[] = {
     "loss",  "accuracy", "log_loss", "auc", "f1",     "precision", "recall", "average_precision",
-    "brier", "rmse",     "mae",      "r2",  "metric", NULL};
-_Static_assert(G_N_ELEMENTS(rank_by_names) == RANK_BY_METRIC + 2, "a name for each figure");
+    "brier", "rmse",     "mae",      "r2",  "metric", nullptr};
+static_assert(G_N_ELEMENTS(rank_by_names) == RANK_BY_METRIC + 2, "a name for each figure");
 static const char *const outcome_names[] = {"pending",  "held", "finished",
-                                            "diverged", "lost", NULL};
+                                            "diverged", "lost", nullptr};
 
 enum figure rank_by_figure(enum rank_by rank_by, enum task task)
 {
@@ -31,7 +31,7 @@ void sweep_clear(struct sweep *sweep)
     free(sweep->warnings);
     free(sweep->report);
     free(sweep->error_detail);
-    *sweep = (struct sweep){0};
+    *sweep = (struct sweep){};
 }
 
 #define SELECT_SWEEP                                                                               \

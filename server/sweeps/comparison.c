@@ -52,7 +52,7 @@ static struct proposal *propose(GArray *proposals, const struct comparison *comp
     proposal->contender = (int64_t)contender;
     set_choice(proposal, "optimizer", compare->optimizers, contender / schedules);
     set_choice(proposal, "schedule", compare->schedules, contender % schedules);
-    proposal_set(proposal, RATE_PATH, json_real(round_to_digits(rate, RATE_DIGITS)), NULL);
+    proposal_set(proposal, RATE_PATH, json_real(round_to_digits(rate, RATE_DIGITS)), nullptr);
     return proposal;
 }
 
@@ -104,7 +104,7 @@ bool comparison_propose_first(const struct sweep_spec *spec, GArray *proposals, 
 
 static double rate_of(const struct sweep_point *point)
 {
-    json_t *params = json_loads(point->params, JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *params = json_loads(point->params, JSON_DECODE_INT_AS_REAL, nullptr);
     double rate = json_number_value(json_object_get(params, RATE_PATH));
     json_decref(params);
     return rate;
@@ -189,8 +189,8 @@ static void append_choice(GString *label, json_t *choice)
     json_object_foreach (choice, name, value) {
         if (strcmp(name, "name") == 0 || strcmp(name, "learning_rate") == 0)
             continue;
-        struct bytes text = {0};
-        emit_json(&text, NULL, value);
+        struct bytes text = {};
+        emit_json(&text, nullptr, value);
         g_string_append_printf(label, "%s%s ", shown++ ? ", " : " (", name);
         g_string_append_len(label, (const char *)text.data, (gssize)text.size);
         free(text.data);
@@ -287,7 +287,7 @@ static bool is_at_edge(struct tuned_rates tuned)
 
 static void emit_summary(struct bytes *out, const struct comparison_report *report)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(nullptr);
     if (isnan(report->reruns[0]->score.mean)) {
         g_string_append(text, "No contender finished a run.");
     } else {
@@ -312,7 +312,7 @@ static void emit_sample(struct bytes *out, const char *key, const struct running
 static void emit_time_to_target(struct bytes *out, struct db *db, const struct sweep_point *point,
                                 double target)
 {
-    struct running_variance steps = {0}, seconds = {0};
+    struct running_variance steps = {}, seconds = {};
     for (size_t seed = 0; seed < point->trial_count; seed++) {
         if (!(point->trials[seed].lowest_loss <= target))
             continue;
@@ -342,7 +342,7 @@ static void emit_contender(struct bytes *out, struct db *db, const struct compar
 {
     const struct sweep_point *point = report->reruns[place]->point;
     struct contender contender = contender_at(report->compare, point->contender);
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_text(out, "label", report->labels[place]);
     emit_json(out, "optimizer", contender.optimizer);
     emit_json(out, "schedule", contender.schedule);
@@ -369,7 +369,7 @@ static void emit_pair(struct bytes *out, const struct comparison_report *report,
     g_autofree char *sentence =
         g_strdup_printf("%s %s %s.", report->labels[pair->first],
                         outcome_words[outcome_of(report, number)], report->labels[pair->second]);
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_integer(out, "first", (int64_t)pair->first);
     emit_integer(out, "second", (int64_t)pair->second);
     emit_sample(out, "difference", &pair->differences);
@@ -396,7 +396,7 @@ void comparison_emit(struct bytes *out, struct db *db, const struct sweep_spec *
     find_reruns(&report, ranking);
     test_pairs(&report);
 
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_summary(out, &report);
     emit_number(out, "target_loss", report.target_loss);
     emit_array(out, "contenders");

@@ -45,7 +45,7 @@ static bool hold_out_fraction(json_t *job, json_t *validation)
 
 static bool pin_choices(json_t *job, const json_t *asked, const struct new_job *probe)
 {
-    json_t *resolved = json_loads(probe->spec, 0, NULL);
+    json_t *resolved = json_loads(probe->spec, 0, nullptr);
     json_t *chosen = json_object_get(resolved, "validation");
     const json_t *named = json_object_get(asked, "validation");
     const bool size_is_open = !is_named(asked, "validation") || leaves_size_open(named);
@@ -72,10 +72,10 @@ bool measure_choose_split(struct sweep_spec *spec, struct resolver *resolver,
         json_object_set_new(job, "validation", json_true()))
         return error_no_memory(error);
     json_t *asked = proposal_job(proposal, job), *validation = json_object_get(job, "validation");
-    struct new_job probe = {0};
+    struct new_job probe = {};
     bool ok = asked;
-    if (ok && job_resolve(resolver, asked, &probe, &(struct error){0}))
-        ok = pin_choices(job, asked, &probe) && (*notes = json_loads(probe.warnings, 0, NULL));
+    if (ok && job_resolve(resolver, asked, &probe, &(struct error){}))
+        ok = pin_choices(job, asked, &probe) && (*notes = json_loads(probe.warnings, 0, nullptr));
     else if (ok && leaves_size_open(validation)) /* it may fit in memory without folds */
         ok = hold_out_fraction(job, validation);
     new_job_clear(&probe);
@@ -116,13 +116,13 @@ static char *choose_default(struct sweep_spec *spec, const struct trial_batch *b
         return g_strdup_printf("`%s` changes what the loss means", batch->loss_changer);
     }
     if (!rows->classes || !validates(batch) || batch->positives_differ || kind == SWEEP_RANGE_TEST)
-        return NULL;
+        return nullptr;
     if (batch->label_changer) {
         spec->rank_by = RANK_BY_F1;
         return g_strdup_printf("`%s` moves the labels and not the loss", batch->label_changer);
     }
     if (rows->rarest_class * RARITY > rows->commonest_class)
-        return NULL;
+        return nullptr;
     /* Optimizers that all leave the rare class unanswered would tie on F1. */
     spec->rank_by = kind == SWEEP_COMPARISON ? RANK_BY_AVERAGE_PRECISION : RANK_BY_F1;
     return g_strdup("A class is rare");
@@ -130,7 +130,7 @@ static char *choose_default(struct sweep_spec *spec, const struct trial_batch *b
 
 static bool refuse_for_task(enum figure figure, enum task task, struct error *error)
 {
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
     for (enum figure each = 0; each < FIGURE_COUNT; each++)
         if (task_has_figure(task, each))
             g_string_append_printf(names, "%s%s", names->len ? ", " : "", figure_types[each].name);
@@ -176,7 +176,7 @@ static bool check_unlearnt_rows(const struct sweep_spec *spec, const struct tria
 /* The trials are told their split and task, so they don't say why those were chosen. */
 static bool add_notes(const json_t *notes, const struct trial_batch *batch, struct texts *warnings)
 {
-    json_t *own = json_loads(batch->jobs->warnings, 0, NULL);
+    json_t *own = json_loads(batch->jobs->warnings, 0, nullptr);
     bool ok = own;
     for (size_t i = 0; ok && i < json_array_size(notes); i++) {
         const json_t *note = json_array_get(notes, i);
@@ -193,7 +193,7 @@ bool measure_choose_figure(struct sweep_spec *spec, const struct trial_batch *ba
                            const json_t *notes, struct sweep *sweep, struct texts *warnings,
                            struct error *error)
 {
-    g_autofree char *reason = spec->rank_by == UNSET ? choose_default(spec, batch) : NULL;
+    g_autofree char *reason = spec->rank_by == UNSET ? choose_default(spec, batch) : nullptr;
     sweep->rank_by = (enum rank_by)spec->rank_by;
     sweep->figure = rank_by_figure(sweep->rank_by, batch->jobs->task);
     if (!check_unlearnt_rows(spec, batch, error) || !check_figure(sweep->figure, batch, error))

@@ -44,7 +44,7 @@ void proposal_set(struct proposal *proposal, const char *path, json_t *value, co
 static json_t *open_object(json_t *job, const char *name)
 {
     json_t *value = json_object_get(job, name);
-    const struct field *field = fields_find(job_fields, name, NULL);
+    const struct field *field = fields_find(job_fields, name, nullptr);
     if (json_is_string(value) && field && field->type == FIELD_VARIANT)
         return json_pack("{sO}", "name", value);
     return json_is_object(value) ? json_copy(value) : json_object();
@@ -61,9 +61,9 @@ static bool set_inner(json_t *job, const char *path, json_t *value)
 
 json_t *proposal_job(const struct proposal *proposal, json_t *job)
 {
-    json_t *changed = proposal->failed ? NULL : json_copy(job), *value;
+    json_t *changed = proposal->failed ? nullptr : json_copy(job), *value;
     const char *path;
-    bool ok = changed != NULL;
+    bool ok = changed != nullptr;
     /* Whole objects go first, so that they don't replace what is set inside them. */
     json_object_foreach (proposal->params, path, value)
         ok = ok && (strchr(path, '.') || !json_object_set(changed, path, value));
@@ -72,7 +72,7 @@ json_t *proposal_job(const struct proposal *proposal, json_t *job)
     if (ok)
         return changed;
     json_decref(changed);
-    return NULL;
+    return nullptr;
 }
 
 /* What is left of `pointer` below `ancestor`, or NULL if it lies elsewhere. */
@@ -80,8 +80,8 @@ static const char *below(const char *pointer, const char *ancestor)
 {
     size_t length = strlen(ancestor);
     if (strncmp(pointer, ancestor, length) != 0)
-        return NULL;
-    return pointer[length] == '\0' || pointer[length] == '/' ? pointer + length : NULL;
+        return nullptr;
+    return pointer[length] == '\0' || pointer[length] == '/' ? pointer + length : nullptr;
 }
 
 /* The origin of the param nearest to the faulty field, or the job if none touches it. */
@@ -90,7 +90,7 @@ static char *pointer_in_request(const struct proposal *proposal, const char *fau
     const char *path, *source = "/job", *rest = fault;
     json_t *origin;
     json_object_foreach (proposal->origins, path, origin) {
-        g_autofree char *pointer = g_strconcat("/", path, NULL);
+        g_autofree char *pointer = g_strconcat("/", path, nullptr);
         char *dot = strchr(pointer, '.');
         if (dot)
             *dot = '/';
@@ -100,7 +100,7 @@ static char *pointer_in_request(const struct proposal *proposal, const char *fau
             rest = left;
         }
     }
-    return g_strconcat(source, rest, NULL);
+    return g_strconcat(source, rest, nullptr);
 }
 
 void proposal_locate_error(const struct proposal *proposal, struct error *error)
@@ -111,8 +111,8 @@ void proposal_locate_error(const struct proposal *proposal, struct error *error)
     }
     if (json_object_size(proposal->params) == 0)
         return;
-    struct bytes out = {0};
-    emit_json(&out, NULL, proposal->params);
+    struct bytes out = {};
+    emit_json(&out, nullptr, proposal->params);
     char *params = emit_finish(&out);
     size_t used = strlen(error->detail);
     if (params)
@@ -124,7 +124,7 @@ double round_to_digits(double value, int digits)
 {
     char text[G_ASCII_DTOSTR_BUF_SIZE];
     snprintf(text, sizeof text, "%.*g", digits, value);
-    return strtod(text, NULL);
+    return strtod(text, nullptr);
 }
 
 bool starting_rate(json_t *optimizer, double *rate, struct error *error)
@@ -155,7 +155,7 @@ struct search_axis {
     const char *path;
     enum distribution distribution;
     json_t *values; /* to pick from, or the two ends */
-    char pointer[sizeof(struct error){0}.pointer];
+    char pointer[sizeof(struct error){}.pointer];
 };
 
 struct search_space {
@@ -276,7 +276,7 @@ static void set_draw(struct proposal *proposal, const struct search_axis *axis, 
 
 bool search_propose(const struct sweep_spec *spec, GArray *proposals, struct error *error)
 {
-    struct search_space space = {0};
+    struct search_space space = {};
     if (!read_section(&space, "/grid", spec->grid, false, error) ||
         !read_section(&space, "/random", spec->random, true, error))
         return false;

@@ -33,11 +33,11 @@ bool range_test_propose(struct sweep_spec *spec, int64_t steps_per_epoch, GArray
     proposal_set(proposal, "schedule",
                  json_pack("{sssfsi}", "name", "ramp", "start_factor",
                            test->min_rate / test->max_rate, "warmup", 0),
-                 NULL);
+                 nullptr);
     proposal_set(proposal, "epochs",
                  json_integer((json_int_t)divide_up(test->steps, steps_per_epoch)),
                  "/range_test/steps");
-    proposal_set(proposal, "early_stopping", json_false(), NULL);
+    proposal_set(proposal, "early_stopping", json_false(), nullptr);
     return true;
 }
 
@@ -101,17 +101,17 @@ const struct schema range_test_schema = {
 
 void range_test_emit(struct bytes *out, struct db *db, const struct sweep *sweep)
 {
-    struct rate_curve curve = {0};
+    struct rate_curve curve = {};
     read_curve(&curve, db, sweep->trials[0].job);
     double suggested = suggested_rate(&curve);
     g_autofree char *summary = summary_of(&curve, suggested);
 
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_number(out, "suggested_rate", suggested);
     emit_text(out, "summary", summary);
     emit_array(out, "points");
     for (size_t i = 0; i < curve.count; i++) {
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_float(out, "learning_rate", (float)curve.rates[i]);
         emit_float(out, "loss", (float)curve.losses[i]);
         emit_object_end(out);

@@ -21,8 +21,7 @@ static double tie_key(const struct sweep *sweep, double loss)
 static struct standing standing_of(const struct sweep *sweep, const struct sweep_point *point)
 {
     struct standing standing = {.point = point};
-    struct running_variance score = {0}, loss = {0}, metric = {0}, last_loss = {0}, low = {0},
-                            high = {0};
+    struct running_variance score = {}, loss = {}, metric = {}, last_loss = {}, low = {}, high = {};
     for (size_t i = 0; i < point->trial_count; i++) {
         const struct trial *trial = &point->trials[i];
         sample_add(&score, trial->score.value);
@@ -74,7 +73,7 @@ struct standing *ranking_new(const struct sweep *sweep)
 
 const struct trial *ranking_best_trial(const struct sweep *sweep, const struct standing *ranking)
 {
-    const struct trial *best = NULL;
+    const struct trial *best = nullptr;
     double least = INFINITY;
     for (size_t i = 0; i < ranking->point->trial_count; i++) {
         const struct trial *trial = &ranking->point->trials[i];
@@ -92,7 +91,7 @@ const struct trial *ranking_best_trial(const struct sweep *sweep, const struct s
 const char *ranking_best_job(const struct sweep *sweep, const struct standing *ranking)
 {
     const struct trial *best = ranking_best_trial(sweep, ranking);
-    return best ? best->job_id : NULL;
+    return best ? best->job_id : nullptr;
 }
 
 const struct schema estimate_schema = {
@@ -107,8 +106,8 @@ void emit_bounds(struct bytes *out, const char *key, struct estimate estimate)
         return;
     }
     emit_array(out, key);
-    emit_number(out, NULL, estimate.low);
-    emit_number(out, NULL, estimate.high);
+    emit_number(out, nullptr, estimate.low);
+    emit_number(out, nullptr, estimate.high);
     emit_array_end(out);
 }
 
@@ -148,10 +147,10 @@ void emit_standing(struct bytes *out, const struct standing *standing)
     emit_array(out, "jobs");
     for (size_t i = 0; i < point->trial_count; i++)
         if (point->trials[i].job)
-            emit_text(out, NULL, point->trials[i].job_id);
+            emit_text(out, nullptr, point->trials[i].job_id);
     emit_array_end(out);
     emit_array(out, "scores");
     for (size_t i = 0; i < point->trial_count; i++)
-        emit_number(out, NULL, point->trials[i].score.value);
+        emit_number(out, nullptr, point->trials[i].score.value);
     emit_array_end(out);
 }

@@ -13,7 +13,7 @@ static const struct field halving_fields[] = {
      FIELD_INTEGER, offsetof(struct halving, factor), .min = 2, .max = 100, .fallback = 4},
     {"rounds", "How many rounds there are. The last trains to the end.", FIELD_INTEGER,
      offsetof(struct halving, rounds), .min = 2, .max = 12, .fallback = 3},
-    {0},
+    {},
 };
 
 static const struct field comparison_fields[] = {
@@ -27,7 +27,7 @@ static const struct field comparison_fields[] = {
      offsetof(struct comparison, tuning_seeds), .min = 1, .max = MAX_SEEDS, .fallback = 2},
     {"target_loss", "The loss to count steps and seconds to. By default one that all reach.",
      FIELD_NUMBER, offsetof(struct comparison, target_loss), .max = 1e30, .optional = true},
-    {0},
+    {},
 };
 
 static const struct field range_test_fields[] = {
@@ -37,7 +37,7 @@ static const struct field range_test_fields[] = {
      offsetof(struct range_test, max_rate), .min = 1e-20, .max = 1e12, .optional = true},
     {"steps", "The test takes the fewest whole epochs that make this many steps.", FIELD_INTEGER,
      offsetof(struct range_test, steps), .min = 20, .max = 1e6, .fallback = 300},
-    {0},
+    {},
 };
 
 const struct field sweep_fields[] = {
@@ -69,7 +69,7 @@ const struct field sweep_fields[] = {
      FIELD_SWITCH, AT(compare), .fields = comparison_fields, .optional = true},
     {"range_test", "Suggests a learning rate, from one short run in which the rate rises.",
      FIELD_SWITCH, AT(range_test), .fields = range_test_fields, .optional = true},
-    {0},
+    {},
 };
 
 enum sweep_kind sweep_kind(const struct sweep_spec *spec)

@@ -39,7 +39,7 @@ static bool trial_act(struct db *db, const struct trial *trial, enum job_action 
                    (action == ACTION_CANCEL && trial->outcome == TRIAL_HELD);
     if (!trial->job || !applies)
         return true;
-    struct job job = {0};
+    struct job job = {};
     bool ok =
         store_get_job(db, trial->job_id, &job, error) && store_act_on_job(db, &job, action, error);
     job_clear(&job);
@@ -162,7 +162,7 @@ static bool succeed(struct db *db, struct round_end *end, struct error *error)
         return !isnan(ranking->score.mean) ||
                store_warn_of_sweep(db, sweep->key,
                                    "No trial gave a result. If they diverged, try lower rates.");
-    struct bytes out = {0};
+    struct bytes out = {};
     if (sweep->kind == SWEEP_COMPARISON)
         comparison_emit(&out, db, &end->spec, sweep);
     else
@@ -181,7 +181,7 @@ static bool write_round_end(struct db *db, void *context, struct error *error)
     struct sweep *sweep = &end->sweep;
     /* A user may have paused it, or deleted a trial, since it was read. */
     struct sweep stale = *sweep;
-    *sweep = (struct sweep){0};
+    *sweep = (struct sweep){};
     bool ok = store_get_sweep(db, stale.id, sweep, error);
     sweep_clear(&stale);
     if (!ok || sweep->state != JOB_RUNNING)
@@ -226,7 +226,7 @@ static bool close_round(struct sweeps *sweeps, const char *id, struct error *err
         .batch = {.spec = &end.spec,
                   .resolver = {sweeps->config, sweeps->store, .fits = sweeps->fits}}};
     struct db *db = store_read(sweeps->store);
-    json_t *document = NULL;
+    json_t *document = nullptr;
     if (store_read_end(db, store_get_sweep(db, id, &end.sweep, error), error))
         document =
             document_parse(end.sweep.spec, strlen(end.sweep.spec), DOCUMENT_MAX_DEPTH, error);
@@ -260,7 +260,7 @@ static void check_round(void *context)
     struct sweeps *sweeps = watch->sweeps;
     if ((watch->over = sweeps->stopping))
         return;
-    struct error error = {0};
+    struct error error = {};
     watch->waiter.mark = wakeups_mark(sweeps->wakeups);
     struct db *db = store_read(sweeps->store);
     enum sweep_status status = store_sweep_status(db, watch->id);
@@ -311,7 +311,7 @@ struct sweeps *sweeps_start(const struct config *config, struct store *store,
     struct sweeps *sweeps = g_new(struct sweeps, 1);
     *sweeps =
         (struct sweeps){config, store, wakeups, queue, fits, .lock = PTHREAD_MUTEX_INITIALIZER};
-    struct texts ids = {0};
+    struct texts ids = {};
     struct db *db = store_read(store);
     bool ok = store_read_end(db, store_unended_sweeps(db, &ids), error) &&
               ((sweeps->pool = task_pool_new(1, 0)) || error_no_memory(error));
@@ -364,12 +364,12 @@ static bool choose_split(struct sweep_submission *submission, const struct propo
 /* The length of an epoch shows only once the job is resolved. */
 static bool propose_range_test(struct sweep_submission *submission, struct error *error)
 {
-    struct new_job probe = {0};
+    struct new_job probe = {};
     bool resolved = job_resolve(&submission->batch.resolver, submission->spec.job, &probe, error);
     int64_t steps_per_epoch = probe.length.steps_per_epoch;
     new_job_clear(&probe);
     if (!resolved)
-        proposal_locate_error(&(struct proposal){0}, error);
+        proposal_locate_error(&(struct proposal){}, error);
     return resolved &&
            range_test_propose(&submission->spec, steps_per_epoch, submission->proposals, error);
 }
@@ -381,7 +381,7 @@ static bool propose(struct sweep_submission *submission, struct error *error)
     sweep->kind = sweep_kind(spec);
     sweep->rounds = spec->halving.enabled == true ? spec->halving.rounds : 1;
     if (sweep->kind == SWEEP_RANGE_TEST)
-        return choose_split(submission, &(struct proposal){0}, error) &&
+        return choose_split(submission, &(struct proposal){}, error) &&
                propose_range_test(submission, error);
     if (sweep->kind == SWEEP_COMPARISON)
         sweep->rounds = COMPARISON_ROUNDS;
@@ -419,12 +419,12 @@ static bool fill_sweep(struct sweep_submission *submission, struct error *error)
     sweep->state = JOB_RUNNING;
     sweep->created_ms = stamp_now_ms();
 
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_fields(&out, sweep_fields, spec);
     emit_object_end(&out);
     sweep->spec = emit_finish(&out);
-    emit_texts(&out, NULL, &submission->warnings);
+    emit_texts(&out, nullptr, &submission->warnings);
     sweep->warnings = emit_finish(&out);
     return (ok && sweep->spec && sweep->warnings) || error_no_memory(error);
 }

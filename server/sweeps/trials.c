@@ -102,9 +102,9 @@ static const char *find_loss_changer(const json_t *first, const json_t *spec)
     if (!json_is_object(json_object_get(spec, "validation")) && differ(first, spec, "row_weights"))
         return "row_weights";
     if (strcmp(json_string_value(json_object_get(spec, "task")), "regression") != 0)
-        return differ(first, spec, "loss") ? "loss" : NULL;
+        return differ(first, spec, "loss") ? "loss" : nullptr;
     /* Targets are scaled by the data that the encoder saw, as its preset cleaned them. */
-    static const char *const names[] = {"loss", "dataset", "scale_targets", "preset", NULL};
+    static const char *const names[] = {"loss", "dataset", "scale_targets", "preset", nullptr};
     return parents_differ(first, spec) ? "model.from_job" : first_difference(first, spec, names);
 }
 
@@ -112,17 +112,17 @@ static const char *find_row_changer(const json_t *first, const json_t *spec)
 {
     const json_t *validation = json_object_get(spec, "validation");
     if (!json_is_object(validation) || json_object_get(validation, "dataset"))
-        return NULL;
+        return nullptr;
     if (parents_differ(first, spec))
         return "model.from_job";
     /* Copies are rows that are equal in the features. */
     const bool joins = json_is_true(json_object_get(validation, "copies_together"));
-    return joins && differ(first, spec, "features") ? "features" : NULL;
+    return joins && differ(first, spec, "features") ? "features" : nullptr;
 }
 
 static void note_differences(struct trial_batch *batch, const json_t *spec)
 {
-    static const char *const label_fields[] = {"threshold", "class_weights", NULL};
+    static const char *const label_fields[] = {"threshold", "class_weights", nullptr};
     if (!batch->loss_changer)
         batch->loss_changer = find_loss_changer(batch->first, spec);
     if (!batch->label_changer)
@@ -162,8 +162,8 @@ static bool add_point(struct trial_batch *batch, const struct proposal *proposal
     for (int64_t seed = 1; ok && seed < proposal->seeds; seed++)
         ok = add_trial(batch, proposal, seed, error);
 
-    struct bytes out = {0};
-    emit_json(&out, NULL, proposal->params);
+    struct bytes out = {};
+    emit_json(&out, nullptr, proposal->params);
     char *params = emit_finish(&out);
     batch->points[batch->point_count++] = (struct sweep_point){.params = params,
                                                                .contender = proposal->contender,
@@ -183,7 +183,7 @@ bool trials_prepare(struct trial_batch *batch, const GArray *proposals, struct e
     batch->trials = g_try_new0(struct trial, trials);
     batch->jobs = g_try_new0(struct new_job, trials);
     batch->documents = json_array();
-    batch->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    batch->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     if (!batch->points || !batch->trials || !batch->jobs)
         return error_no_memory(error);
     for (size_t i = 0; i < proposals->len; i++) {

@@ -29,10 +29,10 @@ struct bootstrap {
 static struct pseudo_values pseudo_values_of(const struct bootstrap *bootstrap,
                                              const struct score *score)
 {
-    struct running_variance without = {0};
+    struct running_variance without = {};
     for (size_t i = 0; i < bootstrap->bucket_count; i++)
         sample_add(&without, score->without[bootstrap->buckets[i]]);
-    struct pseudo_values values = {0};
+    struct pseudo_values values = {};
     for (size_t i = 0; i < bootstrap->bucket_count; i++) {
         const double pull = (double)(bootstrap->bucket_count - 1) *
                             (without.mean - score->without[bootstrap->buckets[i]]);
@@ -78,7 +78,7 @@ static struct pseudo_values pick(const struct bootstrap *bootstrap, const double
             point = bootstrap->candidates[i].point;
         }
     }
-    struct pseudo_values picked = {0};
+    struct pseudo_values picked = {};
     best = -INFINITY;
     for (size_t seed = 0; seed < point->trial_count; seed++) {
         const struct pseudo_values values = pseudo_values_of(bootstrap, &point->trials[seed].score);
@@ -99,14 +99,14 @@ static struct running_variance shortfalls(const struct bootstrap *bootstrap,
 {
     const struct pseudo_values own = pseudo_values_of(bootstrap, winner);
     const size_t count = bootstrap->bucket_count;
-    struct running_variance shortfall = {0};
+    struct running_variance shortfall = {};
     for (uint64_t resample = 0; resample < RESAMPLES; resample++) {
         const uint64_t key = random_bits(random_key(0, RANDOM_PROBE), resample);
-        double draws[SPLIT_BUCKETS] = {0};
+        double draws[SPLIT_BUCKETS] = {};
         for (size_t i = 0; i < count; i++)
             draws[random_bits(key, i) % count]++;
         const struct pseudo_values picked = pick(bootstrap, draws);
-        struct running_variance undrawn = {0};
+        struct running_variance undrawn = {};
         for (size_t i = 0; i < count; i++)
             variance_add(&undrawn, own.of[i] - picked.of[i], draws[i] == 0);
         sample_add(&shortfall, sample_mean(&undrawn));
@@ -142,7 +142,7 @@ struct winner winner_of(const struct sweep *sweep, const struct standing *rankin
 {
     const struct trial *trial = ranking_best_trial(sweep, ranking);
     if (!trial || isnan(trial->score.baseline))
-        return (struct winner){0};
+        return (struct winner){};
     const struct score *own = &trial->score;
     g_autofree struct candidate *candidates = g_new(struct candidate, sweep->point_count);
     struct bootstrap bootstrap = {sweep_maximizes(sweep) ? 1 : -1, .candidates = candidates};
@@ -171,7 +171,7 @@ static char *summary_of(const struct sweep *sweep, const struct winner *winner)
         return g_strdup_printf("The best trial's %s of %.4g is likely too good, and there are too "
                                "few validation rows or groups to say by how much.",
                                name, own->value);
-    GString *text = g_string_new(NULL);
+    GString *text = g_string_new(nullptr);
     g_string_append_printf(text, "On new rows, expect the best trial's %s to be %.4g", name,
                            corrected->mean);
     if (!isnan(corrected->low))

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -22,13 +21,13 @@ static bool fails(void)
     if (call < first || call >= first + count)
         return false;
     close(open(mark, O_CREAT | O_WRONLY, 0600));
-    errno = (int)strtol(rest, NULL, 10);
+    errno = (int)strtol(rest, nullptr, 10);
     if (!errno)
         raise(SIGKILL);
     return true;
 }
 
-#define REAL(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
+#define REAL(name) ((typeof(&(name)))dlsym(RTLD_NEXT, #name))
 
 /* SQLite writes and syncs through these alone. */
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved

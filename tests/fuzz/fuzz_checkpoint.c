@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     training->batch_size = 4;
     struct run *run = trial_start(trial);
 
-    struct bytes checkpoint = {0};
+    struct bytes checkpoint = {};
     struct archive writer = archive_create(&checkpoint);
     run_save(run, &writer);
     for (size_t i = 1; i < min_size(size, checkpoint.size + 1); i++)
@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         checkpoint.size = checkpoint.size * data[0] / 128;
     archive_finish(&writer);
 
-    struct error error = {0};
+    struct error error = {};
     if (trial_restore(run, cursor_of(&checkpoint))) {
         struct step_record steps[5];
         struct epoch_record epochs[3];

@@ -10,18 +10,18 @@ static struct csv_options options_for(uint8_t bits)
     options.header = bits & 1 ? bits >> 7 : UNSET;
     options.skip_rows = bits & 2 ? 1 : UNSET;
     options.units_row = options.total_row = bits & 4 ? 1 : UNSET;
-    options.charset = bits & 8 ? "utf-16" : NULL;
-    options.date_format = bits & 16 ? "%y%m%d %z" : NULL;
+    options.charset = bits & 8 ? "utf-16" : nullptr;
+    options.date_format = bits & 16 ? "%y%m%d %z" : nullptr;
     options.missing = (struct texts){missing, bits >> 5 & 1};
-    options.decimal = bits & 64 ? "comma" : NULL;
+    options.decimal = bits & 64 ? "comma" : nullptr;
     return options;
 }
 
 static void read_input(const struct dataset *training, struct span file)
 {
     struct encoder encoder;
-    struct error error = {0};
-    struct texts warnings = {0};
+    struct error error = {};
+    struct texts warnings = {};
     struct input_form *form = form_of(training, 1, &encoder);
     struct dataset *input =
         input_read_csv(form, file.text, file.size, &no_csv_options, &limits, &warnings, &error);

@@ -18,8 +18,8 @@ static const struct memory_column columns[] = {
     {"d", COLUMN_DATE, .cells = (const double[]){0, 1e5, 2e6, 3e7, 4e8, NAN, 5e8, 6e8, 7e8}},
     {"t", COLUMN_TEXT, .cells = (const double[]){0, 1, 2, 3, 4, 5, 6, 7, 8}},
     {"y", COLUMN_CATEGORY, (const double[]){0, 1, 0, 1, 2, NAN, 0, 1, 0},
-     (const char *const[]){"b", "a", "c", NULL}},
-    {0},
+     (const char *const[]){"b", "a", "c", nullptr}},
+    {},
 };
 
 static void encode(const struct new_job *job, const struct job_spec *spec,
@@ -32,9 +32,9 @@ static void encode(const struct new_job *job, const struct job_spec *spec,
         .spec = {.data = (unsigned char *)job->spec, .size = strlen(job->spec)},
         .encoder = job->encoder,
         .start_network = job->start_network,
-        .datasets = {&dataset, spec->validation.dataset ? &dataset : NULL}};
+        .datasets = {&dataset, spec->validation.dataset ? &dataset : nullptr}};
     struct feature_cache *features = feature_cache_new();
-    if (job_plan_open(&plan, features, &assignment, NULL, &error)) {
+    if (job_plan_open(&plan, features, &assignment, nullptr, &error)) {
         const struct architecture architecture = job_architecture(spec, plan.encoder);
         assert(plan.run.train.rows == job->rows.training &&
                architecture_equal(&plan.run.architecture, &architecture) &&
@@ -50,11 +50,11 @@ static bool resolve(const char *text, size_t size, const struct table *table, st
         .max_parameters = 1 << 20, .max_steps = 1 << 30, .cores = 2};
     const struct resolver resolver = {.config = &config, .fits = fit_cache_new()};
     struct error error;
-    struct job_spec spec = {0};
+    struct job_spec spec = {};
     json_t *document = document_parse(text, size, DOCUMENT_MAX_DEPTH, &error);
     bool ok = document && job_spec_read(&spec, document, &error) && !spec.from_job &&
-              job_resolve_spec(&resolver, &spec, table, spec.validation.dataset ? table : NULL,
-                               NULL, job, &error);
+              job_resolve_spec(&resolver, &spec, table, spec.validation.dataset ? table : nullptr,
+                               nullptr, job, &error);
     if (ok)
         encode(job, &spec, table);
     job_spec_clear(&spec);
@@ -66,7 +66,7 @@ static bool resolve(const char *text, size_t size, const struct table *table, st
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct table *table = memory_table_new(columns, 9);
-    struct new_job job = {0}, again = {0};
+    struct new_job job = {}, again = {};
     if (resolve((const char *)data, size, table, &job)) {
         bool resolved = resolve(job.spec, strlen(job.spec), table, &again);
         assert(resolved && strcmp(job.spec, again.spec) == 0);

@@ -8,12 +8,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct input_form *form;
     static struct encoder encoder;
-    struct error error = {0};
+    struct error error = {};
     if (!form)
         form = form_of(read_upload(upload_read_csv, span_of(training_file), &no_csv_options),
                        SIZE_MAX, &encoder);
     struct span body = {(const char *)data, size};
-    struct texts warnings = {0};
+    struct texts warnings = {};
     struct dataset *rows = json_rows_read(form, body, &no_csv_options, 200, &warnings, &error);
     if (rows) {
         g_assert_true(json_rows_likely(body));

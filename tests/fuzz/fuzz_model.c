@@ -22,7 +22,7 @@ static void write_model(struct archive *archive)
     architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = 3});
     architecture_add(&architecture, (struct layer){.kind = LAYER_TANH});
     architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = 1});
-    struct network *network = network_new(&architecture, &(struct error){0});
+    struct network *network = network_new(&architecture, &(struct error){});
     encoder_write(&encoder, archive);
     network_write(network, archive);
     network_free(network);
@@ -59,7 +59,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     network_free(legacy_network_read(&(struct cursor){data, size, false}, &error));
 
-    struct bytes bytes = {0}, again = {0};
+    struct bytes bytes = {}, again = {};
     struct archive archive = archive_create(&bytes);
     write_model(&archive);
     for (size_t i = 0; i < min_size(size, bytes.size); i++)

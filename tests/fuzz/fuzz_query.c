@@ -11,11 +11,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* Whatever was accepted can be written as JSON, which the same table accepts. */
 static void check_round_trip(const struct route *route, void *query)
 {
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_fields(&out, route->query, query);
     emit_object_end(&out);
-    struct error error = {0};
+    struct error error = {};
     json_auto_t *document = document_parse((char *)out.data, out.size, DOCUMENT_MAX_DEPTH, &error);
     if (!document || !fields_read(route->query, query, document, "", &error))
         g_error("%s: %s", route->path, error.detail);
@@ -25,7 +25,7 @@ static void check_round_trip(const struct route *route, void *query)
 static void read_query(const struct route *route, char **pairs)
 {
     g_autofree void *query = g_malloc0(route->query_size);
-    struct error error = {0};
+    struct error error = {};
     fields_unset(route->query, query);
     bool ok = true;
     for (char **pair = pairs; ok && *pair; pair++) {

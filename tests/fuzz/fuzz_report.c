@@ -8,14 +8,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     /* The input is the tensors alone, as no mutation would get past the checksum. */
-    struct bytes message = {0}, again = {0};
+    struct bytes message = {}, again = {};
     struct archive archive = archive_create(&message);
     if (size)
         bytes_put(&message, data, size);
     archive_finish(&archive);
 
     struct error error;
-    struct report first, second = {0};
+    struct report first, second = {};
     if (wire_get_report(cursor_of(&message), &first, &error)) {
         wire_put_report(&again, &first);
         if (wire_get_report(cursor_of(&again), &second, &error) &&

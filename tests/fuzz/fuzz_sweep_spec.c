@@ -15,8 +15,8 @@ static bool propose(struct sweep_spec *spec, GArray *proposals, struct error *er
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct error error = {0};
-    struct sweep_spec spec = {0};
+    struct error error = {};
+    struct sweep_spec spec = {};
     json_t *document = document_parse((const char *)data, size, DOCUMENT_MAX_DEPTH, &error);
     g_autoptr(GArray) proposals = proposals_new();
     if (document && sweep_spec_read(&spec, document, &error) && propose(&spec, proposals, &error)) {

@@ -10,8 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void read_query(const struct route *route, char *query)
 {
-    struct error error = {0};
-    struct texts kept = {0};
+    struct error error = {};
+    struct texts kept = {};
     g_autofree void *base = g_malloc0(route->query_size);
     fields_unset(route->query, base);
     bool ok = true;
@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct route_match match = route_find(route_tables, method, path);
     g_autofree char *allowed = route_allowed_methods(route_tables, path);
     if (match.id)
-        g_free(url_decode(match.id, match.id_length, &(struct error){0}));
+        g_free(url_decode(match.id, match.id_length, &(struct error){}));
     if (match.route) {
         g_assert(allowed);
         read_query(match.route, rest);

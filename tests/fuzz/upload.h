@@ -17,7 +17,7 @@ static const struct csv_options no_csv_options = {
 static void check_cells(struct dataset *dataset)
 {
     const struct table *table = &dataset->table;
-    struct error error = {0};
+    struct error error = {};
     size_t *missing = g_new0(size_t, table->column_count);
     for (size_t row = 0; row < table->rows; row++)
         for (size_t i = 0; i < table->column_count; i++) {
@@ -29,7 +29,7 @@ static void check_cells(struct dataset *dataset)
             else if (column->type == COLUMN_NUMBER || column->type == COLUMN_DATE)
                 g_assert_true(isfinite(cell) && cell >= column->min && cell <= column->max);
             else
-                g_assert_true(g_utf8_validate(table->text_of(table, i, cell, &error), -1, NULL));
+                g_assert_true(g_utf8_validate(table->text_of(table, i, cell, &error), -1, nullptr));
         }
     for (size_t i = 0; i < table->column_count; i++)
         g_assert_true(missing[i] == table->columns[i].missing);
@@ -48,17 +48,15 @@ static void clear_part(void *part)
 }
 
 static bool put_part(void *parts, enum part_kind kind, size_t position, struct bytes *archive,
-                     struct error *error)
+                     [[maybe_unused]] struct error *error)
 {
-    (void)error;
     g_array_append_vals(parts, &(struct kept_part){kind, position, *archive}, 1);
-    *archive = (struct bytes){0};
+    *archive = (struct bytes){};
     return true;
 }
 
-static bool reset_parts(void *parts, struct error *error)
+static bool reset_parts(void *parts, [[maybe_unused]] struct error *error)
 {
-    (void)error;
     g_array_set_size(parts, 0);
     return true;
 }
@@ -91,13 +89,13 @@ static struct dataset *read_upload(bool (*read)(struct upload *, struct error *)
     struct part_sink sink = {put_part, reset_parts, parts};
     struct part_source source = {get_part, release_parts, parts};
     struct upload upload = {file, options, &limits, .sink = &sink};
-    struct error error = {0};
+    struct error error = {};
     bool accepted = read(&upload, &error);
     texts_clear(&upload.warnings);
     if (!accepted) {
         g_assert_true(error.kind && error.kind < ERROR_NO_MEMORY);
         source.release(source.context);
-        return NULL;
+        return nullptr;
     }
     struct dataset *dataset = dataset_new(&upload.description, source, &error);
     g_assert_true(dataset && dataset->table.rows && dataset->table.column_count);
@@ -120,5 +118,5 @@ static inline struct input_form *form_of(const struct dataset *training, size_t 
                 .type = column->type == COLUMN_TEXT ? COLUMN_CATEGORY : column->type,
                 .levels.names = column->levels};
     }
-    return input_form_new(training, encoder, &(struct error){0});
+    return input_form_new(training, encoder, &(struct error){});
 }

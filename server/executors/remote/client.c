@@ -44,7 +44,7 @@ static bool check_outcome(const struct client_transfer *transfer, CURLcode outco
                          "can't reach %s: %s", url, curl_easy_strerror(outcome));
     }
     json_t *problem =
-        json_loadb((const char *)transfer->reply->data, transfer->reply->size, 0, NULL);
+        json_loadb((const char *)transfer->reply->data, transfer->reply->size, 0, nullptr);
     const char *detail = json_string_value(json_object_get(problem, "detail"));
     enum error_kind kind = status == 401 || status == 409 ? ERROR_CONFLICT : ERROR_INTERNAL;
     error_record(error, status >= 500 || status == 429 ? ERROR_BUSY : kind, "refused", "",
@@ -56,7 +56,7 @@ static bool check_outcome(const struct client_transfer *transfer, CURLcode outco
 bool client_send(const struct client *client, const char *path, const struct bytes *body,
                  struct bytes *reply, FILE *file, struct error *error)
 {
-    g_autofree char *url = g_strconcat(client->url, path, NULL);
+    g_autofree char *url = g_strconcat(client->url, path, nullptr);
     bytes_clear(reply);
     CURL *curl = curl_easy_init();
     if (!curl)
@@ -91,10 +91,10 @@ json_t *client_call(const struct client *client, const char *path, const char *b
                     struct error *error)
 {
     struct bytes request = {.data = (unsigned char *)body, .size = body ? strlen(body) : 0};
-    struct bytes reply = {0};
-    json_t *json = NULL;
-    if (client_send(client, path, body ? &request : NULL, &reply, NULL, error) &&
-        !(json = json_loadb((const char *)reply.data, reply.size, 0, NULL)))
+    struct bytes reply = {};
+    json_t *json = nullptr;
+    if (client_send(client, path, body ? &request : nullptr, &reply, nullptr, error) &&
+        !(json = json_loadb((const char *)reply.data, reply.size, 0, nullptr)))
         error_record(error, ERROR_INTERNAL, "unreachable", "", "what answers at %s is not descentd",
                      client->url);
     bytes_clear(&reply);

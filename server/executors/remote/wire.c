@@ -8,8 +8,8 @@ enum { MAX_WARNINGS = 16, MAX_TEXT_BYTES = 8192 };
 
 /* Steps are many, so they are copied whole, as a matrix of steps x figures. */
 enum { STEP_FIGURES = 3 };
-_Static_assert(sizeof(struct step_record) == STEP_FIGURES * sizeof(float), "a row of floats");
-_Static_assert((enum job_state) - 1 == UINT32_MAX, "a state is sent as a u32");
+static_assert(sizeof(struct step_record) == STEP_FIGURES * sizeof(float), "a row of floats");
+static_assert((enum job_state) - 1 == UINT32_MAX, "a state is sent as a u32");
 
 /* This and the other functions named archive_* write or read, as the archive does. */
 static void archive_borrowed(struct archive *archive, const char *name, struct cursor *bytes)
@@ -33,7 +33,7 @@ static char *copy_text(struct archive *archive, const char *text)
 {
     return archive_require(archive, *text && strlen(text) <= MAX_TEXT_BYTES)
                ? g_utf8_make_valid(text, -1)
-               : NULL;
+               : nullptr;
 }
 
 static void archive_optional_text(struct archive *archive, const char *name, char **text)
@@ -66,7 +66,7 @@ static void archive_evaluation(struct archive *archive, const char *name, char *
     if (archive->out || !archive_has(archive, name))
         return;
     const char *text = archive_get_text(archive, name);
-    json_t *object = document_parse(text, strlen(text), DOCUMENT_MAX_DEPTH, &(struct error){0});
+    json_t *object = document_parse(text, strlen(text), DOCUMENT_MAX_DEPTH, &(struct error){});
     archive_require(archive, *text == '{' && object && (*json = strdup(text)));
     json_decref(object);
 }
@@ -171,7 +171,7 @@ static bool is_count(int64_t count)
 
 static bool is_json_list(const char *text)
 {
-    json_t *list = document_parse(text, strlen(text), DOCUMENT_MAX_DEPTH, &(struct error){0});
+    json_t *list = document_parse(text, strlen(text), DOCUMENT_MAX_DEPTH, &(struct error){});
     bool is_list = json_is_array(list);
     json_decref(list);
     return is_list;
@@ -201,7 +201,7 @@ static bool is_sound(const struct report *report)
 bool wire_get_report(struct cursor in, struct report *report, struct error *error)
 {
     struct archive archive = archive_open(in);
-    *report = (struct report){0};
+    *report = (struct report){};
     size_t epochs = archive_get(&archive, "epochs.epoch", DTYPE_I64).count;
     if (epochs && !bytes_extend(&report->epochs, epochs * sizeof(struct epoch_record)))
         return error_no_memory(error);
@@ -216,7 +216,7 @@ bool wire_get_report(struct cursor in, struct report *report, struct error *erro
 /* In a stream, each archive follows its size as a u64. */
 static struct archive begin_frame(struct bytes *out)
 {
-    BYTES_PUT(out, (uint64_t){0});
+    BYTES_PUT(out, (uint64_t){});
     return archive_create(out);
 }
 

@@ -27,12 +27,12 @@ enum { KEPT_SECONDS = 7 * 24 * 3600 };
 /* Opening a copy touches it, so only unused ones grow old. */
 static void drop_old_copies(const char *folder)
 {
-    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, nullptr);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
+        g_autofree char *path = g_build_filename(folder, name, nullptr);
         struct stat file;
         if (strstr(name, SUFFIX_STEM) && stat(path, &file) == 0 &&
-            file.st_mtime < time(NULL) - KEPT_SECONDS)
+            file.st_mtime < time(nullptr) - KEPT_SECONDS)
             unlink(path);
     }
 }
@@ -47,14 +47,14 @@ static bool cache_failed(const char *path, struct error *error)
 static bool fetch(const char *path, const struct client *client, const char *digest,
                   struct error *error)
 {
-    g_autofree char *partial = g_strconcat(path, ".XXXXXX", NULL),
-                    *resource = g_strconcat("/v1/work/datasets/", digest, NULL);
+    g_autofree char *partial = g_strconcat(path, ".XXXXXX", nullptr),
+                    *resource = g_strconcat("/v1/work/datasets/", digest, nullptr);
     int descriptor = mkostemp(partial, O_CLOEXEC);
-    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    FILE *file = descriptor < 0 ? nullptr : fdopen(descriptor, "w");
     if (!file)
         return cache_failed(path, error);
-    struct bytes refusal = {0};
-    bool ok = client_send(client, resource, NULL, &refusal, file, error);
+    struct bytes refusal = {};
+    bool ok = client_send(client, resource, nullptr, &refusal, file, error);
     bytes_clear(&refusal);
     if (ferror(file) ||
         (ok && (fflush(file) != 0 || fsync(descriptor) != 0 || rename(partial, path) != 0)))
@@ -130,7 +130,7 @@ static struct dataset *open_copy(const char *path, GMappedFile *file, struct err
                                   g_array_new(false, false, sizeof(struct cached_part))};
     struct cursor in = {(const unsigned char *)g_mapped_file_get_contents(file),
                         g_mapped_file_get_length(file), false};
-    struct bytes description = {0};
+    struct bytes description = {};
     bool ok = true;
     for (struct cached_part part; ok && wire_next_part(&in, &part.place, &part.archive);) {
         if (part.place.kind == PART_DESCRIPTION)
@@ -142,24 +142,24 @@ static struct dataset *open_copy(const char *path, GMappedFile *file, struct err
         return dataset_new(&description, (struct part_source){get_part, copy_free, copy}, error);
     bytes_clear(&description);
     copy_free(copy);
-    return NULL;
+    return nullptr;
 }
 
 /* Fetches the copy first, if need be. */
 static struct dataset *cache_open_dataset(const char *folder, const struct client *client,
                                           const char *digest, struct error *error)
 {
-    g_autofree char *path = g_strconcat(folder, "/", digest, SUFFIX, NULL);
-    if (utimensat(AT_FDCWD, path, NULL, 0) != 0) {
+    g_autofree char *path = g_strconcat(folder, "/", digest, SUFFIX, nullptr);
+    if (utimensat(AT_FDCWD, path, nullptr, 0) != 0) {
         g_mkdir_with_parents(folder, S_IRWXU);
         drop_old_copies(folder);
         if (!fetch(path, client, digest, error))
-            return NULL;
+            return nullptr;
     }
-    GMappedFile *file = g_mapped_file_new(path, false, NULL);
+    GMappedFile *file = g_mapped_file_new(path, false, nullptr);
     if (!file)
         (void)cache_failed(path, error);
-    return file ? open_copy(path, file, error) : NULL;
+    return file ? open_copy(path, file, error) : nullptr;
 }
 
 struct remote_worker {
@@ -194,7 +194,7 @@ static bool should_retry(const struct remote_worker *worker, double since,
 static bool post(const struct remote_worker *worker, const struct client *client, const char *path,
                  const struct bytes *body, struct bytes *reply, struct error *error)
 {
-    for (double since = clock_seconds(); !client_send(client, path, body, reply, NULL, error);)
+    for (double since = clock_seconds(); !client_send(client, path, body, reply, nullptr, error);)
         if (!should_retry(worker, since, error))
             return false;
     return true;
@@ -203,18 +203,18 @@ static bool post(const struct remote_worker *worker, const struct client *client
 static void *deliver(void *context)
 {
     struct remote_worker *worker = context;
-    struct bytes reply = {0};
+    struct bytes reply = {};
     worker->delivered =
         (!worker->message.failed || error_no_memory(&worker->error)) &&
         post(worker, &worker->client, "/v1/work/report", &worker->message, &reply, &worker->error);
-    json_t *answer = json_loadb((const char *)reply.data, reply.size, 0, NULL);
+    json_t *answer = json_loadb((const char *)reply.data, reply.size, 0, nullptr);
     if (!worker->delivered || json_is_true(json_object_get(answer, "stop")))
         worker->stop = true;
     json_decref(answer);
     bytes_clear(&reply);
     bytes_clear(&worker->message);
     worker->executor.in_flight = false;
-    return NULL;
+    return nullptr;
 }
 
 static void send_report(struct executor *self, const struct report *report)
@@ -222,7 +222,7 @@ static void send_report(struct executor *self, const struct report *report)
     struct remote_worker *worker = (struct remote_worker *)self;
     wire_put_report(&worker->message, report);
     self->in_flight = true;
-    worker->has_sender = pthread_create(&worker->sender, NULL, deliver, worker) == 0;
+    worker->has_sender = pthread_create(&worker->sender, nullptr, deliver, worker) == 0;
     if (!worker->has_sender)
         deliver(worker);
 }
@@ -231,14 +231,14 @@ static bool await_report(struct executor *self)
 {
     struct remote_worker *worker = (struct remote_worker *)self;
     if (worker->has_sender)
-        pthread_join(worker->sender, NULL);
+        pthread_join(worker->sender, nullptr);
     worker->has_sender = false;
     return worker->delivered;
 }
 
-static size_t on_progress(struct executor *self, const struct job_progress *progress)
+static size_t on_progress(struct executor *self,
+                          [[maybe_unused]] const struct job_progress *progress)
 {
-    (void)progress;
     struct remote_worker *worker = (struct remote_worker *)self;
     if (*worker->terminated)
         worker->stop = true;
@@ -265,12 +265,12 @@ static bool claim(const struct remote_worker *worker, struct bytes *reply, struc
     const struct config *config = worker->config;
     const struct client as_bundle = {config->work_for, config->work_token,
                                      .authority = config->work_authority};
-    g_autofree char *name =
-        g_uri_escape_string(config->work_node ? config->work_node : g_get_host_name(), NULL, false);
+    g_autofree char *name = g_uri_escape_string(
+        config->work_node ? config->work_node : g_get_host_name(), nullptr, false);
     g_autofree char *path =
         g_strdup_printf("/v1/work/claim?version=" DESCENT_VERSION "&restart=%" PRId64 "&node=%s",
                         config->work_restart, name);
-    return post(worker, &as_bundle, path, &(struct bytes){0}, reply, error);
+    return post(worker, &as_bundle, path, &(struct bytes){}, reply, error);
 }
 
 /* A stale attempt is no failure: the next claim shows whether there is more to do. */
@@ -300,8 +300,8 @@ bool remote_work(const struct config *config, const atomic_bool *terminated, str
         .client = {config->work_for, worker.credential, .authority = config->work_authority}};
     bool ok = true, assigned = true;
     while (ok && assigned && !*terminated) {
-        struct bytes reply = {0};
-        struct assignment assignment = {0};
+        struct bytes reply = {};
+        struct assignment assignment = {};
         ok = claim(&worker, &reply, error);
         assigned =
             ok && reply.size > 0 &&

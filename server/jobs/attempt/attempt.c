@@ -42,9 +42,8 @@ static void begin_report(struct attempt *attempt)
 }
 
 /* The linker's notes hold the build's id. The program itself is listed first. */
-static int hash_notes(struct dl_phdr_info *program, size_t size, void *hash)
+static int hash_notes(struct dl_phdr_info *program, [[maybe_unused]] size_t size, void *hash)
 {
-    (void)size;
     for (const ElfW(Phdr) *part = program->dlpi_phdr;
          part < program->dlpi_phdr + program->dlpi_phnum; part++) {
         if (part->p_type == PT_NOTE)
@@ -58,7 +57,7 @@ static int hash_notes(struct dl_phdr_info *program, size_t size, void *hash)
 static uint64_t platform_of(const struct run *run)
 {
     g_autofree char *kernels = g_strjoin(" ", run_kernel(run), precision_names[run_precision(run)],
-                                         kernels_openblas_core(), NULL);
+                                         kernels_openblas_core(), nullptr);
     uint64_t hash = XXH3_64bits(kernels, strlen(kernels));
     dl_iterate_phdr(hash_notes, &hash);
     return hash;
@@ -99,7 +98,7 @@ static bool set_up(struct attempt *attempt)
     attempt->plan.run.max_threads = executor->max_threads;
     /* Only the checkpoint is still needed, and the run is about to take its own memory. */
     struct bytes checkpoint = assignment->checkpoint;
-    assignment->checkpoint = (struct bytes){0};
+    assignment->checkpoint = (struct bytes){};
     assignment_clear(assignment);
     ok = ok && (attempt->run = run_new(&attempt->plan.run, error)) &&
          (!checkpoint.size || restore(attempt, &checkpoint));
@@ -171,10 +170,10 @@ static char *diagnosis_json(const struct attempt *attempt)
 {
     struct finding findings[FAULT_COUNT];
     size_t count = run_diagnose(attempt->run, findings);
-    struct bytes out = {0};
-    emit_array(&out, NULL);
+    struct bytes out = {};
+    emit_array(&out, nullptr);
     for (size_t i = 0; i < count; i++) {
-        emit_object(&out, NULL);
+        emit_object(&out, nullptr);
         emit_text(&out, "kind", fault_names[findings[i].fault]);
         emit_integer(&out, "since_epoch", findings[i].since_epoch);
         emit_text(&out, "evidence", findings[i].evidence);
@@ -257,7 +256,7 @@ static bool finish_report(struct attempt *attempt, enum job_state next)
 {
     clear_sent(attempt);
     attempt->sent = attempt->filling;
-    attempt->filling = (struct report){0};
+    attempt->filling = (struct report){};
     begin_report(attempt);
 
     struct report *report = &attempt->sent;

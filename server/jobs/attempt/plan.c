@@ -28,7 +28,8 @@ struct feature_cache *feature_cache_new(void)
     return cache;
 }
 
-static gboolean clear_if_unused(void *key G_GNUC_UNUSED, void *value, void *context G_GNUC_UNUSED)
+static gboolean clear_if_unused([[maybe_unused]] void *key, void *value,
+                                [[maybe_unused]] void *context)
 {
     struct shared_features *features = value;
     if (!features->users)
@@ -39,7 +40,7 @@ static gboolean clear_if_unused(void *key G_GNUC_UNUSED, void *value, void *cont
 void feature_cache_trim(struct feature_cache *cache)
 {
     pthread_mutex_lock(&cache->lock);
-    g_hash_table_foreach_remove(cache->by_key, clear_if_unused, NULL);
+    g_hash_table_foreach_remove(cache->by_key, clear_if_unused, nullptr);
     pthread_mutex_unlock(&cache->lock);
 }
 
@@ -79,7 +80,7 @@ static struct shared_features *acquire(struct feature_cache *cache, const struct
     }
     pthread_cond_broadcast(&cache->encoded);
     pthread_mutex_unlock(&cache->lock);
-    return ok ? features : NULL;
+    return ok ? features : nullptr;
 }
 
 /* A table whose reads fail once a flag is set, as encoding a large one takes a while. */
@@ -102,7 +103,7 @@ static const struct table *watch(struct watched_table *watched, const struct dat
                                  const atomic_bool *stop)
 {
     if (!dataset)
-        return NULL;
+        return nullptr;
     *watched = (struct watched_table){dataset->table, &dataset->table, stop};
     watched->table.read = read_unless_stopped;
     return &watched->table;
@@ -112,7 +113,7 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
                    const struct assignment *assignment, const atomic_bool *stop,
                    struct error *error)
 {
-    *plan = (struct job_plan){0};
+    *plan = (struct job_plan){};
     struct watched_table tables[2];
     struct job_data data = {.source.table = watch(&tables[0], assignment->datasets[0], stop),
                             .source.validation = watch(&tables[1], assignment->datasets[1], stop)};
@@ -150,12 +151,12 @@ bool job_plan_open(struct job_plan *plan, struct feature_cache *cache,
 bool job_plan_open_stored(struct job_plan *plan, struct feature_cache *cache, struct store *store,
                           const char *id, struct error *error)
 {
-    struct assignment definition = {0};
-    *plan = (struct job_plan){0};
+    struct assignment definition = {};
+    *plan = (struct job_plan){};
     struct db *db = store_read(store);
     bool ok = store_read_end(db, store_get_definition(db, id, &definition, error), error) &&
               store_open_assigned_datasets(store, &definition, error) &&
-              job_plan_open(plan, cache, &definition, NULL, error);
+              job_plan_open(plan, cache, &definition, nullptr, error);
     assignment_clear(&definition);
     return ok;
 }
@@ -167,11 +168,11 @@ void job_plan_close(struct job_plan *plan, struct feature_cache *cache)
     network_free(plan->start);
     if (plan->features) {
         pthread_mutex_lock(&cache->lock);
-        g_hash_table_foreach_remove(cache->by_key, clear_if_unused, NULL);
+        g_hash_table_foreach_remove(cache->by_key, clear_if_unused, nullptr);
         plan->features->users--;
         pthread_mutex_unlock(&cache->lock);
     }
-    *plan = (struct job_plan){0};
+    *plan = (struct job_plan){};
 }
 
 /* Equal encoders save to equal bytes. */
@@ -185,7 +186,7 @@ bool job_check_model(const struct assignment *definition, const struct report *r
                error_set(error, ERROR_INVALID, "wrong_model", "the model can't be read");
     }
     struct job_spec spec;
-    struct bytes encoder = {0}, stored = {0};
+    struct bytes encoder = {}, stored = {};
     struct encoder *own = encoder_load(cursor_of(&definition->encoder), error);
     encoder_save(model.encoder, &encoder);
     if (own)

@@ -27,8 +27,8 @@ static bool predict(const struct run_scorer *scorer, const struct examples *exam
         return true;
     }
     struct examples some = encoder_examples(scorer->model->encoder, rows.count);
-    some.dense = some.dense_width ? examples->dense + rows.first * some.dense_width : NULL;
-    some.hot = some.hot_count ? examples->hot + rows.first * some.hot_count : NULL;
+    some.dense = some.dense_width ? examples->dense + rows.first * some.dense_width : nullptr;
+    some.hot = some.hot_count ? examples->hot + rows.first * some.hot_count : nullptr;
     return predictor_run(scorer->predictor, &some, outputs, error);
 }
 
@@ -90,7 +90,7 @@ static bool warn_of_no_gain(const struct evaluation *evaluation, struct texts *w
                        *auc = &figures[FIGURE_AUC], *log_loss = &figures[FIGURE_LOG_LOSS];
     if (evaluation->scores.rows < MIN_ROWS)
         return true;
-    g_autofree char *evidence = NULL;
+    g_autofree char *evidence = nullptr;
     if (r2->value < 1 - BASELINE_UNLEARNT_SHARE && !(r2->low > SLIGHT))
         evidence = g_strdup_printf("its R² is %.2f, and the mean's is 0", r2->value);
     else if (log_loss->value > BASELINE_UNLEARNT_SHARE * log_loss->baseline &&
@@ -111,7 +111,7 @@ static bool warn_of_silent_classes(const struct evaluation *evaluation, struct t
     const struct model *model = evaluation->model;
     const struct texts *classes = &model->encoder->classes.names;
     const bool two = classes->count == 2;
-    struct mention silent = {0};
+    struct mention silent = {};
     for (size_t i = 0; i < classes->count; i++) {
         const struct class_counts counts = metrics_of_class(evaluation->metrics, i);
         const bool positive = two && i == model->decision.positive_class;
@@ -146,8 +146,8 @@ static bool score_rows(const struct run_scorer *scorer, const struct held_out *h
     if (ok) {
         metrics_score(metrics, sampling_of(data), &evaluation.scores);
         if (scorer->outputs > MAX_CONFUSED_CLASSES)
-            evaluation.scores.confusion = NULL;
-        struct bytes out = {0};
+            evaluation.scores.confusion = nullptr;
+        struct bytes out = {};
         emit_evaluation(&out, &evaluation);
         char **json = held == &data->known ? &scores->known_group_metrics : &scores->metrics;
         ok = (*json = emit_finish(&out)) || error_no_memory(error);

@@ -46,7 +46,8 @@ static bool recover(struct job_queue *queue, struct error *error)
 
 void queue_await_recovery(struct job_queue *queue)
 {
-    while (!queue->recovered && !recover(queue, &(struct error){0}) && queue_back_off(queue, NULL))
+    while (!queue->recovered && !recover(queue, &(struct error){}) &&
+           queue_back_off(queue, nullptr))
         continue;
 }
 
@@ -69,7 +70,7 @@ struct job_queue *queue_new(const struct config *config, struct store *store,
     if (error->kind == ERROR_DISK_FULL && config->executor == EXECUTOR_LOCAL)
         return queue;
     queue_free(queue);
-    return NULL;
+    return nullptr;
 }
 
 void queue_close(struct job_queue *queue)
@@ -149,7 +150,7 @@ static int64_t admitted_bytes(const struct job_queue *queue, const struct footpr
 struct queue_load queue_load(struct job_queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    struct queue_load load = {queue->running_count, admitted_bytes(queue, NULL),
+    struct queue_load load = {queue->running_count, admitted_bytes(queue, nullptr),
                               queue->steps_trained};
     pthread_mutex_unlock(&queue->lock);
     return load;
@@ -214,9 +215,9 @@ static void forget(struct running_job *running)
 bool queue_claim(struct job_queue *queue, struct running_job *running)
 {
     *running = (struct running_job){.queue = queue};
-    if (!store_write_unsynced(queue->store, claim_next, running, &(struct error){0})) {
+    if (!store_write_unsynced(queue->store, claim_next, running, &(struct error){})) {
         forget(running);
-        queue_back_off(queue, NULL);
+        queue_back_off(queue, nullptr);
         queue_wake(queue);
         return false;
     }
@@ -265,8 +266,8 @@ static bool read_job(struct job_queue *queue, const char *id, struct job *job, s
 /* Reads the job's row for polls to copy, or forgets it. */
 static void cache_row(struct running_job *running, bool goes_on)
 {
-    struct job row = {0};
-    if (goes_on && !read_job(running->queue, running->claim.id, &row, &(struct error){0}))
+    struct job row = {};
+    if (goes_on && !read_job(running->queue, running->claim.id, &row, &(struct error){}))
         job_clear(&row);
     pthread_mutex_lock(&running->queue->lock);
     struct job old = running->cached;
@@ -331,7 +332,7 @@ static bool copy_cached(struct job_queue *queue, const char *id, struct job *job
 
 bool queue_get_job(struct job_queue *queue, const char *id, struct job *job, struct error *error)
 {
-    *job = (struct job){0};
+    *job = (struct job){};
     if (copy_cached(queue, id, job))
         return true;
     if (!read_job(queue, id, job, error))
@@ -395,7 +396,7 @@ struct job_action_request {
 static bool act(struct db *db, void *context, struct error *error)
 {
     struct job_action_request *request = context;
-    struct job job = {0};
+    struct job job = {};
     bool ok = store_get_job(db, request->id, &job, error) &&
               store_act_on_job(db, &job, request->action, error);
     g_strlcpy(request->sweep, job.sweep, sizeof request->sweep);
@@ -406,9 +407,9 @@ static bool act(struct db *db, void *context, struct error *error)
 /* A worker on another machine hears of it in the answer to its next report. */
 static void await_remote_stop(struct job_queue *queue, const char *id)
 {
-    struct job job = {0};
+    struct job job = {};
     double deadline = clock_seconds() + STOP_WAIT_SECONDS;
-    while (queue_get_job(queue, id, &job, &(struct error){0}) && job.state == JOB_RUNNING &&
+    while (queue_get_job(queue, id, &job, &(struct error){}) && job.state == JOB_RUNNING &&
            job.node && clock_seconds() < deadline && !queue->closed) {
         job_clear(&job);
         g_usleep(G_USEC_PER_SEC / 20);

@@ -26,13 +26,13 @@ const struct field class_fields[] = {
      FIELD_CUSTOM, AT(weights), .optional = true,
      .schema = "{\"oneOf\": [{\"const\": \"balanced\"}, {\"type\": \"object\", "
                "\"additionalProperties\": {\"type\": \"number\", \"minimum\": 0}}]}"},
-    {0},
+    {},
 };
 
 static bool refuse_class(const struct vocabulary *classes, const char *name, const char *pointer,
                          struct error *error)
 {
-    struct mention all = {0};
+    struct mention all = {};
     for (size_t i = 0; i < classes->names.count; i++)
         mention_add(&all, classes->names.items[i]);
     return error_at(error, pointer, "there is no class \"%.200s\"; the classes are %s", name,
@@ -148,7 +148,7 @@ bool class_settings_decide(const struct class_settings *settings, const struct e
     *decision = DEFAULT_DECISION;
     if (encoder->task != TASK_CLASSIFICATION)
         return true;
-    g_autofree double *balanced = settings->balanced ? g_new0(double, classes) : NULL;
+    g_autofree double *balanced = settings->balanced ? g_new0(double, classes) : nullptr;
     for (size_t row = 0; balanced && row < train->rows; row++)
         balanced[train->labels[row]] += train->weights ? train->weights[row] : 1;
     for (size_t i = 0; balanced && i < classes; i++)

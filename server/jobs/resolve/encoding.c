@@ -54,7 +54,7 @@ static bool refuse_name(const struct table *table, const char *name, const char 
                         struct error *error)
 {
     struct nearest nearest = {.typed = name};
-    struct mention all = {0};
+    struct mention all = {};
     for (size_t i = 0; i < table->column_count; i++) {
         nearest_offer(&nearest, table->columns[i].name);
         mention_add(&all, table->columns[i].name);
@@ -107,10 +107,10 @@ static bool assign(struct encoding_state *state, const struct texts *names, enum
 static bool choose_columns(struct encoding_state *state, struct error *error)
 {
     const struct job_spec *spec = state->spec;
-    struct texts weights = {&(char *){spec->row_weights}, spec->row_weights != NULL};
+    struct texts weights = {&(char *){spec->row_weights}, spec->row_weights != nullptr};
     if (!assign(state, &spec->target, ROLE_TARGET, "/target", &state->targets, error) ||
-        !assign(state, &weights, ROLE_WEIGHT, "/row_weights", NULL, error) ||
-        !assign(state, &spec->ignore, ROLE_IGNORED, "/ignore", NULL, error) ||
+        !assign(state, &weights, ROLE_WEIGHT, "/row_weights", nullptr, error) ||
+        !assign(state, &spec->ignore, ROLE_IGNORED, "/ignore", nullptr, error) ||
         !assign(state, &spec->features, ROLE_FEATURE, "/features", &state->inputs, error))
         return false;
     for (size_t i = 0; !spec->features.count && i < state->table->column_count; i++)
@@ -218,7 +218,7 @@ static void resolve_settings(struct encoding_state *state)
 struct fit_cache *fit_cache_new(void)
 {
     struct fit_cache *cache = g_new0(struct fit_cache, 1);
-    pthread_mutex_init(&cache->lock, NULL);
+    pthread_mutex_init(&cache->lock, nullptr);
     return cache;
 }
 
@@ -227,7 +227,7 @@ static void forget_fit(struct cached_fit *fit)
     bytes_clear(&fit->encoder);
     texts_clear(&fit->warnings);
     free(fit->validation.column);
-    *fit = (struct cached_fit){0};
+    *fit = (struct cached_fit){};
 }
 
 void fit_cache_free(struct fit_cache *cache)
@@ -312,7 +312,7 @@ static void remember_fit(struct fit_cache *cache, const char *key,
 static bool name_fit(const struct encoding_state *state, const struct fit_request *request,
                      char key[FINGERPRINT_SIZE], struct error *error)
 {
-    struct archive values = archive_create(&(struct bytes){0});
+    struct archive values = archive_create(&(struct bytes){});
     archive_put(&values, "inputs", DTYPE_U8, SHAPE(request->inputs.count, sizeof(size_t)),
                 request->inputs.items);
     archive_put(&values, "targets", DTYPE_U8, SHAPE(request->targets.count, sizeof(size_t)),
@@ -366,12 +366,12 @@ static struct encoder *fit_without_held_out(struct encoding_state *state,
                                             struct error *error)
 {
     const struct validation *validation = &state->spec->validation;
-    g_autofree char *key = validation->column ? column_key(validation->column) : NULL;
+    g_autofree char *key = validation->column ? column_key(validation->column) : nullptr;
     const struct holdout holdout = job_holdout(state->spec, key);
     if (holdout.fraction == 0 || holdout_networks(&holdout))
         return of_all_rows;
-    struct split split = {0};
-    struct encoder *encoder = NULL;
+    struct split split = {};
+    struct encoder *encoder = nullptr;
     request.split = &split;
     texts_clear(state->warnings);
     if ((key || !validation->column || error_no_memory(error)) &&
@@ -390,7 +390,7 @@ static bool fit_and_split(struct encoding_state *state, const struct fit_request
         return lineage_save(state->store, state->spec, state->table, &state->job->encoder,
                             state->warnings, error) &&
                choose_split(state, state->inherited, state->warnings, error);
-    struct texts notes = {0};
+    struct texts notes = {};
     struct encoder *encoder = encoder_fit(state->table, request, state->warnings, error);
     bool ok = encoder && choose_split(state, encoder, &notes, error) &&
               (encoder = fit_without_held_out(state, *request, encoder, error)) &&
@@ -446,7 +446,7 @@ static bool show_codes(struct encoding_state *state)
 static bool resolve_afresh(struct fit_cache *cache, struct encoding_state *state,
                            struct error *error)
 {
-    struct task_guess guess = {0};
+    struct task_guess guess = {};
     if (!resolve_task(state, &guess, error))
         return false;
     resolve_settings(state);
@@ -487,7 +487,7 @@ static const size_t *find_input(const struct encoding_state *state, const char *
         if (strcmp(state->table->columns[*place].key, key) == 0)
             return place;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool check_inherited_columns(const struct encoding_state *state,

@@ -30,13 +30,13 @@ static bool is_described_by(const struct table *table, const struct table *descr
 static bool open_rows(struct ancestor *ancestor, struct store *store, const struct table *own,
                       struct error *error)
 {
-    if ((ancestor->dataset = store_open_dataset(store, ancestor->spec.dataset, NULL, error)))
+    if ((ancestor->dataset = store_open_dataset(store, ancestor->spec.dataset, nullptr, error)))
         ancestor->rows = &ancestor->dataset->table;
     else if (error->kind == ERROR_NOT_FOUND &&
              (ancestor->dataset = store_open_description(store, ancestor->spec.dataset, error)) &&
              is_described_by(own, &ancestor->dataset->table))
         ancestor->rows = own;
-    return ancestor->dataset != NULL;
+    return ancestor->dataset != nullptr;
 }
 
 /* Close it whatever the outcome. */
@@ -65,7 +65,7 @@ static bool add_training_rows(struct bytes *learnt, const struct ancestor *ances
 {
     const struct data_source *source = &ancestor->data.source;
     struct split split;
-    uint64_t *hashes = NULL;
+    uint64_t *hashes = nullptr;
     bool ok = split_table(&split, source->encoder, ancestor->rows, source->holdout, error) &&
               (hashes = hash_rows(ancestor->rows, source->encoder, error));
     for (size_t row = 0; ok && row < ancestor->rows->rows; row++)
@@ -97,7 +97,7 @@ static bool add_learnt_rows(struct bytes *learnt, const struct ancestor *parent,
     const char *id = parent->spec.from_job;
     if (!ok || !id || inherited.count)
         return ok;
-    struct ancestor next = {0};
+    struct ancestor next = {};
     ok = ancestor_open(&next, store, id, own, error)
              ? add_learnt_rows(learnt, &next, id, store, own, warnings, error)
              : error->kind == ERROR_NOT_FOUND && warn_of_unknown_rows(id, warnings, error);
@@ -108,7 +108,7 @@ static bool add_learnt_rows(struct bytes *learnt, const struct ancestor *parent,
 static bool add_categories(struct encoder *encoder, const struct table *table,
                            struct texts *warnings, struct error *error)
 {
-    struct mention grown = {0};
+    struct mention grown = {};
     return encoder_add_levels(encoder, table, &grown, error) &&
            (!grown.count ||
             texts_add(warnings, "the model gains inputs for new categories in %s",
@@ -119,8 +119,8 @@ static bool add_categories(struct encoder *encoder, const struct table *table,
 bool lineage_save(struct store *store, const struct job_spec *spec, const struct table *table,
                   struct bytes *out, struct texts *warnings, struct error *error)
 {
-    struct ancestor parent = {0};
-    struct bytes learnt = {0};
+    struct ancestor parent = {};
+    struct bytes learnt = {};
     bool ok = ancestor_open(&parent, store, spec->from_job, table, error) &&
               add_learnt_rows(&learnt, &parent, spec->from_job, store, table, warnings, error) &&
               (!learnt.failed || error_no_memory(error));

@@ -110,7 +110,7 @@ static bool save_weights(const json_t *layers, const struct architecture *archit
 {
     struct network *network = network_new(architecture, error);
     bool ok = network;
-    for (struct parameter each = {0}; ok && architecture_next_parameter(architecture, &each);)
+    for (struct parameter each = {}; ok && architecture_next_parameter(architecture, &each);)
         ok = read_parameter(network, &each, layers, error);
     if (ok)
         network_save(network, blob);
@@ -129,7 +129,7 @@ static bool resolve_training(struct job_spec *spec, const struct data_source *so
                                                      .training_rows = job->rows.training,
                                                      .validation_rows = job->rows.validation,
                                                      .stopping_misleads = job->stopping_misleads,
-                                                     .fine_tuning = spec->from_job != NULL});
+                                                     .fine_tuning = spec->from_job != nullptr});
     if (!training_complete(training, encoder->task, job->rows.training, warnings, error))
         return false;
     job->length = training_length(training, job->rows.training);
@@ -207,7 +207,8 @@ static bool resolve_network(const struct config *config, const struct job_spec *
     if (!check_limits(job, data->encoder->inputs, config, error) ||
         (spec->weights && !save_weights(spec->weights, &architecture, &job->start_network, error)))
         return false;
-    struct network *start = parent ? network_for_added_levels(parent, data->encoder, error) : NULL;
+    struct network *start =
+        parent ? network_for_added_levels(parent, data->encoder, error) : nullptr;
     if (start)
         network_save(start, &job->start_network);
     network_free(start);
@@ -231,12 +232,12 @@ static bool describe(struct new_job *job, const struct job_spec *spec, const str
     job->training = spec->training;
     fingerprint_of(job->encoder.data, job->encoder.size, job->encoder_fingerprint);
 
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_fields(&out, job_fields, spec);
     emit_object_end(&out);
     job->spec = emit_finish(&out);
-    emit_texts(&out, NULL, warnings);
+    emit_texts(&out, nullptr, warnings);
     job->warnings = emit_finish(&out);
     return (job->spec && job->warnings) || error_no_memory(error);
 }
@@ -246,11 +247,11 @@ bool job_resolve_spec(const struct resolver *resolver, struct job_spec *spec,
                       const struct model *parent, struct new_job *job, struct error *error)
 {
     struct job_data data = {.source = {.table = training, .validation = validation}};
-    struct texts warnings = {0};
+    struct texts warnings = {};
     integer_default(&spec->preset, PRESET_AUTO);
     bool ok = job_spec_check_tags(spec, error) && resolve_layers(spec, parent, error) &&
               job_resolve_encoding(resolver->fits, resolver->store, spec, &data,
-                                   parent ? parent->encoder : NULL, job, &warnings, error) &&
+                                   parent ? parent->encoder : nullptr, job, &warnings, error) &&
               resolve_classes(spec, &data, &job->rows, &warnings, error) &&
               resolve_training(spec, &data.source, job, &warnings, error) &&
               resolve_network(resolver->config, spec, &data, parent, job, error) &&
@@ -278,7 +279,7 @@ static void close_dataset(struct open_dataset *open)
 {
     free(open->reference);
     dataset_free(open->dataset);
-    *open = (struct open_dataset){0};
+    *open = (struct open_dataset){};
 }
 
 void resolver_clear(struct resolver *resolver)
@@ -318,17 +319,17 @@ bool job_resolve(struct resolver *resolver, const json_t *document, struct new_j
     struct store *store = resolver->store;
     struct open_dataset *training = &resolver->training, *validation = &resolver->validation;
     struct job_spec spec;
-    struct model parent = {0};
+    struct model parent = {};
     bool ok =
         job_spec_read(&spec, document, error) &&
         open_dataset(store, training, &spec.dataset, "/dataset", error) &&
         (!spec.validation.dataset ||
          open_dataset(store, validation, &spec.validation.dataset, "/validation/dataset", error)) &&
-        (!spec.from_job || model_read(store, spec.from_job, &parent, (char[ID_SIZE]){0}, error) ||
+        (!spec.from_job || model_read(store, spec.from_job, &parent, (char[ID_SIZE]){}, error) ||
          blame_field("/model/from_job", error)) &&
         job_resolve_spec(resolver, &spec, &training->dataset->table,
-                         spec.validation.dataset ? &validation->dataset->table : NULL,
-                         spec.from_job ? &parent : NULL, job, error) &&
+                         spec.validation.dataset ? &validation->dataset->table : nullptr,
+                         spec.from_job ? &parent : nullptr, job, error) &&
         footprint_check(&job->footprint, resolver->config, error);
     model_clear(&parent);
     job_spec_clear(&spec);

@@ -8,8 +8,8 @@
 
 enum { MAX_NAME_BYTES = 256, MAX_COLUMN_NAME_BYTES = 4096, MAX_TAGS = 64, MAX_TAG_BYTES = 1024 };
 
-static const char *const preset_names[] = {"auto", "plain", NULL};
-static const char *const scaling_names[] = {"auto", "standard", "minmax", "none", NULL};
+static const char *const preset_names[] = {"auto", "plain", nullptr};
+static const char *const scaling_names[] = {"auto", "standard", "minmax", "none", nullptr};
 
 const struct field encoding_fields[] = {
     {"scaling",
@@ -22,10 +22,10 @@ const struct field encoding_fields[] = {
     {"min_level_rows", "Categories with fewer training rows than this share one input.",
      FIELD_INTEGER, offsetof(struct encoding, min_level_rows), .min = 1, .max = 1e9,
      .optional = true},
-    {0},
+    {},
 };
 
-static const char *const split_names[] = {"auto", "random", "group", "time", NULL};
+static const char *const split_names[] = {"auto", "random", "group", "time", nullptr};
 
 const struct field validation_fields[] = {
     {"split",
@@ -54,7 +54,7 @@ const struct field validation_fields[] = {
      offsetof(struct validation, seed), .max = 0x1p53 - 1, .optional = true},
     {"dataset", "A data set to validate on, in place of held-out rows.", FIELD_TEXT,
      offsetof(struct validation, dataset), .max = MAX_NAME_BYTES, .optional = true},
-    {0},
+    {},
 };
 
 static const struct field job_model_fields[] = {
@@ -68,7 +68,7 @@ static const struct field job_model_fields[] = {
                "{\"type\": \"array\", \"items\": {\"type\": \"number\"}}}, "
                "\"bias\": {\"type\": \"array\", \"items\": {\"type\": \"number\"}}}, "
                "\"required\": [\"weight\", \"bias\"], \"additionalProperties\": false}}"},
-    {0},
+    {},
 };
 
 const struct field job_fields[] = {
@@ -103,26 +103,26 @@ const struct field job_fields[] = {
      .min = -1000, .max = 1000},
     {"time_limit", "The most seconds that the job may spend training.", FIELD_NUMBER,
      AT(time_limit_seconds), .max = 1e9, .above_min = true, .optional = true},
-    {0},
+    {},
 };
 
 bool job_spec_read(struct job_spec *spec, const json_t *document, struct error *error)
 {
     training_unset(&spec->training);
     fields_unset(job_fields, spec);
-    spec->own_positive_class = NULL;
+    spec->own_positive_class = nullptr;
     return fields_read(job_fields, spec, document, "", error);
 }
 
 json_t *job_spec_parse(struct job_spec *spec, const struct bytes *text, struct error *error)
 {
-    *spec = (struct job_spec){0};
+    *spec = (struct job_spec){};
     json_t *document =
         document_parse((const char *)text->data, text->size, DOCUMENT_MAX_DEPTH, error);
     if (document && job_spec_read(spec, document, error))
         return document;
     json_decref(document);
-    return NULL;
+    return nullptr;
 }
 
 void job_spec_clear(struct job_spec *spec)
@@ -151,7 +151,7 @@ struct holdout job_holdout(const struct job_spec *spec, const char *key)
 {
     const struct validation *validation = &spec->validation;
     if (!validation->enabled || validation->dataset)
-        return (struct holdout){0};
+        return (struct holdout){};
     return (struct holdout){
         .fraction = validation->folds == UNSET ? validation->fraction : 0,
         .seed = (uint64_t)validation->seed,
@@ -216,7 +216,7 @@ bool job_data_key(struct archive *archive, const struct job_spec *spec, char key
 static bool name_features(struct job_data *data, const struct job_spec *spec,
                           const struct bytes *encoder, struct error *error)
 {
-    struct archive values = archive_create(&(struct bytes){0});
+    struct archive values = archive_create(&(struct bytes){});
     archive_put(&values, "encoder", DTYPE_U8, SHAPE(encoder->size), encoder->data);
     if (data->weight_key)
         archive_put_text(&values, "row_weights", data->weight_key);
@@ -254,7 +254,7 @@ bool job_data_open(struct job_data *data, const struct job_spec *spec, const str
     if (spec->validation.column && !(data->split_key = column_key(spec->validation.column)))
         return error_no_memory(error);
     data->source.holdout = job_holdout(spec, data->split_key);
-    data->source.inherited = spec->from_job != NULL;
+    data->source.inherited = spec->from_job != nullptr;
     if (!data->encoder ||
         !class_settings_read(&data->classes, &spec->classes, data->encoder, error))
         return false;

@@ -41,7 +41,7 @@ static bool check_advice(const struct validation *validation, const struct table
                          struct error *error)
 {
     const struct column *column =
-        advice->column == NO_COLUMN ? NULL : &table->columns[advice->column];
+        advice->column == NO_COLUMN ? nullptr : &table->columns[advice->column];
     if (advice->kind == SPLIT_GROUP && !column)
         return error_at(error, "/validation/column",
                         "no column looks like one of groups; name it in `column`");
@@ -89,7 +89,7 @@ static bool resolve_split(struct job_spec *spec, const struct table *table,
     validation->split = advice->kind;
     free(validation->column);
     validation->column =
-        advice->column == NO_COLUMN ? NULL : g_strdup(table->columns[advice->column].name);
+        advice->column == NO_COLUMN ? nullptr : g_strdup(table->columns[advice->column].name);
     integer_default(&validation->seed, 0);
     integer_default(&validation->copies_together, advice->has_copies);
     if (advice->copy_width > 0)

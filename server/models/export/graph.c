@@ -81,7 +81,7 @@ void *graph_room(struct graph *graph, size_t count, size_t item_size)
 static char *free_name(struct graph *graph, char *name)
 {
     while (g_hash_table_contains(graph->input_names, keep(graph->owned, name)))
-        name = g_strconcat(name, "_", NULL);
+        name = g_strconcat(name, "_", nullptr);
     return name;
 }
 
@@ -164,7 +164,7 @@ const char *graph_constant(struct graph *graph, enum element element, const void
 const char *graph_number(struct graph *graph, double value)
 {
     void *copy = keep(graph->owned, g_memdup2(&value, sizeof value));
-    return graph_constant(graph, ELEMENT_DOUBLE, copy, (struct shape){0});
+    return graph_constant(graph, ELEMENT_DOUBLE, copy, (struct shape){});
 }
 
 const char *graph_node(struct graph *graph, const char *operation, const char *const *inputs,

@@ -127,7 +127,7 @@ static const char *encode_numbers(struct graph *graph, const struct encoder *enc
     int64_t *sources = graph_room(graph, width, sizeof *sources);
     double *terms = graph_room(graph, 3 * width, sizeof *terms);
     if (!sources || !terms || !read_numbers(graph, encoder, &numbers))
-        return NULL;
+        return nullptr;
     const char *parts[CURVE_COUNT];
     for (enum feature_curve curve = 0; curve < CURVE_COUNT; curve++) {
         struct curve_group group = {.sources = sources + placed,
@@ -158,10 +158,10 @@ static const char *find_name(struct graph *graph, const struct input_column *col
     for (size_t i = 0; keys && i <= count; i++)
         keys[i] = i < count ? column->levels.names.items[i] : "";
     if (!keys)
-        return NULL;
+        return nullptr;
     static const int64_t first = 0;
     const char *levels = graph_find(graph, column->name, keys, count + 1);
-    return gather(graph, levels, graph_constant(graph, ELEMENT_INTEGER, &first, (struct shape){0}),
+    return gather(graph, levels, graph_constant(graph, ELEMENT_INTEGER, &first, (struct shape){}),
                   1);
 }
 
@@ -229,7 +229,7 @@ static const char *weigh_numbers(struct graph *graph, const struct model *model,
     size_t *order = graph_room(graph, width, sizeof *order);
     float *sorted = graph_room(graph, outputs * width, sizeof *sorted);
     if (!order || !sorted)
-        return NULL;
+        return nullptr;
     const char *features = encode_numbers(graph, encoder, order);
     const float *weights = model->network->parameters;
     for (size_t output = 0; output < outputs; output++)
@@ -264,8 +264,8 @@ static const char *apply_network(struct graph *graph, const struct model *model)
     const struct architecture *architecture = &network->architecture;
     const char *value = first_layer(graph, model);
     for (size_t i = 1; i < architecture->layer_count; i++) {
-        const char *constants[LAYER_MAX_PARAMETERS] = {0};
-        for (struct parameter each = {0}; architecture_next_parameter(architecture, &each);)
+        const char *constants[LAYER_MAX_PARAMETERS] = {};
+        for (struct parameter each = {}; architecture_next_parameter(architecture, &each);)
             if (each.layer == i)
                 constants[each.index] = graph_constant(
                     graph, ELEMENT_FLOAT, network->parameters + each.offset, each.shape);
@@ -315,10 +315,10 @@ static void output_targets(struct graph *graph, const struct encoder *encoder, c
 /* What the outputs' columns stand for, as a JSON list to free. */
 static char *output_names(const struct encoder *encoder)
 {
-    struct bytes list = {0};
-    emit_array(&list, NULL);
+    struct bytes list = {};
+    emit_array(&list, nullptr);
     for (size_t i = 0; i < encoder_outputs(encoder); i++)
-        emit_text(&list, NULL,
+        emit_text(&list, nullptr,
                   encoder->task == TASK_REGRESSION ? encoder->targets[i].name
                                                    : encoder->classes.names.items[i]);
     emit_array_end(&list);

@@ -20,7 +20,7 @@ static void describe_category(struct bytes *out, const struct input_column *colu
     if (column->levels.values) {
         emit_array(out, "values");
         for (size_t i = 0; i < column->levels.names.count; i++)
-            emit_number(out, NULL, column->levels.values[i]);
+            emit_number(out, nullptr, column->levels.values[i]);
         emit_array_end(out);
     }
     describe_input(out, "first_input", column->first_input);
@@ -35,16 +35,16 @@ static void describe_number(struct bytes *out, const struct encoder *encoder,
     emit_number(out, "fill", column->fill);
     if (column->sentinels.first) {
         emit_array(out, "sentinels");
-        emit_number(out, NULL, column->sentinels.first);
+        emit_number(out, nullptr, column->sentinels.first);
         if (column->sentinels.second)
-            emit_number(out, NULL, column->sentinels.second);
+            emit_number(out, nullptr, column->sentinels.second);
         emit_array_end(out);
     }
     describe_input(out, "first_input", column->first_feature);
     emit_array(out, "features");
     for (size_t i = 0; i < column->feature_count; i++) {
         const struct feature *feature = &encoder->features[column->first_feature + i];
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "curve", curve_names[feature->curve]);
         emit_number(out, "center", feature->center);
         emit_number(out, "scale", feature->scale);
@@ -66,18 +66,18 @@ static void describe_classes(struct bytes *out, const struct texts *classes,
     }
     emit_array(out, "class_weights");
     for (size_t i = 0; i < classes->count; i++)
-        emit_number(out, NULL, expf(decision->log_weights[i]));
+        emit_number(out, nullptr, expf(decision->log_weights[i]));
     emit_array_end(out);
 }
 
 static void describe_encoder(struct bytes *out, const struct model *model)
 {
     const struct encoder *encoder = model->encoder;
-    emit_object(out, NULL);
+    emit_object(out, nullptr);
     emit_array(out, "columns");
     for (size_t i = 0; i < encoder->column_count; i++) {
         const struct input_column *column = &encoder->columns[i];
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "name", column->name);
         if (column->type == COLUMN_CATEGORY)
             describe_category(out, column);
@@ -88,7 +88,7 @@ static void describe_encoder(struct bytes *out, const struct model *model)
     emit_array_end(out);
     emit_array(out, "targets");
     for (size_t i = 0; i < encoder->target_count; i++) {
-        emit_object(out, NULL);
+        emit_object(out, nullptr);
         emit_text(out, "name", encoder->targets[i].name);
         if (encoder->task == TASK_REGRESSION) {
             emit_number(out, "center", encoder->targets[i].center);
@@ -107,7 +107,7 @@ static void describe_encoder(struct bytes *out, const struct model *model)
 /* The format allows only texts here, so the encoder's JSON goes inside one. */
 static void emit_metadata(struct bytes *out, const struct model *model)
 {
-    struct bytes description = {0};
+    struct bytes description = {};
     describe_encoder(&description, model);
     char *text = emit_finish(&description);
     out->failed |= !text;
@@ -127,11 +127,11 @@ static void emit_tensor(struct bytes *out, const struct parameter *parameter)
     emit_text(out, "dtype", "F32");
     emit_array(out, "shape");
     for (size_t axis = 0; axis < parameter->shape.rank; axis++)
-        emit_integer(out, NULL, parameter->shape.dims[axis]);
+        emit_integer(out, nullptr, parameter->shape.dims[axis]);
     emit_array_end(out);
     emit_array(out, "data_offsets");
-    emit_integer(out, NULL, parameter->offset * sizeof(float));
-    emit_integer(out, NULL, (parameter->offset + shape_size(parameter->shape)) * sizeof(float));
+    emit_integer(out, nullptr, parameter->offset * sizeof(float));
+    emit_integer(out, nullptr, (parameter->offset + shape_size(parameter->shape)) * sizeof(float));
     emit_array_end(out);
     emit_object_end(out);
 }
@@ -139,10 +139,10 @@ static void emit_tensor(struct bytes *out, const struct parameter *parameter)
 void export_safetensors(const struct model *model, struct bytes *out)
 {
     const struct network *network = model->network;
-    struct bytes header = {0};
-    emit_object(&header, NULL);
+    struct bytes header = {};
+    emit_object(&header, nullptr);
     emit_metadata(&header, model);
-    for (struct parameter each = {0}; architecture_next_parameter(&network->architecture, &each);)
+    for (struct parameter each = {}; architecture_next_parameter(&network->architecture, &each);)
         emit_tensor(&header, &each);
     emit_object_end(&header);
     /* Aligned, so that readers can map the tensors in place. */

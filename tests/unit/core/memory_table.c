@@ -9,9 +9,8 @@
 enum { GROUP_ROWS = 7 };
 
 static bool read_cells(const struct table *table, size_t column, size_t first_row, size_t count,
-                       double *cells, struct error *error)
+                       double *cells, [[maybe_unused]] struct error *error)
 {
-    (void)error;
     assert(first_row % GROUP_ROWS + count <= GROUP_ROWS && first_row + count <= table->rows);
     const struct memory_column *columns = table->source;
     memcpy(cells, columns[column].cells + first_row, count * sizeof *cells);

@@ -1,10 +1,9 @@
 /* The bytes of an archive, and that no damage to them goes unnoticed. */
 #include "tests/unit/core/trial.h"
 
-static void test_the_bytes_are_as_documented(void **state)
+static void test_the_bytes_are_as_documented([[maybe_unused]] void **state)
 {
-    (void)state;
-    struct bytes bytes = {0};
+    struct bytes bytes = {};
     struct archive archive = archive_create(&bytes);
     archive_prefix(&archive, "%s.", "a");
     archive_put(&archive, "w", DTYPE_F32, SHAPE(1, 2), (float[]){1, -2});
@@ -27,13 +26,12 @@ static void test_the_bytes_are_as_documented(void **state)
     bytes_clear(&bytes);
 }
 
-static void test_a_network_loads_whole_and_with_no_bit_flipped(void **state)
+static void test_a_network_loads_whole_and_with_no_bit_flipped([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new((struct trial_size){
         .rows = 1, .dense = 2, .hidden = {1, {3}}, .outputs = 2, .activation = LAYER_TANH});
     struct error error;
-    struct bytes bytes = {0};
+    struct bytes bytes = {};
     network_save(trial->start, &bytes);
     struct network *network = network_load(cursor_of(&bytes), &error);
     assert_true(architecture_equal(&network->architecture, &trial->start->architecture));
@@ -54,5 +52,5 @@ int main(void)
         cmocka_unit_test(test_the_bytes_are_as_documented),
         cmocka_unit_test(test_a_network_loads_whole_and_with_no_bit_flipped),
     };
-    return cmocka_run_group_tests_name("archive", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("archive", tests, nullptr, nullptr);
 }

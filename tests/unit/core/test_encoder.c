@@ -31,7 +31,7 @@ static void fit(struct fitted *fitted, const struct memory_column *columns, size
 {
     struct error error;
     size_t places[MAX_COLUMNS];
-    bool categorical[MAX_COLUMNS] = {0};
+    bool categorical[MAX_COLUMNS] = {};
     for (size_t i = 0; i < MAX_COLUMNS; i++)
         places[i] = i;
     fitted->source.table = fitted->table = memory_table_new(columns, rows);
@@ -52,7 +52,7 @@ static void fit(struct fitted *fitted, const struct memory_column *columns, size
     assert_non_null(fitted->encoder);
     split_clear(&split);
     assert_true(
-        training_data_count(&(struct row_counts){0}, &fitted->source, &fitted->warnings, &error));
+        training_data_count(&(struct row_counts){}, &fitted->source, &fitted->warnings, &error));
     assert_true(training_data_encode(&fitted->data, &fitted->source, &error));
 }
 
@@ -66,7 +66,7 @@ static void clear(struct fitted *fitted)
 
 static void fit_pair(struct fitted *fitted, const double *x, const double *y, size_t rows)
 {
-    fit(fitted, (struct memory_column[]){{"x", .cells = x}, {"y", .cells = y}, {0}}, rows);
+    fit(fitted, (struct memory_column[]){{"x", .cells = x}, {"y", .cells = y}, {}}, rows);
 }
 
 static size_t count_class(const struct examples *examples, uint32_t class)
@@ -77,9 +77,8 @@ static size_t count_class(const struct examples *examples, uint32_t class)
     return count;
 }
 
-static void each_class_splits_alike_and_rows_stay_whole(void **state)
+static void each_class_splits_alike_and_rows_stay_whole([[maybe_unused]] void **state)
 {
-    (void)state;
     double x[ROWS], y[ROWS];
     for (int i = 0; i < ROWS; i++) {
         x[i] = i;
@@ -88,7 +87,7 @@ static void each_class_splits_alike_and_rows_stay_whole(void **state)
     for (uint64_t seed = 0; seed < 20; seed++) {
         struct fitted f = {.encoding.scaling = SCALING_NONE, .source.holdout = {0.2, seed}};
         fit_pair(&f, x, y, ROWS);
-        for (uint32_t class = 0; class < 5; class ++) {
+        for (uint32_t class = 0; class < 5; class++) {
             assert_int_equal(count_class(&f.data.train, class), 16);
             assert_int_equal(count_class(&f.data.validation.examples, class), 4);
         }
@@ -99,9 +98,8 @@ static void each_class_splits_alike_and_rows_stay_whole(void **state)
     }
 }
 
-static void a_lone_row_trains_with_a_warning(void **state)
+static void a_lone_row_trains_with_a_warning([[maybe_unused]] void **state)
 {
-    (void)state;
     double y[ROWS + 1];
     for (int i = 0; i <= ROWS; i++)
         y[i] = floor(i / 50.0);
@@ -114,9 +112,8 @@ static void a_lone_row_trains_with_a_warning(void **state)
     clear(&f);
 }
 
-static void validation_rows_do_not_reach_the_statistics(void **state)
+static void validation_rows_do_not_reach_the_statistics([[maybe_unused]] void **state)
 {
-    (void)state;
     const double x[] = {1, 2, 3, 1000};
     int seen = 0;
     for (uint64_t seed = 0; seed < 40; seed++) {
@@ -134,9 +131,8 @@ static void validation_rows_do_not_reach_the_statistics(void **state)
     assert_int_equal(seen, 3);
 }
 
-static void a_large_offset_keeps_values_apart(void **state)
+static void a_large_offset_keeps_values_apart([[maybe_unused]] void **state)
 {
-    (void)state;
     double x[60];
     for (int i = 0; i < 60; i++)
         x[i] = 1700000000.0 + i;
@@ -149,9 +145,8 @@ static void a_large_offset_keeps_values_apart(void **state)
     }
 }
 
-static void minmax_spans_0_to_1_and_a_blank_is_the_mean_with_a_flag(void **state)
+static void minmax_spans_0_to_1_and_a_blank_is_the_mean_with_a_flag([[maybe_unused]] void **state)
 {
-    (void)state;
     struct fitted f = {.task = TASK_REGRESSION, .encoding.scaling = SCALING_MINMAX};
     fit_pair(&f, (double[]){2, 10, NAN, 0}, (double[]){1, 2, 3, 4}, 4);
     const float expected[] = {0.2F, 0, 1, 0, 0.4F, 1, 0, 0};
@@ -159,9 +154,8 @@ static void minmax_spans_0_to_1_and_a_blank_is_the_mean_with_a_flag(void **state
     clear(&f);
 }
 
-static void outliers_do_not_flatten_the_other_values(void **state)
+static void outliers_do_not_flatten_the_other_values([[maybe_unused]] void **state)
 {
-    (void)state;
     double x[ROWS], y[ROWS];
     for (int i = 0; i < ROWS; i++)
         x[i] = y[i] = i;
@@ -176,10 +170,9 @@ static void outliers_do_not_flatten_the_other_values(void **state)
     clear(&f);
 }
 
-static void a_column_of_mostly_zeros_spends_its_bins_on_the_rest(void **state)
+static void a_column_of_mostly_zeros_spends_its_bins_on_the_rest([[maybe_unused]] void **state)
 {
-    (void)state;
-    double x[ROWS] = {0};
+    double x[ROWS] = {};
     for (int i = 0; i < 20; i++)
         x[i] = i * i + 1;
     struct fitted f = {.task = TASK_REGRESSION, .encoding = automatic};
@@ -188,14 +181,13 @@ static void a_column_of_mostly_zeros_spends_its_bins_on_the_rest(void **state)
     clear(&f);
 }
 
-static void pixels_share_one_scale(void **state)
+static void pixels_share_one_scale([[maybe_unused]] void **state)
 {
-    (void)state;
     double busy[ROWS], quiet[ROWS] = {1};
     for (int i = 0; i < ROWS; i++)
         busy[i] = i % 2 * 255;
-    char names[MAX_COLUMNS][2] = {0};
-    struct memory_column columns[MAX_COLUMNS + 1] = {0};
+    char names[MAX_COLUMNS][2] = {};
+    struct memory_column columns[MAX_COLUMNS + 1] = {};
     for (int i = 0; i < MAX_COLUMNS; i++) {
         names[i][0] = (char)('0' + i);
         columns[i] = (struct memory_column){names[i], .cells = i ? busy : quiet};
@@ -210,16 +202,15 @@ static void pixels_share_one_scale(void **state)
 
 static const struct memory_column mixed[] = {
     {"colour", COLUMN_CATEGORY, (const double[]){0, 1, 0, 1, 2, NAN},
-     (const char *const[]){"red", "blue", "rare", NULL}},
+     (const char *const[]){"red", "blue", "rare", nullptr}},
     {"size", COLUMN_NUMBER, .cells = (const double[]){1, 1, 1, 1, 3, 3}},
     {"day", COLUMN_DATE, .cells = (const double[]){0, 86400, 864000, 950400, 8640000, 8726400}},
     {"label", COLUMN_NUMBER, .cells = (const double[]){10, 9, 10, 10, 10, 9}},
-    {0},
+    {},
 };
 
-static void categories_follow_the_numbers_as_hot_inputs(void **state)
+static void categories_follow_the_numbers_as_hot_inputs([[maybe_unused]] void **state)
 {
-    (void)state;
     struct fitted f = {.encoding = {SCALING_STANDARD, .min_level_rows = 2}};
     fit(&f, mixed, 6);
     /* The size, the day and its place in the week; then blue, red, other and missing. */
@@ -230,9 +221,8 @@ static void categories_follow_the_numbers_as_hot_inputs(void **state)
     clear(&f);
 }
 
-static void weights_multiply_and_average_one(void **state)
+static void weights_multiply_and_average_one([[maybe_unused]] void **state)
 {
-    (void)state;
     struct fitted f = {.encoding = standard,
                        .source = {.weight_key = "size", .balance_classes = true}};
     fit(&f, mixed, 6);
@@ -242,13 +232,12 @@ static void weights_multiply_and_average_one(void **state)
     clear(&f);
 }
 
-static void a_saved_encoder_encodes_alike_and_a_cut_one_is_refused(void **state)
+static void a_saved_encoder_encodes_alike_and_a_cut_one_is_refused([[maybe_unused]] void **state)
 {
-    (void)state;
     struct error error;
     struct fitted f = {.encoding = automatic};
     fit(&f, mixed, 6);
-    struct bytes blob = {0};
+    struct bytes blob = {};
     encoder_save(f.encoder, &blob);
     for (size_t size = 0; size < blob.size; size++)
         assert_null(encoder_load((struct cursor){blob.data, .left = size}, &error));
@@ -279,5 +268,5 @@ int main(void)
         cmocka_unit_test(weights_multiply_and_average_one),
         cmocka_unit_test(a_saved_encoder_encodes_alike_and_a_cut_one_is_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

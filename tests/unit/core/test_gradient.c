@@ -153,7 +153,7 @@ static void check_last_prediction(const struct trial *trial, const struct refere
 {
     const struct run_plan *plan = &trial->plan;
     size_t last = trial->depth, out = trial->widths[last];
-    struct error error = {0};
+    struct error error = {};
     struct predictor *predictor = predictor_new(trial->start, &plan->train, plan->kernel, &error);
     float *outputs = calloc(plan->train.rows * out, sizeof *outputs);
     assert_true(predictor_run(predictor, &plan->train, outputs, &error));
@@ -212,9 +212,8 @@ static void check_all_kernels(struct trial_size size)
     trial_free(trial);
 }
 
-static void test_widths_around_vectors_and_panels(void **state)
+static void test_widths_around_vectors_and_panels([[maybe_unused]] void **state)
 {
-    (void)state;
     const int64_t widths[] = {1,  2,  3,  4,  5,  7,  8,  9,   15,  16,  17,  31,  32,
                               33, 47, 48, 49, 63, 64, 65, 127, 128, 129, 255, 256, 257};
     for (size_t i = 0; i < COUNT_OF(widths); i++) {
@@ -232,9 +231,8 @@ static void test_widths_around_vectors_and_panels(void **state)
     }
 }
 
-static void test_batches_around_tiles_blocks_and_shards(void **state)
+static void test_batches_around_tiles_blocks_and_shards([[maybe_unused]] void **state)
 {
-    (void)state;
     const size_t rows[] = {1,  2,  3,  4,  5,  6,   7,   8,   9,   15,  16,  17,  47,
                            48, 49, 63, 64, 65, 287, 288, 289, 503, 504, 505, 1300};
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -253,9 +251,8 @@ static void test_batches_around_tiles_blocks_and_shards(void **state)
     }
 }
 
-static void test_large_networks_in_micro_batches_and_slices(void **state)
+static void test_large_networks_in_micro_batches_and_slices([[maybe_unused]] void **state)
 {
-    (void)state;
     check_all_kernels((struct trial_size){
         .rows = 513, .dense = 300, .hidden = {1, {230}}, .outputs = 5, .activation = LAYER_TANH});
     for (int64_t depth = 1023; depth <= 1025; depth++)
@@ -268,9 +265,8 @@ static void test_large_networks_in_micro_batches_and_slices(void **state)
                                           .activation = LAYER_SILU});
 }
 
-static void test_one_hot_inputs_and_linear_models(void **state)
+static void test_one_hot_inputs_and_linear_models([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t rows = 1; rows < 200; rows += 66) {
         for (size_t dense = 0; dense < 6; dense += 5) {
             struct trial_size size = {.rows = rows,
@@ -290,9 +286,8 @@ static void test_one_hot_inputs_and_linear_models(void **state)
 }
 
 /* Skipping zeros has a routine for each width, and two forms of the weights' gradient. */
-static void test_sparse_gemms_of_every_width_and_depth(void **state)
+static void test_sparse_gemms_of_every_width_and_depth([[maybe_unused]] void **state)
 {
-    (void)state;
     for (int64_t width = 13; width < 300; width += 17) {
         check_all_kernels((struct trial_size){.rows = 50 + width % 5 * 26,
                                               .dense = 141 - width / 3,
@@ -301,9 +296,8 @@ static void test_sparse_gemms_of_every_width_and_depth(void **state)
     }
 }
 
-static void test_binned_inputs(void **state)
+static void test_binned_inputs([[maybe_unused]] void **state)
 {
-    (void)state;
     const size_t inputs[] = {12, 63, 64, 65, 128, 129, 200, 401}, rows[] = {1, 8, 70, 400};
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
         check_all_kernels((struct trial_size){.rows = rows[i % COUNT_OF(rows)],
@@ -317,9 +311,8 @@ static void test_binned_inputs(void **state)
     }
 }
 
-static void test_narrow_layers_in_several_blocks(void **state)
+static void test_narrow_layers_in_several_blocks([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t outputs = 1; outputs <= 9; outputs++) {
         struct trial_size size = {.rows = 3 * outputs - 2,
                                   .dense = 125 + outputs,
@@ -335,9 +328,8 @@ static void test_narrow_layers_in_several_blocks(void **state)
     }
 }
 
-static void test_gradients_match_finite_differences(void **state)
+static void test_gradients_match_finite_differences([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; i < 10; i++) {
         struct trial *trial = trial_new((struct trial_size){.rows = 9,
                                                             .dense = 4,
@@ -363,9 +355,8 @@ static void test_gradients_match_finite_differences(void **state)
 }
 
 /* The first step's mask depends on the seed alone, so its loss is a function of the weights. */
-static void test_dropout_has_the_gradient_of_its_own_loss(void **state)
+static void test_dropout_has_the_gradient_of_its_own_loss([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new((struct trial_size){
         .rows = 20, .dense = 3, .hidden = {2, {6, 5}}, .outputs = 2, .activation = LAYER_SILU});
     trial->plan.training.model.dropout = 0.4;
@@ -385,9 +376,8 @@ static void test_dropout_has_the_gradient_of_its_own_loss(void **state)
     trial_free(trial);
 }
 
-static void test_dropout_drops_its_share_alike_on_every_kernel(void **state)
+static void test_dropout_drops_its_share_alike_on_every_kernel([[maybe_unused]] void **state)
 {
-    (void)state;
     enum { SIDE = 256, UNITS = SIDE * SIDE };
     static float first[UNITS], values[UNITS];
     for (enum kernel_choice kernel = KERNEL_BASELINE;
@@ -428,5 +418,5 @@ int main(void)
         cmocka_unit_test(test_dropout_has_the_gradient_of_its_own_loss),
         cmocka_unit_test(test_dropout_drops_its_share_alike_on_every_kernel),
     };
-    return cmocka_run_group_tests_name("gradient", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("gradient", tests, nullptr, nullptr);
 }

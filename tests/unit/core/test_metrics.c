@@ -35,9 +35,8 @@ static struct metrics *metrics_for(enum task task, size_t outputs, size_t rows)
     return metrics;
 }
 
-static void two_classes_count_ties_as_half(void **state)
+static void two_classes_count_ties_as_half([[maybe_unused]] void **state)
 {
-    (void)state;
     const float logits[] = {0, -2, 0, 1, 0, 1, 0, 3, 0, -1, 0, 5};
     const uint32_t labels[] = {0, 0, 1, 1, 1, UINT32_MAX};
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 2, 6);
@@ -51,9 +50,8 @@ static void two_classes_count_ties_as_half(void **state)
     metrics_free(metrics);
 }
 
-static void huge_logits_do_not_overflow(void **state)
+static void huge_logits_do_not_overflow([[maybe_unused]] void **state)
 {
-    (void)state;
     float logits[] = {1000, -1000, 1000, -1000};
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 2, 2);
     metrics_add(metrics, logits,
@@ -65,9 +63,8 @@ static void huge_logits_do_not_overflow(void **state)
     metrics_free(metrics);
 }
 
-static void sure_rows_are_still_ranked(void **state)
+static void sure_rows_are_still_ranked([[maybe_unused]] void **state)
 {
-    (void)state;
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 2, 2);
     metrics_add(metrics, (float[]){0, 40, 0, 50},
                 (struct truth){.buckets = buckets, .rows = 2, .labels = (uint32_t[]){0, 1}});
@@ -75,9 +72,8 @@ static void sure_rows_are_still_ranked(void **state)
     metrics_free(metrics);
 }
 
-static void a_lone_class_has_no_auc(void **state)
+static void a_lone_class_has_no_auc([[maybe_unused]] void **state)
 {
-    (void)state;
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 3, 1);
     metrics_add(metrics, (float[]){0, 1, 0},
                 (struct truth){.buckets = buckets, .rows = 1, .labels = (uint32_t[]){1}});
@@ -87,9 +83,8 @@ static void a_lone_class_has_no_auc(void **state)
     metrics_free(metrics);
 }
 
-static void too_many_scores_are_sampled_without_following_a_period(void **state)
+static void too_many_scores_are_sampled_without_following_a_period([[maybe_unused]] void **state)
 {
-    (void)state;
     struct metrics *metrics = metrics_for(TASK_CLASSIFICATION, 2, METRICS_MAX_SCORES);
     for (uint32_t row = 0; row < 20000; row++) {
         uint32_t label = row % 2;
@@ -103,9 +98,8 @@ static void too_many_scores_are_sampled_without_following_a_period(void **state)
     metrics_free(metrics);
 }
 
-static void errors_are_in_the_targets_units(void **state)
+static void errors_are_in_the_targets_units([[maybe_unused]] void **state)
 {
-    (void)state;
     const float outputs[] = {1, 0, 2, 0, 5, 0, 9, 9};
     const double targets[] = {10, 7, 30, 7, 20, 7, 90, NAN};
     struct metrics *metrics = metrics_for(TASK_REGRESSION, 2, 4);
@@ -130,5 +124,5 @@ int main(void)
         cmocka_unit_test(too_many_scores_are_sampled_without_following_a_period),
         cmocka_unit_test(errors_are_in_the_targets_units),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -15,9 +15,8 @@ static struct descent_job line_job(const struct descent_setting *settings)
         .widths = LINE, .train = {3, INPUTS, .targets = TARGETS}, .settings = settings};
 }
 
-static void test_a_model_trains_saves_and_loads(void **state)
+static void test_a_model_trains_saves_and_loads([[maybe_unused]] void **state)
 {
-    (void)state;
     struct descent_error error;
     struct descent_job job =
         line_job((const struct descent_setting[]){{"optimizer", .word = "momentum"},
@@ -25,7 +24,7 @@ static void test_a_model_trains_saves_and_loads(void **state)
                                                   {"batch_size", .word = "full"},
                                                   {"model.activation", .word = "tanh"},
                                                   {"early_stopping.patience", .number = 50},
-                                                  {0}});
+                                                  {}});
     struct descent_model *model = descent_train(&job, &error);
     size_t size = 0;
     void *bytes = descent_model_save(model, &size, &error);
@@ -41,9 +40,8 @@ static void test_a_model_trains_saves_and_loads(void **state)
 }
 
 /* As descent_model_save wrote it in 0.1.0: a regression of 1, 1 and 1 units, with tanh. */
-static void test_a_model_saved_by_the_first_release_loads(void **state)
+static void test_a_model_saved_by_the_first_release_loads([[maybe_unused]] void **state)
 {
-    (void)state;
     const struct {
         uint32_t head[7];
         float parameters[4];
@@ -63,15 +61,14 @@ static bool stop_at_third(const struct descent_epoch *epoch, void *last)
     return epoch->number < 3;
 }
 
-static void test_the_callback_sees_epochs_and_can_stop(void **state)
+static void test_the_callback_sees_epochs_and_can_stop([[maybe_unused]] void **state)
 {
-    (void)state;
-    struct descent_epoch last = {0};
+    struct descent_epoch last = {};
     struct descent_job job = line_job((const struct descent_setting[]){
-        {"optimizer.learning_rate", .number = 0.4}, {"schedule", .word = "staircase"}, {0}});
+        {"optimizer.learning_rate", .number = 0.4}, {"schedule", .word = "staircase"}, {}});
     job.on_epoch = stop_at_third;
     job.context = &last;
-    descent_model_free(descent_train(&job, &(struct descent_error){{0}}));
+    descent_model_free(descent_train(&job, &(struct descent_error){{}}));
     assert_int_equal(last.number, 3);
     assert_near(last.learning_rate, 0.1, 1e-12);
 }
@@ -83,9 +80,8 @@ static void assert_refused(struct descent_job job, const char *cause)
     assert_non_null(strstr(error.message, cause));
 }
 
-static void test_bad_jobs_are_refused_by_cause(void **state)
+static void test_bad_jobs_are_refused_by_cause([[maybe_unused]] void **state)
 {
-    (void)state;
     const struct descent_setting bad[] = {
         {"optimiser", .word = "adam"},    {"optimizer", .word = "adan"},
         {"optimizer.beta1", .number = 1}, {"epochs", .number = 1.5},
@@ -93,15 +89,15 @@ static void test_bad_jobs_are_refused_by_cause(void **state)
         {"model.hidden", .number = 8},    {"schedule.every", .number = 2},
     };
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_refused(line_job((const struct descent_setting[]){bad[i], {0}}), bad[i].name);
-    assert_refused((struct descent_job){0}, "widths");
+        assert_refused(line_job((const struct descent_setting[]){bad[i], {}}), bad[i].name);
+    assert_refused((struct descent_job){}, "widths");
     assert_refused((struct descent_job){.widths = LINE}, "no rows");
     assert_refused(
         (struct descent_job){.widths = LINE, .train = {1, INPUTS, .labels = &(uint32_t){1}}},
         "label 1");
     assert_refused(
         line_job((const struct descent_setting[]){
-            {"optimizer", .word = "sgd"}, {"optimizer.learning_rate", .number = 1e6}, {0}}),
+            {"optimizer", .word = "sgd"}, {"optimizer.learning_rate", .number = 1e6}, {}}),
         "diverged");
 }
 
@@ -113,5 +109,5 @@ int main(void)
         cmocka_unit_test(test_the_callback_sees_epochs_and_can_stop),
         cmocka_unit_test(test_bad_jobs_are_refused_by_cause),
     };
-    return cmocka_run_group_tests_name("public", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("public", tests, nullptr, nullptr);
 }

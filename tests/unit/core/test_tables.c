@@ -21,15 +21,15 @@ static struct point measure(const struct network *network, const struct examples
     struct error error;
     const struct pass_options options = {mode, kernels_to_predict(kernel), .dense_width = INPUTS};
     struct pass *pass = pass_new(&network->architecture, &options, &error);
-    struct arena arena = {0};
+    struct arena arena = {};
     pass_allocate(pass, ROWS, 1, &arena);
     assert_true(arena_allocate(&arena, &error) && pass->packed_size <= MAX_PACKED);
     pass_allocate(pass, ROWS, 1, &arena);
 
-    float packed[MAX_PACKED] = {0}, gradient[MAX_PACKED];
+    float packed[MAX_PACKED] = {}, gradient[MAX_PACKED];
     pass_pack(pass, network->parameters, packed);
     pass->work.training = true;
-    pass_forward(pass, packed, (struct batch){examples, NULL, 0, ROWS});
+    pass_forward(pass, packed, (struct batch){examples, nullptr, 0, ROWS});
     struct point point = {.loss = pass_loss(pass, 1.F / ROWS) / ROWS};
     const struct accumulator into = {options.kernels, gradient, false};
     pass_backward(pass, packed, &(struct gradient_sink){accumulate_gradient, &into});
@@ -52,7 +52,7 @@ static void check_derivatives(struct network *network, const struct examples *ex
     const size_t count = network->architecture.parameter_count;
     const struct point at = measure(network, examples, mode, kernel);
     struct hessian *hessian =
-        hessian_new(network, (struct batch){examples, NULL, 0, ROWS}, kernel, &(struct error){0});
+        hessian_new(network, (struct batch){examples, nullptr, 0, ROWS}, kernel, &(struct error){});
     double steepest = 0;
     for (size_t p = 0; p < count; p++) {
         const float original = network->parameters[p];
@@ -64,7 +64,7 @@ static void check_derivatives(struct network *network, const struct examples *ex
         assert_slope(at.gradient[p], below.loss, at.loss, above.loss);
         steepest = fmax(steepest, fabsf(at.gradient[p]));
 
-        double direction[MAX_PARAMETERS] = {0}, column[MAX_PARAMETERS] = {0};
+        double direction[MAX_PARAMETERS] = {}, column[MAX_PARAMETERS] = {};
         direction[p] = 1;
         hessian_multiply(hessian, direction, column);
         for (size_t q = 0; mode == PASS_CURVATURE && q < count; q++)
@@ -108,7 +108,7 @@ static void check_network(const enum layer_kind *kinds, enum loss_kind loss)
     architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = OUTPUTS});
     assert_true(architecture.parameter_count <= MAX_PARAMETERS);
 
-    struct network *network = network_new(&architecture, &(struct error){0});
+    struct network *network = network_new(&architecture, &(struct error){});
     for (size_t i = 0; i < architecture.parameter_count; i++)
         network->parameters[i] = (float)(1.4 * (random_uniform(1, i) - 0.5));
     for (enum kernel_choice kernel = KERNEL_AVX512; kernel <= KERNEL_BASELINE; kernel++) {
@@ -122,9 +122,8 @@ static void check_network(const enum layer_kind *kinds, enum loss_kind loss)
 }
 
 /* Alone and before dropout, which a dense layer may fuse, and after it, which none does. */
-static void test_every_layer(void **state)
+static void test_every_layer([[maybe_unused]] void **state)
 {
-    (void)state;
     for (enum layer_kind kind = 0; kind < LAYER_KINDS; kind++) {
         check_network((enum layer_kind[]){kind, LAYER_KINDS}, LOSS_SQUARED);
         check_network((enum layer_kind[]){kind, LAYER_DROPOUT, LAYER_KINDS}, LOSS_CROSS_ENTROPY);
@@ -132,17 +131,15 @@ static void test_every_layer(void **state)
     }
 }
 
-static void test_every_loss(void **state)
+static void test_every_loss([[maybe_unused]] void **state)
 {
-    (void)state;
     for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++)
         check_network((enum layer_kind[]){LAYER_TANH, LAYER_KINDS}, kind);
 }
 
 /* A network that has only biases answers with a constant. */
-static void test_the_best_constant_of_every_loss_is_its_minimum(void **state)
+static void test_the_best_constant_of_every_loss_is_its_minimum([[maybe_unused]] void **state)
 {
-    (void)state;
     for (enum loss_kind kind = 0; kind < LOSS_KINDS; kind++) {
         struct architecture architecture = {.input = SHAPE(INPUTS), .loss.kind = kind};
         struct trial *trial = rows_for(&architecture.loss);
@@ -152,8 +149,8 @@ static void test_the_best_constant_of_every_loss_is_its_minimum(void **state)
             trial->weights[row] = row < ROWS / 3 ? 2 : 0.5F;
         }
         architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = OUTPUTS});
-        struct network *network = network_new(&architecture, &(struct error){0});
-        double constant[3 * OUTPUTS] = {0};
+        struct network *network = network_new(&architecture, &(struct error){});
+        double constant[3 * OUTPUTS] = {};
         double loss = loss_type(kind)->best_constant(&architecture.loss, &trial->plan.train,
                                                      OUTPUTS, constant);
         for (size_t i = 0; i < OUTPUTS; i++)
@@ -169,9 +166,8 @@ static void test_the_best_constant_of_every_loss_is_its_minimum(void **state)
 }
 
 /* The winner's probability rounds to 1 in a float, and yet its curvature is p (1 - p). */
-static void test_the_hessian_of_a_confident_softmax_is_symmetric(void **state)
+static void test_the_hessian_of_a_confident_softmax_is_symmetric([[maybe_unused]] void **state)
 {
-    (void)state;
     float logits[] = {20, 0}, product[2];
     const struct loss_batch batch = {.outputs = {logits, 1, 2, 2},
                                      .examples = &(struct examples){.rows = 1},
@@ -183,12 +179,11 @@ static void test_the_hessian_of_a_confident_softmax_is_symmetric(void **state)
     assert_near(product[1] / exp(-20), -1, 1e-4);
 }
 
-static void test_an_input_whose_size_wraps_around_is_refused(void **state)
+static void test_an_input_whose_size_wraps_around_is_refused([[maybe_unused]] void **state)
 {
-    (void)state;
     struct architecture architecture = {.input = SHAPE(SIZE_MAX / 2 + 3, 2)};
     architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = OUTPUTS});
-    assert_false(architecture_check(&architecture, &(struct error){0}));
+    assert_false(architecture_check(&architecture, &(struct error){}));
 }
 
 int main(void)
@@ -200,5 +195,5 @@ int main(void)
         cmocka_unit_test(test_the_hessian_of_a_confident_softmax_is_symmetric),
         cmocka_unit_test(test_an_input_whose_size_wraps_around_is_refused),
     };
-    return cmocka_run_group_tests_name("tables", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("tables", tests, nullptr, nullptr);
 }

@@ -37,9 +37,9 @@ static void assert_repeats(struct trial *trial, size_t slice_steps, size_t threa
     outcome_clear(&other);
 }
 
-static void test_checkpoints_change_no_bit_with_any_optimizer_or_schedule(void **state)
+static void
+test_checkpoints_change_no_bit_with_any_optimizer_or_schedule([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t kind = 0; optimizer_variant(kind) || schedule_variant(kind); kind++) {
         struct trial *trial = trial_new(SMALL);
         struct training *training = &trial->plan.training;
@@ -55,9 +55,8 @@ static void test_checkpoints_change_no_bit_with_any_optimizer_or_schedule(void *
     }
 }
 
-static void test_threads_change_no_bit(void **state)
+static void test_threads_change_no_bit([[maybe_unused]] void **state)
 {
-    (void)state;
     const struct trial_size sizes[] = {
         {.rows = 201,
          .validation_rows = 99,
@@ -91,13 +90,12 @@ static void test_threads_change_no_bit(void **state)
     }
 }
 
-static void test_every_optimizer_learns_at_its_default_rate(void **state)
+static void test_every_optimizer_learns_at_its_default_rate([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; optimizer_variant(i / 2); i++) {
         struct trial *trial = trial_new((struct trial_size){
             .rows = 400, .dense = 4, .hidden = {2, {64, 64}}, .outputs = 3, .task = i % 2});
-        trial->plan.start = NULL;
+        trial->plan.start = nullptr;
         trial->plan.training.optimizer.kind = (int64_t)i / 2;
         trial->plan.training.batch_size = 32;
         trial->plan.training.epochs = 20;
@@ -113,14 +111,14 @@ static struct network *weights_after(struct trial *trial, int64_t epochs)
     trial->plan.training.epochs = epochs;
     struct outcome outcome = trial_finish(trial);
     struct network *network = outcome.network;
-    outcome.network = NULL;
+    outcome.network = nullptr;
     outcome_clear(&outcome);
     return network;
 }
 
-static void test_averaging_serves_the_corrected_average_of_the_weights(void **state)
+static void
+test_averaging_serves_the_corrected_average_of_the_weights([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(SMALL);
     struct average average = {.beta = 0.7};
     for (int64_t epochs = 1; epochs <= 4; epochs++) {
@@ -135,9 +133,8 @@ static void test_averaging_serves_the_corrected_average_of_the_weights(void **st
     trial_free(trial);
 }
 
-static void test_weighted_average_with_and_without_correction(void **state)
+static void test_weighted_average_with_and_without_correction([[maybe_unused]] void **state)
 {
-    (void)state;
     const double values[] = {10, 0, 0}, plain[] = {1, 0.9, 0.81}, corrected[] = {10, 4.737, 2.989};
     struct average average = {.beta = 0.9};
     for (size_t i = 0; i < COUNT_OF(values); i++) {
@@ -148,9 +145,8 @@ static void test_weighted_average_with_and_without_correction(void **state)
 }
 
 /* Subnormal state is what makes a long run's steps slow down. */
-static void test_decaying_state_never_becomes_subnormal(void **state)
+static void test_decaying_state_never_becomes_subnormal([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(
         (struct trial_size){.rows = 5001, .dense = 1, .outputs = 1, .task = TASK_REGRESSION});
     for (size_t row = 0; row < 5001; row++)
@@ -161,7 +157,7 @@ static void test_decaying_state_never_becomes_subnormal(void **state)
     static struct step_record steps[5001];
     run_advance(run, &(struct run_slice){.max_steps = COUNT_OF(steps), .steps = steps});
 
-    struct bytes checkpoint = {0};
+    struct bytes checkpoint = {};
     trial_save(run, &checkpoint);
     struct archive archive = archive_open(cursor_of(&checkpoint));
     float moment = 1;
@@ -173,9 +169,8 @@ static void test_decaying_state_never_becomes_subnormal(void **state)
     trial_free(trial);
 }
 
-static void test_a_stopped_slice_takes_no_step(void **state)
+static void test_a_stopped_slice_takes_no_step([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(SMALL);
     struct run *run = trial_start(trial);
     struct step_record step;
@@ -184,19 +179,18 @@ static void test_a_stopped_slice_takes_no_step(void **state)
         run_advance(run, &(struct run_slice){.max_steps = 1, .steps = &step, .stop = &stop}),
         RUN_GOING);
     assert_int_equal(run_progress(run).step, 0);
-    struct network *network = run_network(run, &(struct error){0});
+    struct network *network = run_network(run, &(struct error){});
     assert_same_weights(network, trial->start);
     network_free(network);
     run_free(run);
     trial_free(trial);
 }
 
-static void test_a_cut_checkpoint_is_refused(void **state)
+static void test_a_cut_checkpoint_is_refused([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(SMALL);
     struct run *run = trial_start(trial);
-    struct bytes checkpoint = {0};
+    struct bytes checkpoint = {};
     trial_save(run, &checkpoint);
     for (size_t size = 0; size < checkpoint.size; size += 7)
         assert_false(trial_restore(run, (struct cursor){checkpoint.data, size, false}));
@@ -205,9 +199,8 @@ static void test_a_cut_checkpoint_is_refused(void **state)
     trial_free(trial);
 }
 
-static void test_dead_units_are_counted(void **state)
+static void test_dead_units_are_counted([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial =
         trial_new((struct trial_size){.rows = 300, .dense = 2, .hidden = {1, {8}}, .outputs = 2});
     for (size_t unit = 0; unit < 8; unit++)
@@ -219,9 +212,8 @@ static void test_dead_units_are_counted(void **state)
     trial_free(trial);
 }
 
-static void test_threads_do_not_cut_the_products_of_openblas(void **state)
+static void test_threads_do_not_cut_the_products_of_openblas([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t rows = 243; rows < 512; rows += 29) {
         struct trial *trial = trial_new(
             (struct trial_size){.rows = rows, .dense = 5, .hidden = {1, {236}}, .outputs = 353});
@@ -232,9 +224,9 @@ static void test_threads_do_not_cut_the_products_of_openblas(void **state)
     }
 }
 
-static void test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_square(void **state)
+static void
+test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_square([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(
         (struct trial_size){.rows = 1, .dense = 1, .outputs = 1, .task = TASK_REGRESSION});
     trial->dense[0] = 1e-22F;
@@ -247,9 +239,8 @@ static void test_adam_steps_by_at_most_its_rate_on_a_gradient_too_small_to_squar
     trial_free(trial);
 }
 
-static void test_dropout_next_to_one_drops_everything(void **state)
+static void test_dropout_next_to_one_drops_everything([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_new(SMALL);
     trial->plan.kernel = KERNEL_BASELINE;
     trial->plan.training.model.dropout = 1 - 1e-9;
@@ -261,9 +252,8 @@ static void test_dropout_next_to_one_drops_everything(void **state)
 }
 
 /* Logits that are NaN, and targets that never vary. */
-static void test_validation_credits_nothing_that_is_undefined(void **state)
+static void test_validation_credits_nothing_that_is_undefined([[maybe_unused]] void **state)
 {
-    (void)state;
     for (enum task task = TASK_CLASSIFICATION; task <= TASK_REGRESSION; task++) {
         struct trial *trial = trial_new((struct trial_size){
             .rows = 1, .validation_rows = 7, .dense = 1, .outputs = 2, .task = task});
@@ -299,9 +289,9 @@ static struct trial *trial_with_folds(int64_t batch_size)
     return trial;
 }
 
-static void test_folds_repeat_however_they_are_sliced_threaded_and_restored(void **state)
+static void
+test_folds_repeat_however_they_are_sliced_threaded_and_restored([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; i < 4; i++) {
         struct trial *trial = trial_with_folds(i % 2 ? 100 : BATCH_FULL);
         trial->plan.training.early_stopping = (struct early_stopping){true, 3};
@@ -315,13 +305,12 @@ static void *stop_soon(void *stop)
 {
     usleep(300);
     *(atomic_bool *)stop = true;
-    return NULL;
+    return nullptr;
 }
 
 /* A stop may come when only some of the networks have taken a step. */
-static void test_folds_repeat_when_stopped_in_mid_step(void **state)
+static void test_folds_repeat_when_stopped_in_mid_step([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_with_folds(BATCH_FULL);
     trial->plan.training.epochs = 30;
     struct outcome whole = trial_finish(trial);
@@ -332,10 +321,10 @@ static void test_folds_repeat_when_stopped_in_mid_step(void **state)
         const struct run_progress done = run_progress(run);
         atomic_bool stop = false;
         pthread_t stopper;
-        assert_int_equal(pthread_create(&stopper, NULL, stop_soon, &stop), 0);
-        run_advance(run, &(struct run_slice){30, 1, round < 40 ? &stop : NULL, steps + done.step,
+        assert_int_equal(pthread_create(&stopper, nullptr, stop_soon, &stop), 0);
+        run_advance(run, &(struct run_slice){30, 1, round < 40 ? &stop : nullptr, steps + done.step,
                                              epochs + done.epoch, .max_epochs = 30});
-        pthread_join(stopper, NULL);
+        pthread_join(stopper, nullptr);
         run = trial_reload(trial, run);
     }
     assert_memory_equal(steps, whole.steps, sizeof steps);
@@ -350,14 +339,13 @@ static struct run *finished_run(struct trial *trial)
     struct run *run = trial_start(trial);
     struct step_record steps[32];
     struct epoch_record epochs[8];
-    run_advance(run, &(struct run_slice){COUNT_OF(steps), 1, NULL, steps, epochs,
+    run_advance(run, &(struct run_slice){COUNT_OF(steps), 1, nullptr, steps, epochs,
                                          .max_epochs = COUNT_OF(epochs)});
     return run;
 }
 
-static void test_a_fold_never_sees_the_targets_that_it_predicts(void **state)
+static void test_a_fold_never_sees_the_targets_that_it_predicts([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_with_folds(100);
     float outputs[2][600];
     for (size_t i = 0; i < 2; i++) {
@@ -373,9 +361,8 @@ static void test_a_fold_never_sees_the_targets_that_it_predicts(void **state)
     trial_free(trial);
 }
 
-static void test_folds_leave_the_served_network_as_it_would_be_alone(void **state)
+static void test_folds_leave_the_served_network_as_it_would_be_alone([[maybe_unused]] void **state)
 {
-    (void)state;
     struct trial *trial = trial_with_folds(100);
     struct network *beside_folds = weights_after(trial, 2);
     trial->plan.folds = trial->plan.validation.rows = 0;
@@ -392,9 +379,8 @@ static size_t allocated_bytes(void)
     return heap.uordblks + heap.hblkhd;
 }
 
-static void test_run_bytes_covers_what_folds_allocate(void **state)
+static void test_run_bytes_covers_what_folds_allocate([[maybe_unused]] void **state)
 {
-    (void)state;
     for (size_t i = 0; i < 2; i++) {
         struct trial *trial = trial_with_folds(i ? 100 : BATCH_FULL);
         const size_t before = allocated_bytes();
@@ -428,5 +414,5 @@ int main(void)
         cmocka_unit_test(test_folds_leave_the_served_network_as_it_would_be_alone),
         cmocka_unit_test(test_run_bytes_covers_what_folds_allocate),
     };
-    return cmocka_run_group_tests_name("train", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("train", tests, nullptr, nullptr);
 }

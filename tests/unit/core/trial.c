@@ -20,9 +20,9 @@ static struct examples rows_of(const struct trial *trial, struct trial_size size
         .binned = size.binned,
         .dense = trial->dense + first * size.dense,
         .hot = trial->hot + first * size.hot_columns,
-        .labels = classifies ? trial->labels + first : NULL,
-        .targets = classifies ? NULL : trial->targets + first * size.outputs,
-        .weights = size.weighted ? trial->weights + first : NULL,
+        .labels = classifies ? trial->labels + first : nullptr,
+        .targets = classifies ? nullptr : trial->targets + first * size.outputs,
+        .weights = size.weighted ? trial->weights + first : nullptr,
     };
 }
 
@@ -54,7 +54,7 @@ float *weights_of(const struct network *network, size_t dense)
 
 float *biases_of(const struct network *network, size_t dense)
 {
-    struct parameter each = {0};
+    struct parameter each = {};
     for (size_t i = 0; i < 2 * dense + 2; i++)
         architecture_next_parameter(&network->architecture, &each);
     return (float *)network->parameters + each.offset;
@@ -86,7 +86,7 @@ struct trial *trial_new(struct trial_size size)
     plan->validation = rows_of(trial, size, size.rows, size.validation_rows);
     plan->max_threads = 4;
 
-    plan->start = trial->start = network_new(&plan->architecture, &(struct error){0});
+    plan->start = trial->start = network_new(&plan->architecture, &(struct error){});
     network_initialize(trial->start, 7);
     for (size_t l = 0; l < trial->depth; l++)
         for (size_t i = 0; i < trial->widths[l + 1]; i++)
@@ -125,8 +125,8 @@ void trial_free(struct trial *trial)
 
 struct run *trial_start(struct trial *trial)
 {
-    struct error error = {0};
-    struct texts warnings = {0};
+    struct error error = {};
+    struct texts warnings = {};
     assert_true(kernels_prepare(trial->plan.kernel, &error));
     struct run_plan *plan = &trial->plan;
     const enum task task = architecture_task(&plan->architecture);
@@ -149,12 +149,12 @@ void trial_save(const struct run *run, struct bytes *checkpoint)
 bool trial_restore(struct run *run, struct cursor checkpoint)
 {
     struct archive archive = archive_open(checkpoint);
-    return run_restore(run, &archive, &(struct error){0});
+    return run_restore(run, &archive, &(struct error){});
 }
 
 struct run *trial_reload(struct trial *trial, struct run *run)
 {
-    struct bytes checkpoint = {0};
+    struct bytes checkpoint = {};
     trial_save(run, &checkpoint);
     run_free(run);
     run = trial_start(trial);
@@ -185,7 +185,7 @@ struct outcome trial_run(struct trial *trial, size_t slice_steps, size_t threads
         if (reloads)
             run = trial_reload(trial, run);
     }
-    outcome.network = run_network(run, &(struct error){0});
+    outcome.network = run_network(run, &(struct error){});
     run_free(run);
     return outcome;
 }

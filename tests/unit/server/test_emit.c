@@ -19,17 +19,16 @@ static void assert_written(struct bytes *out, const char *expected)
     free(text);
 }
 
-static void numbers_look_as_they_were_typed(void **state)
+static void numbers_look_as_they_were_typed([[maybe_unused]] void **state)
 {
-    (void)state;
     static const char *const typed[] = {"0",     "1",       "-1",      "0.1",     "0.3",
                                         "0.999", "1e-8",    "1200",    "0.00005", "123456.7",
                                         "1e+30", "1.5e-36", "-2.5e-7", "0.000001"};
     for (size_t i = 0; i < COUNT_OF(typed); i++) {
-        struct bytes out = {0};
-        emit_number(&out, NULL, strtod(typed[i], NULL));
+        struct bytes out = {};
+        emit_number(&out, nullptr, strtod(typed[i], nullptr));
         assert_written(&out, typed[i]);
-        emit_float(&out, NULL, strtof(typed[i], NULL));
+        emit_float(&out, nullptr, strtof(typed[i], nullptr));
         assert_written(&out, typed[i]);
     }
 }
@@ -39,12 +38,12 @@ static int significant_digits(const char *text)
     const char *first = text + strspn(text, "-0."), *end = text + strcspn(text, "e");
     while (end > first && strchr("0.", end[-1]))
         end--;
-    return first >= end ? 0 : (int)(end - first) - (memchr(first, '.', end - first) != NULL);
+    return first >= end ? 0 : (int)(end - first) - (memchr(first, '.', end - first) != nullptr);
 }
 
 static double read_back(const char *text, bool single)
 {
-    return single ? strtof(text, NULL) : strtod(text, NULL);
+    return single ? strtof(text, nullptr) : strtod(text, nullptr);
 }
 
 static void assert_shortest(double value, bool single)
@@ -63,9 +62,8 @@ static void assert_shortest(double value, bool single)
         fail_msg("%s would do for %s", shorter, text);
 }
 
-static void digits_are_the_fewest_that_read_back(void **state)
+static void digits_are_the_fewest_that_read_back([[maybe_unused]] void **state)
 {
-    (void)state;
     for (int exponent = -1074; exponent <= 1023; exponent++) {
         double power = ldexp(1, exponent);
         assert_shortest(power, false);
@@ -82,11 +80,10 @@ static void digits_are_the_fewest_that_read_back(void **state)
     }
 }
 
-static void documents_are_strict_json(void **state)
+static void documents_are_strict_json([[maybe_unused]] void **state)
 {
-    (void)state;
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_floats(&out, "[", (const float[]){0.5F, NAN, -INFINITY}, 3);
     emit_text(&out, "text", "\"\\\n\x01 é \xff \xed\xa0\x80 {");
     emit_text_sized(&out, "cut", "é", 1);
@@ -102,9 +99,8 @@ static void documents_are_strict_json(void **state)
                          "\"time\":\"2023-11-14T22:13:20.007Z\",\"empty\":[]}");
 }
 
-static void cells_stay_text_in_a_spreadsheet(void **state)
+static void cells_stay_text_in_a_spreadsheet([[maybe_unused]] void **state)
 {
-    (void)state;
     static const char *const cells[][2] = {{"plain", "plain\n"},   {"=1+1", "'=1+1\n"},
                                            {" @x", "' @x\n"},      {"-1", "-1\n"},
                                            {"+2.5e3", "+2.5e3\n"}, {"-1+A1", "'-1+A1\n"},
@@ -112,7 +108,7 @@ static void cells_stay_text_in_a_spreadsheet(void **state)
                                            {"a;=1", "\"a;=1\"\n"}, {"\t=1", "\"'\t=1\"\n"},
                                            {"", "\"\"\n"}};
     for (size_t i = 0; i < COUNT_OF(cells); i++) {
-        struct bytes out = {0};
+        struct bytes out = {};
         csv_cell_text(&out, cells[i][0]);
         csv_row_end(&out);
         assert_written(&out, cells[i][1]);
@@ -127,5 +123,5 @@ int main(void)
         cmocka_unit_test(documents_are_strict_json),
         cmocka_unit_test(cells_stay_text_in_a_spreadsheet),
     };
-    return cmocka_run_group_tests_name("emit", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("emit", tests, nullptr, nullptr);
 }

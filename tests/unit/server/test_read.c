@@ -33,10 +33,10 @@ static const struct field_variant *engine_variant(size_t kind)
     static const struct field electric[] = {{"charge", .type = FIELD_NUMBER,
                                              .offset = offsetof(struct engine, charge), .max = 1,
                                              .below_max = true, .fallback = 0.9},
-                                            {0}};
+                                            {}};
     static const struct field_variant variants[] = {{.name = "petrol"},
                                                     {"electric", .fields = electric}};
-    return kind < COUNT_OF(variants) ? &variants[kind] : NULL;
+    return kind < COUNT_OF(variants) ? &variants[kind] : nullptr;
 }
 
 #define AT(member) .offset = offsetof(struct car, member)
@@ -44,31 +44,31 @@ static const struct field_variant *engine_variant(size_t kind)
 static const struct field engine_fields[] = {{"power", .type = FIELD_NUMBER,
                                               .offset = offsetof(struct engine, power),
                                               .above_min = true, .max = INFINITY, .optional = true},
-                                             {0}};
+                                             {}};
 static const struct field trailer_fields[] = {{"axles", .type = FIELD_INTEGER,
                                                .offset = offsetof(struct trailer, axles), .max = 4,
                                                .fallback = 1},
-                                              {0}};
-static const struct field grouped_fields[] = {{"open", .type = FIELD_FLAG}, {0}};
+                                              {}};
+static const struct field grouped_fields[] = {{"open", .type = FIELD_FLAG}, {}};
 static const struct field car_fields[] = {
     {"name", .type = FIELD_TEXT, AT(name), .max = 8, .required = true},
     {"seats", .type = FIELD_INTEGER, AT(seats), .min = 1, .max = 5000, .fallback = 4,
-     .words = (const struct field_word[]){{"full", 0}, {0}}},
+     .words = (const struct field_word[]){{"full", 0}, {}}},
     {"colour", .type = FIELD_CHOICE, AT(colour),
-     .choices = (const char *const[]){"red", "green", NULL}},
+     .choices = (const char *const[]){"red", "green", nullptr}},
     {.type = FIELD_GROUP, AT(open), .fields = grouped_fields},
     {"drivers", .type = FIELD_TEXTS, AT(drivers), .max = 3},
     {"gears", .type = FIELD_INTEGERS, AT(gears), .min = 1, .max = 9, .optional = true},
     {"engine", .type = FIELD_VARIANT, AT(engine), .fields = engine_fields,
      .variant = engine_variant, .fallback = 1},
     {"trailer", .type = FIELD_SWITCH, AT(trailer), .fields = trailer_fields},
-    {0}};
+    {}};
 
 /* The car as JSON, or the error as "pointer: detail". Tests write ' for ". */
 static char *outcome(struct car *car, bool ok, const struct error *error)
 {
-    struct bytes out = {0};
-    emit_object(&out, NULL);
+    struct bytes out = {};
+    emit_object(&out, nullptr);
     emit_fields(&out, car_fields, car);
     emit_object_end(&out);
     fields_clear(car_fields, car);
@@ -81,7 +81,7 @@ static char *outcome(struct car *car, bool ok, const struct error *error)
 static char *read_json(const char *quoted, bool with_defaults)
 {
     g_autofree char *text = g_strdelimit(g_strdup(quoted), "'", '"');
-    struct error error = {0};
+    struct error error = {};
     struct car car;
     fields_unset(car_fields, &car);
     json_auto_t *document = document_parse(text, strlen(text), 3, &error);
@@ -92,7 +92,7 @@ static char *read_json(const char *quoted, bool with_defaults)
 
 static char *read_query(const char *query)
 {
-    struct error error = {0};
+    struct error error = {};
     struct car car;
     fields_unset(car_fields, &car);
     g_auto(GStrv) pairs = g_strsplit(query, "&", -1);
@@ -111,18 +111,16 @@ static void assert_has(char *text, const char *part)
     g_free(text);
 }
 
-static void defaults_fill_the_rest_and_read_back(void **state)
+static void defaults_fill_the_rest_and_read_back([[maybe_unused]] void **state)
 {
-    (void)state;
     const char *full = "{'name':'a','seats':4,'colour':'red','open':false,"
                        "'engine':{'name':'electric','charge':0.9},'trailer':{'axles':1}}";
     assert_has(read_json("{'name':'a','trailer':true}", true), full);
     assert_has(read_json(full, false), full);
 }
 
-static void json_is_read_or_refused_by_name(void **state)
+static void json_is_read_or_refused_by_name([[maybe_unused]] void **state)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"\xEF\xBB\xBF{'name':'a','seats':1e3,'colour':null}", "{'name':'a','seats':1000}"},
         {"{'name':'a','seats':'full','drivers':'x'}", "'seats':'full','drivers':['x']"},
@@ -159,9 +157,8 @@ static void json_is_read_or_refused_by_name(void **state)
         assert_has(read_json(cases[i][0], false), cases[i][1]);
 }
 
-static void text_is_read_through_the_same_table(void **state)
+static void text_is_read_through_the_same_table([[maybe_unused]] void **state)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"name=a b&seats=1e3&open", "{'name':'a b','seats':1000,'open':true}"},
         {"name=1&open=False&gears=1, 2", "{'name':'1','open':false,'gears':[1,2]}"},
@@ -188,5 +185,5 @@ int main(void)
         cmocka_unit_test(json_is_read_or_refused_by_name),
         cmocka_unit_test(text_is_read_through_the_same_table),
     };
-    return cmocka_run_group_tests_name("read", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("read", tests, nullptr, nullptr);
 }

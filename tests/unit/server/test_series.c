@@ -106,7 +106,7 @@ static void a_curve_fails_once_its_blocks_are_gone(void **state)
     struct curve_reader curve = open_buckets(*state, 0, 2);
     assert_true(db_script(*state, "DELETE FROM history_blocks"));
     struct error error;
-    assert_false(curve_read(&curve, *state, 2, check_point, NULL, &error));
+    assert_false(curve_read(&curve, *state, 2, check_point, nullptr, &error));
     assert_string_equal(error.code, "history_gone");
 }
 
@@ -119,5 +119,5 @@ int main(void)
         DATABASE_TEST(a_gap_is_refused),
         DATABASE_TEST(a_curve_fails_once_its_blocks_are_gone),
     };
-    return cmocka_run_group_tests_name("series", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("series", tests, nullptr, nullptr);
 }

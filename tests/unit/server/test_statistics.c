@@ -18,9 +18,8 @@ static void assert_close(double value, double expected)
         fail_msg("%.17g is not %.17g", value, expected);
 }
 
-static void test_student(void **state)
+static void test_student([[maybe_unused]] void **state)
 {
-    (void)state;
     assert_close(student_critical(0.05, 1), 12.706204736174694);
     assert_close(student_critical(0.05, 2), 4.302652729749462);
     assert_close(student_critical(0.05, 3), 3.1824463052837078);
@@ -35,15 +34,14 @@ static void test_student(void **state)
 
 static struct running_variance sample_of(const double *values, size_t count)
 {
-    struct running_variance sample = {0};
+    struct running_variance sample = {};
     for (size_t i = 0; i < count; i++)
         sample_add(&sample, values[i]);
     return sample;
 }
 
-static void test_sample(void **state)
+static void test_sample([[maybe_unused]] void **state)
 {
-    (void)state;
     const double values[] = {0.7, NAN, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0, 2};
     struct running_variance sample = sample_of(values, COUNT_OF(values));
     assert_close(sample_estimate(&sample).low, -0.5297804135262321);
@@ -59,9 +57,8 @@ static void test_sample(void **state)
     assert_true(sample_p_value(&sample) < 1e-12);
 }
 
-static void test_holm(void **state)
+static void test_holm([[maybe_unused]] void **state)
 {
-    (void)state;
     double p_values[] = {0.01, 0.04, NAN, 0.03, 0.005, 0.9};
     holm_correct(p_values, COUNT_OF(p_values));
     assert_close(p_values[0], 0.04);
@@ -96,10 +93,10 @@ static bool finds_difference(uint64_t key, size_t contenders, double lead)
         }
     }
     struct sweep sweep = {.rank_by = RANK_BY_METRIC, .points = points, .point_count = contenders};
-    struct bytes out = {0};
-    comparison_emit(&out, NULL, &(struct sweep_spec){0}, &sweep);
+    struct bytes out = {};
+    comparison_emit(&out, nullptr, &(struct sweep_spec){}, &sweep);
     char *report = emit_finish(&out);
-    bool found = strstr(report, "\"different\":true") != NULL;
+    bool found = strstr(report, "\"different\":true") != nullptr;
     free(report);
     return found;
 }
@@ -112,16 +109,14 @@ static int count_findings(size_t contenders, double lead)
     return found;
 }
 
-static void test_equals_are_seldom_called_different(void **state)
+static void test_equals_are_seldom_called_different([[maybe_unused]] void **state)
 {
-    (void)state;
     assert_in_range(count_findings(2, 0), DRAWS * 0.02, DRAWS * 0.055);
     assert_in_range(count_findings(MOST_CONTENDERS, 0), DRAWS * 0.02, DRAWS * 0.055);
 }
 
-static void test_pairing_finds_a_lead_under_the_luck_of_seeds(void **state)
+static void test_pairing_finds_a_lead_under_the_luck_of_seeds([[maybe_unused]] void **state)
 {
-    (void)state;
     assert_in_range(count_findings(2, 2), DRAWS * 0.9, DRAWS);
 }
 
@@ -165,9 +160,8 @@ static void check_winners(double spread)
     assert_in_range(held, SWEEPS * 0.9, SWEEPS);
 }
 
-static void test_the_winners_score_is_unbiased_and_its_interval_holds(void **state)
+static void test_the_winners_score_is_unbiased_and_its_interval_holds([[maybe_unused]] void **state)
 {
-    (void)state;
     check_winners(0);
     check_winners(0.1);
 }
@@ -182,5 +176,5 @@ int main(void)
         cmocka_unit_test(test_pairing_finds_a_lead_under_the_luck_of_seeds),
         cmocka_unit_test(test_the_winners_score_is_unbiased_and_its_interval_holds),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

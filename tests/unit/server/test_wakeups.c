@@ -33,9 +33,9 @@ static bool was_woken(struct sleeper *sleeper)
     return sem_trywait(&sleeper->woken) == 0;
 }
 
-static void an_announcement_wakes_its_topic_once(void **state G_GNUC_UNUSED)
+static void an_announcement_wakes_its_topic_once([[maybe_unused]] void **state)
 {
-    struct wakeups *wakeups = wakeups_new(&(struct error){0});
+    struct wakeups *wakeups = wakeups_new(&(struct error){});
     struct sleeper ours, other;
     sleep_on(wakeups, &ours, (struct waiter){.topic = "a", .deadline = INFINITY});
     sleep_on(wakeups, &other, (struct waiter){.topic = "b", .deadline = INFINITY});
@@ -48,9 +48,9 @@ static void an_announcement_wakes_its_topic_once(void **state G_GNUC_UNUSED)
     assert_true(was_woken(&other));
 }
 
-static void an_announcement_after_the_mark_is_not_missed(void **state G_GNUC_UNUSED)
+static void an_announcement_after_the_mark_is_not_missed([[maybe_unused]] void **state)
 {
-    struct wakeups *wakeups = wakeups_new(&(struct error){0});
+    struct wakeups *wakeups = wakeups_new(&(struct error){});
     struct sleeper sleeper;
     struct waiter waiter = {.topic = "a", .mark = wakeups_mark(wakeups), .deadline = INFINITY};
     wakeups_announce(wakeups, "a");
@@ -62,9 +62,9 @@ static void an_announcement_after_the_mark_is_not_missed(void **state G_GNUC_UNU
     wakeups_free(wakeups);
 }
 
-static void a_sooner_deadline_overtakes_a_later_one(void **state G_GNUC_UNUSED)
+static void a_sooner_deadline_overtakes_a_later_one([[maybe_unused]] void **state)
 {
-    struct wakeups *wakeups = wakeups_new(&(struct error){0});
+    struct wakeups *wakeups = wakeups_new(&(struct error){});
     struct sleeper later, sooner;
     double now = clock_seconds();
     sleep_on(wakeups, &later, (struct waiter){.topic = "a", .deadline = now + 1e6});
@@ -81,5 +81,5 @@ int main(void)
         cmocka_unit_test(an_announcement_after_the_mark_is_not_missed),
         cmocka_unit_test(a_sooner_deadline_overtakes_a_later_one),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }
