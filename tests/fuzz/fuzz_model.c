@@ -16,7 +16,7 @@ static void write_model(struct archive *archive)
     struct encoder encoder = {
         TASK_REGRESSION,    .column_count = 2,
         .columns = columns, .features = &(struct feature){CURVE_BIN, 0, 1, 1},
-        .target_count = 1,  .targets = &(struct target_column){"y", "y", 0, 1}};
+        .target_count = 1,  .targets = &(struct target_column){"y", "y", .stddev = 1}};
     encoder_lay_out(&encoder);
     struct architecture architecture = {.input = SHAPE(encoder.inputs), .loss.kind = LOSS_SQUARED};
     architecture_add(&architecture, (struct layer){LAYER_DENSE, .units = 3});
