@@ -36,6 +36,10 @@ LINK = $(CC) -pthread $(SANITIZE_$(SANITIZE)) $(CFLAGS) $(LDFLAGS)
 CORE_LIBS = $(shell $(PKG_CONFIG) --libs openblas libxxhash) -lm
 SERVER_LIBS = $(shell $(PKG_CONFIG) --libs $(SERVER_MODULES)) -lcsv $(CORE_LIBS)
 
+# Prints a file's bytes as a C string. The checksum is for ccache, which does not follow #embed.
+embed = printf '(const char *)(const unsigned char[]){ /* %s */\n\#embed "%s" suffix(,)\n0}' \
+    "$$(cksum < $(1))" "$$(realpath $(1))"
+
 # A part may add generated objects to SERVER_OBJECTS and generated headers to GENERATED.
 SERVER_SOURCES := $(filter-out server/main.c,$(wildcard server/*.c server/*/*.c server/*/*/*.c))
 SERVER_OBJECTS := $(SERVER_SOURCES:%.c=$(BUILD)/%.o)

@@ -5,8 +5,6 @@ GENERATED += $(BUILD)/migrations.inc
 
 $(BUILD)/migrations.inc: $(MIGRATIONS)
 	@mkdir -p $(@D)
-	for file in $^; do \
-	    od -An -v -tx1 $$file | sed 's/ /\\x/g; s/.*/"&"/' && echo , || exit; \
-	done > $@
+	for file in $^; do $(call embed,$$file) && echo , || exit; done > $@
 
 $(BUILD)/server/store/migrate.o: $(BUILD)/migrations.inc

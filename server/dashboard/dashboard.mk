@@ -12,7 +12,7 @@ $(BUILD)/assets.inc: $(ASSETS) $(DASHBOARD)/web
 	@mkdir -p $(@D)
 	for file in $(ASSETS); do \
 	    echo "{\"$${file##*/}\", MEDIA_$${file##*.}, $$(wc -c < $$file)," && \
-	    od -An -v -tx1 $$file | sed 's/ /\\x/g; s/.*/"&"/' && echo '},' || exit; \
+	    $(call embed,$$file) && echo '},' || exit; \
 	done > $@
 
 $(BUILD)/$(DASHBOARD)/serve.o: $(BUILD)/assets.inc
