@@ -1,6 +1,7 @@
 #include "core/base/archive.h"
 
 #include <stdarg.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
@@ -127,7 +128,7 @@ static bool take_tensor(const struct archive *archive, struct cursor *in, const 
     for (size_t axis = 0; axis < tensor->shape.rank; axis++) {
         CURSOR_GET(in, size);
         tensor->shape.dims[axis] = size;
-        in->failed |= __builtin_mul_overflow(tensor->count, size, &tensor->count);
+        in->failed |= ckd_mul(&tensor->count, tensor->count, size);
     }
     CURSOR_GET(in, size);
     tensor->data = (struct cursor){cursor_take(in, size, 1), size, false};

@@ -2,6 +2,7 @@
 
 #include "core/base/numbers.h"
 
+#include <stdckdint.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -11,8 +12,7 @@ enum { HUGE_PAGE = 2 << 20 };
 void *arena_take(struct arena *arena, size_t count, size_t item_size)
 {
     size_t offset = arena->used, size = 0;
-    if (__builtin_mul_overflow(count, item_size, &size) || size > SIZE_MAX / 4 ||
-        offset > SIZE_MAX / 4) {
+    if (ckd_mul(&size, count, item_size) || size > SIZE_MAX / 4 || offset > SIZE_MAX / 4) {
         arena->used = SIZE_MAX;
         return nullptr;
     }

@@ -1,5 +1,6 @@
 #include "core/base/bytes.h"
 
+#include <stdckdint.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +41,7 @@ void bytes_put(struct bytes *bytes, const void *source, size_t size)
 const void *cursor_take(struct cursor *cursor, size_t count, size_t item_size)
 {
     size_t size = 0;
-    cursor->failed |= __builtin_mul_overflow(count, item_size, &size) || size > cursor->left;
+    cursor->failed |= ckd_mul(&size, count, item_size) || size > cursor->left;
     if (cursor->failed)
         return nullptr;
     const void *taken = cursor->next;

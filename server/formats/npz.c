@@ -6,6 +6,7 @@
 
 #include <glib.h>
 #include <math.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,7 +86,7 @@ static bool parse_shape(struct npy *array, const char *shape, struct error *erro
     array->columns = 1;
     for (char *end; g_ascii_isdigit(*shape) && array->rank < NPY_MAX_RANK;) {
         size_t length = array->shape[array->rank++] = strtoul(shape, &end, 10);
-        if (array->rank > 1 && __builtin_mul_overflow(array->columns, length, &array->columns))
+        if (array->rank > 1 && ckd_mul(&array->columns, array->columns, length))
             array->columns = SIZE_MAX;
         shape = end + strspn(end, "L, ");
     }
@@ -145,8 +146,7 @@ static bool npy_open(struct npy *array, zip_t *zip, const char *name,
     if (!read_header(array, limits, error))
         return false;
     size_t size;
-    if (__builtin_mul_overflow(array->rows, array->columns, &size) ||
-        __builtin_mul_overflow(size, array->item_size, &size))
+    if (ckd_mul(&size, array->rows, array->columns) || ckd_mul(&size, size, array->item_size))
         size = SIZE_MAX;
     return require_inflated_size(size, limits, error);
 }
