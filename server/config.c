@@ -13,9 +13,9 @@
 
 #define SETTING(member, kind)                                                                      \
     .name = #member, .type = (kind), .offset = offsetof(struct config, member)
-#define MIB 0x1p20
-#define GIB 0x1p30
-#define NO_LIMIT 0x1p53
+constexpr double MIB = 0x1p20;
+constexpr double GIB = 0x1p30;
+constexpr double NO_LIMIT = 0x1p53;
 
 enum { MAX_PATH = 4096 };
 

@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 static const char MAGIC[] = {'D', 'S', 'C', 'A'};
-static const uint32_t VERSION = 1;
+constexpr uint32_t VERSION = 1;
 
 static const size_t item_sizes[] = {[DTYPE_U8] = 1,  [DTYPE_U32] = 4, [DTYPE_I64] = 8,
                                     [DTYPE_F32] = 4, [DTYPE_F64] = 8, [DTYPE_TEXT] = 1};

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /* The chance of a false finding that intervals and tests allow. */
-#define SIGNIFICANCE 0.05
+constexpr double SIGNIFICANCE = 0.05;
 
 /* The chance that Student's t is further from 0 than `t`. Takes time in proportion to `degrees`. */
 double student_tails(double t, int64_t degrees);

@@ -4,9 +4,9 @@
 #include "core/data/drift.h"
 
 enum { MIN_TIMES = 4, MAX_STRETCHES = 32, MIN_STRETCH_ROWS = 15, DAY = 86400 };
-#define YEAR (365.2425 * DAY)
+constexpr double YEAR = 365.2425 * DAY;
 /* Adults' dates of birth span more than this, and most records of events less. */
-#define MAX_EVENT_SPAN (20 * YEAR)
+constexpr double MAX_EVENT_SPAN = 20 * YEAR;
 
 static bool lies_within(const struct column *column, double low, double high)
 {

@@ -11,9 +11,9 @@
 
 #include <math.h>
 
-#define SOFT_CLIP_LIMIT 3.0
+constexpr double SOFT_CLIP_LIMIT = 3.0;
 /* Every z is clipped to this, so that an absurd cell gives no infinite or undefined input. */
-#define FEATURE_MAX 1e38
+constexpr double FEATURE_MAX = 1e38;
 
 /* The values are stored: append only. */
 enum feature_curve {

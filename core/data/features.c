@@ -1,8 +1,8 @@
 #include "core/data/features.h"
 
 enum { SHARED_MIN_COLUMNS = 48, DAY_SECONDS = 86400 };
-#define TAIL_SHARE 0.02
-#define BIN_GAIN 0.2 /* a column's bins rise together, so each has to be small */
+constexpr double TAIL_SHARE = 0.02;
+constexpr double BIN_GAIN = 0.2; /* a column's bins rise together, so each has to be small */
 
 struct standardization {
     double center, stddev;

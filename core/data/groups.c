@@ -17,9 +17,9 @@ enum {
     PROBES = 64,
     MAX_PROBED_INPUTS = 32,
 };
-#define SIGNIFICANT_Z 4.0
-#define MIN_SHARE 0.05
-#define STRONG_SHARE 0.1
+constexpr double SIGNIFICANT_Z = 4.0;
+constexpr double MIN_SHARE = 0.05;
+constexpr double STRONG_SHARE = 0.1;
 
 bool is_named_as_entity(const struct column *column)
 {

@@ -6,8 +6,8 @@
 
 enum { MAX_CANDIDATES = 64, MAX_INPUTS = 48, MIN_SAMPLE_ROWS = 8192, MIN_ROWS = 20 };
 /* Fewer copies than this are kept together without a word, as they hardly move a score. */
-#define NOTABLE_COPIES 0.1
-#define LARGE_GROUP_SHARE 0.25
+constexpr double NOTABLE_COPIES = 0.1;
+constexpr double LARGE_GROUP_SHARE = 0.25;
 
 /* Rows whose inputs an earlier row has too. */
 struct repeats {

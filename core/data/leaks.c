@@ -13,9 +13,9 @@ enum {
     MAX_UNORDERED_CODES = 12,
     TARGET_BINS = 8,
 };
-#define PURE 0.98
+constexpr double PURE = 0.98;
 /* The variance of a column around a function of the target, as a share of all: 2% of noise. */
-#define MAX_NOISE 0.0005
+constexpr double MAX_NOISE = 0.0005;
 
 enum leak { NO_LEAK, LEAK_FUNCTION, LEAK_PRESENCE, LEAK_SEPARATES, LEAK_KINDS };
 

@@ -14,9 +14,9 @@ enum {
     MAX_CLUSTER_ROWS = 50,
     WIDTHS = 16, /* each half the one before */
 };
-#define WIDEST 0.25
-#define MIN_JOINED_SHARE 0.1
-#define MAX_GROWTH 2.2 /* of the pairs, over a fourfold width */
+constexpr double WIDEST = 0.25;
+constexpr double MIN_JOINED_SHARE = 0.1;
+constexpr double MAX_GROWTH = 2.2; /* of the pairs, over a fourfold width */
 
 struct measurements {
     size_t count;

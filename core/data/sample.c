@@ -11,7 +11,7 @@ enum { MOST_CELLS = 1 << 20, FEWEST_ROWS = 64, MOST_ROWS = 1 << 15, MOST_GROUPS 
 enum { SAMPLE_KEY = 2 };
 
 /* So that no one pair of neighbours can make a column look rough. */
-#define MOST_CHI_SQUARE 9.0
+constexpr double MOST_CHI_SQUARE = 9.0;
 
 bool sampler_takes(struct sampler *sampler, uint64_t key, size_t row)
 {

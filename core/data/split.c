@@ -7,7 +7,7 @@
 #include "core/data/near_copies.h"
 #include "core/data/sample.h"
 
-#define KNOWN_SHARE_OF_FOLDS 0.25
+constexpr double KNOWN_SHARE_OF_FOLDS = 0.25;
 
 struct row_splitter {
     struct split *split;

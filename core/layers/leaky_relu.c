@@ -1,6 +1,6 @@
 #include "core/layers/elementwise.h"
 
-#define NEGATIVE_SLOPE 0.01F
+constexpr float NEGATIVE_SLOPE = 0.01F;
 
 INLINE struct activated activation(vector x)
 {

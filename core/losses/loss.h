@@ -82,8 +82,8 @@ static inline enum loss_kind loss_default_kind(enum task task)
 bool loss_baseline(const struct loss *loss, const struct examples *examples, size_t outputs,
                    double *baseline, struct error *error);
 /* A loss above the first share of it has learnt nothing; below the second, the task is solved. */
-#define BASELINE_UNLEARNT_SHARE 0.95
-#define BASELINE_SOLVED_SHARE 0.02
+constexpr double BASELINE_UNLEARNT_SHARE = 0.95;
+constexpr double BASELINE_SOLVED_SHARE = 0.02;
 
 /* The mean loss of a network whose outputs are all zero, with every row weighing the same. */
 double loss_of_zeros(const struct loss *loss, const struct examples *examples, size_t outputs);

@@ -27,8 +27,8 @@ enum {
     MIN_ITERATIONS = 40,
     MAX_ITERATIONS = 300,
 };
-static const size_t TOTAL_WORK = (size_t)1 << 33;
-static const double TOLERANCE = 1e-4; /* of the larger eigenvalue's size */
+constexpr size_t TOTAL_WORK = (size_t)1 << 33;
+constexpr double TOLERANCE = 1e-4; /* of the larger eigenvalue's size */
 
 /* LAPACK, as OpenBLAS exports it. Fortran passes the length of `job` last. */
 void dstev_(const char *job, const blasint *order, double *diagonal, double *off_diagonal,

@@ -21,7 +21,7 @@ enum {
     REDUCE_BLOCK = 4096,       /* floats of the whole gradient that one task adds up */
 };
 /* Multiply-adds between looks at the stop flag. */
-static const size_t MAX_MICRO_BATCH_WORK = (size_t)1 << 32;
+constexpr size_t MAX_MICRO_BATCH_WORK = (size_t)1 << 32;
 
 struct step {
     struct trainer *trainer;

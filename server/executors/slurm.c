@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-static const double POLL_SECONDS = 2;
+constexpr double POLL_SECONDS = 2;
 
 #define JOB_NAME "descentd"
 

@@ -272,7 +272,7 @@ struct dataset *input_read_csv(const struct input_form *form, const void *data, 
 #define EXPECTED "send {\"rows\": [{\"column\": value}]}, or CSV with a header"
 
 enum { SMALL_BODY_BYTES = 1 << 16, SHOWN_NAME_BYTES = 60 };
-static const size_t ROW_FLAGS =
+constexpr size_t ROW_FLAGS =
     JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES;
 
 struct json_rows {

@@ -118,7 +118,7 @@ bool history_append(struct db *db, const struct history_batch *batch, struct err
 }
 
 /* A weight this small hides even the largest float32 loss. */
-#define NEGLIGIBLE_WEIGHT 1e-60
+constexpr double NEGLIGIBLE_WEIGHT = 1e-60;
 
 /* Buckets of whole stored spans need no records, and cost at most a quarter more width. */
 static void choose_buckets(struct curve_reader *curve, int64_t max_points)

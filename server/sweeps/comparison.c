@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum { REFINEMENTS = 2, RATE_DIGITS = 3 };
-static const double GRID_DECADES = 0.5; /* between neighbouring rates */
+constexpr double GRID_DECADES = 0.5; /* between neighbouring rates */
 
 /* Either is NULL where the job's own is used. */
 struct contender {

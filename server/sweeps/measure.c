@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* More than a single job holds out, since noise in the scores is noise in the ranking. */
-static const double VALIDATION_FRACTION = 0.2;
+constexpr double VALIDATION_FRACTION = 0.2;
 
 enum {
     MIN_VALIDATION_ROWS = 20,

@@ -9,10 +9,10 @@
 enum { MAX_POINTS = 100, DEFAULT_RANGE_FACTOR = 1000 };
 
 /* The share of its first value by which the loss must fall, for the fall not to be noise. */
-static const double MIN_LOSS_DROP = 0.02;
+constexpr double MIN_LOSS_DROP = 0.02;
 /* A rate that holds for a whole run should be lower than one that was only passed through. */
-static const double SAFETY_FACTOR = 5;
-static const double SMOOTHING = 0.6;
+constexpr double SAFETY_FACTOR = 5;
+constexpr double SMOOTHING = 0.6;
 
 bool range_test_propose(struct sweep_spec *spec, int64_t steps_per_epoch, GArray *proposals,
                         struct error *error)

@@ -16,7 +16,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-static const double RETRY_SECONDS = 1;
+constexpr double RETRY_SECONDS = 1;
 
 struct sweeps {
     const struct config *config;

@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const double REPORT_SECONDS = 1;
+constexpr double REPORT_SECONDS = 1;
 /* How long the daemon may be away: enough for a reboot, or until the scheduler would kill us. */
 enum { PATIENCE_SECONDS = 1800, TERMINATED_PATIENCE_SECONDS = 20, RETRY_MS = 500 };
 

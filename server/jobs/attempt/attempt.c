@@ -10,9 +10,9 @@
 #include <link.h>
 #include <xxhash.h>
 
-static const double SLICE_SECONDS = 0.01;
+constexpr double SLICE_SECONDS = 0.01;
 /* Checkpoints of a large network are spaced out to this many times what it takes to make one. */
-static const double CHECKPOINT_SPACING = 200;
+constexpr double CHECKPOINT_SPACING = 200;
 enum { MAX_SLICE_STEPS = 1 << 14, MAX_UNSENT_BYTES = 4 << 20 };
 
 struct attempt {

@@ -7,7 +7,7 @@
 #include "server/store/bundles.h"
 #include "server/store/datasets.h"
 
-static const double RETRY_SECONDS = 0.25;
+constexpr double RETRY_SECONDS = 0.25;
 enum {
     STOP_WAIT_SECONDS = 10,
     SUSPECT_CRASHES = 2, /* a job with this many runs alone, until it has made progress */

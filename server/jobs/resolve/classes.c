@@ -3,7 +3,7 @@
 #include <glib.h>
 
 #define AT(member) .offset = offsetof(struct class_spec, member)
-#define MAX_CLASS_WEIGHT 1e9
+constexpr double MAX_CLASS_WEIGHT = 1e9;
 
 const struct field class_fields[] = {
     {"positive_class",

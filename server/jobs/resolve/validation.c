@@ -5,7 +5,7 @@
 
 #include <glib.h>
 
-#define PLAIN_FRACTION 0.1
+constexpr double PLAIN_FRACTION = 0.1;
 
 bool validation_check(struct job_spec *spec, size_t rows, struct error *error)
 {

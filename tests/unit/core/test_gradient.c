@@ -131,7 +131,7 @@ static void reference_free(struct reference *reference)
 }
 
 /* One full-batch step of sgd moves each weight by its gradient times the rate. */
-static const double RATE = 1024;
+constexpr double RATE = 1024;
 
 static struct outcome step_once(struct trial *trial)
 {

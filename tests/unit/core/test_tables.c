@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum { ROWS = 6, INPUTS = 4, OUTPUTS = 3, MAX_PARAMETERS = 256, MAX_PACKED = 4096 };
-static const float STEP = 1.F / 512;
+constexpr float STEP = 1.F / 512;
 
 struct point {
     double loss;

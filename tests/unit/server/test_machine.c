@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#define GIB (INT64_C(1) << 30)
+constexpr int64_t GIB = INT64_C(1) << 30;
 #define GROUPS "sys/fs/cgroup/"
 
 struct file {
