@@ -16,10 +16,11 @@ lint-all: lint-format lint-c lint-python lint-shell lint-structure
 lint-format:
 	clang-format-22 --dry-run --Werror $(C_FILES)
 
+# The analyzer does not know that C23's va_start starts a list.
 lint-c: $(GENERATED)
 	echo $(filter %.c,$(C_FILES)) | xargs -n 1 | \
 	    xargs -P $$(nproc) -I {} clang-tidy-22 --quiet {} -- $(SOURCE_FLAGS) \
-	        -Icore/public -fno-caret-diagnostics
+	        -Icore/public -fno-caret-diagnostics -D__builtin_c23_va_start=__builtin_va_start
 
 lint-python:
 	$(PYTHON) -m flake8 $(call tracked,'*.py')

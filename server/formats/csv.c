@@ -269,7 +269,7 @@ bool upload_read_csv(struct upload *upload, struct error *error)
     const struct csv_options *options = upload->options;
     struct text_file file = {upload->file, options->charset, upload->limits};
     struct table_reader reader = {.file_format.missing_words = SURE_MISSING_WORDS,
-                                  .notes = {&upload->warnings}};
+                                  .notes = {.warnings = &upload->warnings}};
     struct csv_layout layout = {};
     size_t *sources = nullptr;
     bool ok =

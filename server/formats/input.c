@@ -108,7 +108,7 @@ static bool input_start(struct table_reader *reader, const struct input_form *fo
     /* What was declared at upload is only a default now, since these rows may come from elsewhere.
      * A missing word that is no level of the model is better missing than unseen. */
     *reader =
-        (struct table_reader){.notes = {warnings},
+        (struct table_reader){.notes = {.warnings = warnings},
                               .file_format = {.date_format = training->file_format.date_format,
                                               .missing = training->file_format.missing,
                                               .missing_words = ALL_MISSING_WORDS}};

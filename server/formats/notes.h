@@ -4,7 +4,7 @@
 #include "core/base/error.h"
 #include "core/base/texts.h"
 
-/* Start with {warnings}, to which they are appended. Running out of memory sticks. */
+/* Start with `warnings`, to which they are appended. Running out of memory sticks. */
 struct notes {
     struct texts *warnings;
     size_t count; /* also of those that are left out */

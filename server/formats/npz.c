@@ -419,7 +419,7 @@ bool upload_read_npz(struct upload *upload, struct error *error)
         require_no_options(upload->options, error) ? open_zip(upload->file, error) : nullptr;
     if (!zip)
         return false;
-    struct npz npz = {.reader = {.notes = {&upload->warnings}, .place = "row"}};
+    struct npz npz = {.reader = {.notes = {.warnings = &upload->warnings}, .place = "row"}};
     bool ok = npy_open(&npz.x, zip, "x", upload->limits, error) &&
               npy_open(&npz.y, zip, "y", upload->limits, error) &&
               check_shapes(&npz, upload->limits, error) && plan_columns(&npz, error) &&

@@ -85,7 +85,8 @@ static void each_class_splits_alike_and_rows_stay_whole([[maybe_unused]] void **
         y[i] = floor(i / 20.0);
     }
     for (uint64_t seed = 0; seed < 20; seed++) {
-        struct fitted f = {.encoding.scaling = SCALING_NONE, .source.holdout = {0.2, seed}};
+        struct fitted f = {.encoding.scaling = SCALING_NONE,
+                           .source.holdout = {.fraction = 0.2, .seed = seed}};
         fit_pair(&f, x, y, ROWS);
         for (uint32_t class = 0; class < 5; class++) {
             assert_int_equal(count_class(&f.data.train, class), 16);
@@ -103,7 +104,7 @@ static void a_lone_row_trains_with_a_warning([[maybe_unused]] void **state)
     double y[ROWS + 1];
     for (int i = 0; i <= ROWS; i++)
         y[i] = floor(i / 50.0);
-    struct fitted f = {.encoding = standard, .source.holdout = {0.9, 0}};
+    struct fitted f = {.encoding = standard, .source.holdout = {.fraction = 0.9, .seed = 0}};
     fit_pair(&f, y, y, ROWS + 1);
     assert_int_equal(count_class(&f.data.train, 2), 1);
     assert_int_equal(f.data.validation.examples.rows, 90);
@@ -118,7 +119,7 @@ static void validation_rows_do_not_reach_the_statistics([[maybe_unused]] void **
     int seen = 0;
     for (uint64_t seed = 0; seed < 40; seed++) {
         struct fitted f = {TASK_REGRESSION, seed % 2 ? standard : automatic,
-                           .source.holdout = {0.25, seed}};
+                           .source.holdout = {.fraction = 0.25, .seed = seed}};
         f.encoding.scale_targets = true;
         fit_pair(&f, x, x, 4);
         if (f.data.validation.examples.targets[0] > 100) {
