@@ -1,11 +1,17 @@
 # Build from the top of the tree: `make image`.
 ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
+ARG MICROMAMBA_IMAGE=docker.io/mambaorg/micromamba:2
+
+FROM ${MICROMAMBA_IMAGE} AS micromamba
 
 FROM ${BASE_IMAGE} AS build
-RUN apt-get update && apt-get install -y --no-install-recommends make
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates make
+# This Debian has no GCC 16, so the compiler alone comes from conda-forge.
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
 WORKDIR /source
 COPY . .
-RUN make packages && make -j"$(nproc)" && docker/assemble-root build/descentd /image
+RUN make packages && gcc=$(scripts/need-gcc) && make -j"$(nproc)" CC="$gcc" && \
+    docker/assemble-root build/descentd /image
 
 FROM scratch
 LABEL org.opencontainers.image.title="descentd" \

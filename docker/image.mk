@@ -8,4 +8,5 @@ ENGINE ?= $(shell docker info >/dev/null 2>&1 && echo docker || echo podman)
 image:
 	$(ENGINE) build $(if $(findstring podman,$(ENGINE)),--format docker) $(IMAGE_FLAGS) \
 	    $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) \
+	    $(if $(MICROMAMBA_IMAGE),--build-arg MICROMAMBA_IMAGE=$(MICROMAMBA_IMAGE)) \
 	    --file docker/Dockerfile --tag $(IMAGE) .

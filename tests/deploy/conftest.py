@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from containers import PODMAN, ROOT, podman, run
 BASE_IMAGE = "localhost/descentd-test-base"
 APT_SOURCES = [path for path in ("/etc/apt/sources.list", "/etc/apt/sources.list.d/debian.sources")
                if Path(path).exists()]
+# The build reaches conda-forge as this machine does, which may be through a proxy.
+LOCAL_AUTHORITIES = Path("/usr/local/share/ca-certificates")
 
 
 @pytest.fixture(scope="session")
@@ -22,10 +25,25 @@ def base_image(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def image(base_image):
+def micromamba_image(tmp_path_factory):
+    """This machine's micromamba, where its makers' image has it."""
+    name = "localhost/descentd-test-micromamba"
+    archive = tmp_path_factory.mktemp("micromamba") / "micromamba.tar"
+    with tarfile.open(archive, "w", dereference=True) as files:
+        files.add(shutil.which("micromamba"), "bin/micromamba")
+    podman("import", archive, name)
+    yield name
+    podman("rmi", "--force", name)
+
+
+@pytest.fixture(scope="session")
+def image(base_image, micromamba_image):
     name = "localhost/descentd-test"
+    flags = "--pull=never --network host --layers=false"
+    if LOCAL_AUTHORITIES.exists():
+        flags += f" --volume {LOCAL_AUTHORITIES}:{LOCAL_AUTHORITIES}:ro"
     run("make", "-C", ROOT, "image", f"ENGINE={' '.join(PODMAN)}", f"IMAGE={name}",
-        f"BASE_IMAGE={base_image}", "IMAGE_FLAGS=--pull=never --network host --layers=false")
+        f"BASE_IMAGE={base_image}", f"MICROMAMBA_IMAGE={micromamba_image}", f"IMAGE_FLAGS={flags}")
     yield name
     podman("rmi", "--force", name)
 

@@ -1,6 +1,9 @@
 """`make install` and the Debian package, with the checkout gone."""
 
 import os
+import subprocess
+
+import pytest
 
 from containers import ROOT, assert_serves, client_of, container, podman, run
 from harness import Daemon
@@ -39,6 +42,20 @@ def test_the_example_trains_through_the_installed_library(installed, tmp_path):
     libraries = installed / "prefix/lib"
     env = {**os.environ, "PKG_CONFIG_PATH": libraries / "pkgconfig", "LD_LIBRARY_PATH": libraries}
     assert run("sh", "-c", build_and_run_example(tmp_path), cwd=EXAMPLE.parent, env=env) == XOR
+
+
+@pytest.mark.parametrize("language, standard", [("c", "c99"), ("c", "c23"), ("c++", "c++11")])
+def test_the_header_suits_other_languages(language, standard):
+    run("clang-22", "-x", language, f"-std={standard}", "-pedantic", "-Wall", "-Werror",
+        "-fsyntax-only", ROOT / "core/public/descent.h")
+
+
+def test_an_older_compiler_is_refused_in_one_line(tmp_path):
+    older = f"{os.environ.get('CC', 'cc')} -w -U__clang_major__ -D__GNUC__=15"
+    done = subprocess.run(["make", "--silent", f"BUILD={tmp_path}", f"CC={older}"], cwd=ROOT,
+                          capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert done.returncode != 0 and "needs GCC 16" in line
 
 
 def test_the_unit_is_valid_and_hardened(installed):
