@@ -21,7 +21,8 @@
 enum { EXIT_USAGE = 2 };
 
 /* Counted from the signal, so that requests and checkpoints together stay within two seconds. */
-constexpr double REQUEST_GRACE_SECONDS = 1.5, CHECKPOINT_GRACE_SECONDS = 1.4;
+constexpr double REQUEST_GRACE_SECONDS = 1.5;
+constexpr double CHECKPOINT_GRACE_SECONDS = 1.4;
 
 static sem_t stop_wanted;
 static atomic_bool terminated;

@@ -11,7 +11,9 @@ enum { MIN_EPOCHS = 8 }; /* fewer show no trend */
 enum { NARROW_UNITS = 4 }; /* a layer this narrow needs luck with its first weights */
 
 /* Half of the units can be dead by chance, and leave enough. Most of them can't. */
-constexpr double DEAD_SHARE = 0.5, MOSTLY_DEAD_SHARE = 0.75, LARGE_RATE = 0.02;
+constexpr double DEAD_SHARE = 0.5;
+constexpr double MOSTLY_DEAD_SHARE = 0.75;
+constexpr double LARGE_RATE = 0.02;
 
 static bool is_symmetric(const struct network *network)
 {

@@ -9,7 +9,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-constexpr double REPORT_SECONDS = 0.25, IDLE_SECONDS = 5;
+constexpr double REPORT_SECONDS = 0.25;
+constexpr double IDLE_SECONDS = 5;
 enum { NICENESS = 10 }; /* so that requests are answered while every core trains */
 
 struct local_worker {
