@@ -21,7 +21,10 @@ $(CORE_OBJECTS): COMPILE += $(CORE_FLAGS)
 # alone, and give the fuzzer no paths worth finding.
 UNCHECKED := $(if $(SANITIZE),-fno-sanitize=undefined) \
     $(if $(filter fuzz,$(SANITIZE)),-fno-sanitize=all)
-SIMD_FLAGS = -ffp-contract=fast $(if $(filter $(KERNEL_SOURCES),$<),$(UNCHECKED))
+# Left to itself, GCC does not fuse the multiply-adds of some running sums. A row would then round
+# differently in tiles of different shapes.
+FUSED := -ffp-contract=fast $(if $(filter __GNUC__,$(CC_IS_RECENT)),--param avoid-fma-max-bits=0)
+SIMD_FLAGS = $(FUSED) $(if $(filter $(KERNEL_SOURCES),$<),$(UNCHECKED))
 
 define simd_rule
 $$(BUILD)/%.$(1).o: %.c

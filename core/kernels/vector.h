@@ -217,7 +217,8 @@ INLINE vector vector_interleave_bf16(vector first, vector second)
 #define HAS_BF16 0
 #endif
 
-/* sum + a * b. With `bf16`, each lane of a and b holds two bf16, and both products are added. */
+/* sum + a * b, which core.mk has fused wherever the instruction set can. With `bf16`, each lane of
+ * a and b holds two bf16, and both products are added. */
 INLINE vector vector_multiply_add(vector sum, vector a, vector b, [[maybe_unused]] bool bf16)
 {
 #if HAS_BF16
