@@ -2,10 +2,10 @@
 
 import { colorAt } from "./chart.js";
 import { h } from "./dom.js";
-import { ABSENT, count, duration, figure, plural } from "./format.js";
+import { ABSENT, count, duration, figure, plural, range } from "./format.js";
 import { compareAddress, linkTo } from "./links.js";
 import { leaders } from "./sweep-charts.js";
-import { intervalText, paramText, scoreName } from "./sweep-facts.js";
+import { paramText, scoreName } from "./sweep-facts.js";
 import { card, note, swatch, table } from "./widgets.js";
 
 const MAX_ROWS = 100;
@@ -57,7 +57,7 @@ export function leaderboardCard(sweep) {
           {
             title: "95% over rows",
             kind: /** @type {const} */ ("number"),
-            cell: (/** @type {Api.Rank} */ row) => intervalText(row.validation_interval),
+            cell: (/** @type {Api.Rank} */ row) => range(row.validation_interval) ?? ABSENT,
           },
         ]),
     sweep.rank_by === "loss"

@@ -26,6 +26,9 @@ const SCORES = [
   ["loss", "Loss"],
 ];
 
+/** @param {string} name */
+export const scoreLabel = (name) => SCORES.find(([each]) => each === name)?.[1] ?? name;
+
 /** @param {import("./dom.js").Child} title @param {Api.Metrics | null | undefined} metrics @returns {Column<Score>} */
 export const scoreColumn = (title, metrics) => ({
   title: [title, h("small", {}, metrics && plural(metrics.rows, "row"))].flat(),

@@ -2,13 +2,13 @@
 
 import { get, path, withQuery } from "./api.js";
 import { h, patch } from "./dom.js";
-import { count, figure, sentence, words } from "./format.js";
+import { count, figure, range, sentence, words } from "./format.js";
 import { comparisonCard, leaderboardCard } from "./leaderboard.js";
 import { hasEnded, stateButtons } from "./lifecycle.js";
 import { nameOf } from "./links.js";
 import { poll } from "./poll.js";
 import { SweepCharts } from "./sweep-charts.js";
-import { intervalText, scoreName, sweepProgress, trialsOf } from "./sweep-facts.js";
+import { scoreName, sweepProgress, trialsOf } from "./sweep-facts.js";
 import {
   badge,
   jsonDetails,
@@ -82,7 +82,7 @@ function figures(sweep) {
         ? [
             `${scoreName(sweep)} to expect`,
             figure(winner.score),
-            winner.interval && `95%: ${intervalText(winner.interval)}`,
+            winner.interval && `95%: ${range(winner.interval)}`,
           ]
         : [scoreName(sweep), figure(sweep.leaderboard[0]?.mean), "mean over seeds"]),
     ranks && baseline != null && ["Baseline", figure(baseline), "the best constant answer"],
