@@ -150,7 +150,7 @@ bool column_rank(struct ranked_column *column, size_t rows)
             const size_t row = runs.cells[i].row;
             column->order[i] = (uint32_t)row;
             column->levels[row] = level;
-            column->ranks[row] = ((double)run.first + (double)run.rows / 2) / (double)runs.rows;
+            column->ranks[row] = rank_of_run(&runs, &run);
         }
         if (run.rows > column->commonest_rows) {
             column->commonest_rows = run.rows;

@@ -1,6 +1,7 @@
 #include "core/data/sample.h"
 
 #include "core/base/random.h"
+#include "core/base/variance.h"
 #include "core/data/vocabulary.h"
 
 #include <ctype.h>
@@ -99,7 +100,7 @@ void runs_clear(struct runs *runs)
     free(runs->cells);
 }
 
-static double rank_of(const struct runs *runs, const struct run_of_value *run)
+double rank_of_run(const struct runs *runs, const struct run_of_value *run)
 {
     return ((double)run->first + (double)run->rows / 2) / (double)runs->rows;
 }
@@ -110,30 +111,19 @@ bool rank_cells(double *cells, size_t count)
     bool ok = runs_find(&runs, cells, count);
     for (const struct run_of_value *run = runs.items; ok && run < runs.items + runs.count; run++)
         for (size_t i = run->first; i < run->first + run->rows; i++)
-            cells[runs.cells[i].row] = rank_of(&runs, run);
+            cells[runs.cells[i].row] = rank_of_run(&runs, run);
     runs_clear(&runs);
     return ok;
 }
 
-struct moments {
-    double count, mean, squares; /* about the mean */
-};
-
-static void moments_add(struct moments *moments, double value, double weight)
+static struct running_variance moments_of(const struct runs *runs, size_t run,
+                                          const double *outcome)
 {
-    const double step = value - moments->mean;
-    moments->count += weight;
-    moments->mean += step * weight / moments->count;
-    moments->squares += weight * step * (value - moments->mean);
-}
-
-static struct moments moments_of(const struct runs *runs, size_t run, const double *outcome)
-{
-    struct moments moments = {};
+    struct running_variance moments = {};
     const struct numbered_cell *cells = runs->cells + runs->items[run].first;
     for (size_t i = 0; i < runs->items[run].rows; i++)
         if (!isnan(outcome[cells[i].row]))
-            moments_add(&moments, outcome[cells[i].row], 1);
+            variance_add(&moments, outcome[cells[i].row], 1);
     return moments;
 }
 
@@ -141,18 +131,18 @@ static struct moments moments_of(const struct runs *runs, size_t run, const doub
 static void add_roughness(struct relation *relation, const struct runs *runs, const double *outcome,
                           double noise, double variance)
 {
-    struct moments last = {};
+    struct running_variance last = {};
     double pairs = 0, weights = 0, excess = 0, chi_square = 0;
     for (size_t i = 0; i < runs->count; i++) {
-        const struct moments next = moments_of(runs, i, outcome);
-        if (next.count < 2)
+        const struct running_variance next = moments_of(runs, i, outcome);
+        if (next.weight < 2)
             continue;
-        if (last.count) {
-            const double weight = 1 / (1 / last.count + 1 / next.count);
+        if (last.weight) {
+            const double weight = 1 / (1 / last.weight + 1 / next.weight);
             const double gap = weight * pow(next.mean - last.mean, 2);
             /* Some values have noisier outcomes than most. */
             const double chance =
-                fmax(noise, (last.squares + next.squares) / (last.count + next.count - 2));
+                fmax(noise, (last.squares + next.squares) / (last.weight + next.weight - 2));
             excess += gap - chance;
             chi_square += fmin(gap / chance, MOST_CHI_SQUARE);
             weights += weight;
@@ -168,30 +158,30 @@ static void add_roughness(struct relation *relation, const struct runs *runs, co
 
 void relation_add(struct relation *relation, const struct runs *runs, const double *outcome)
 {
-    struct moments means = {}, ranks = {};
+    struct running_variance means = {}, ranks = {};
     double within = 0, products = 0, values = 0;
     for (size_t i = 0; i < runs->count; i++) {
-        const struct moments run = moments_of(runs, i, outcome);
-        if (!run.count)
+        const struct running_variance run = moments_of(runs, i, outcome);
+        if (!run.weight)
             continue;
-        const double rank = rank_of(runs, &runs->items[i]);
-        moments_add(&means, run.mean, run.count);
-        moments_add(&ranks, rank, run.count);
-        products += run.count * run.mean * rank;
+        const double rank = rank_of_run(runs, &runs->items[i]);
+        variance_add(&means, run.mean, run.weight);
+        variance_add(&ranks, rank, run.weight);
+        products += run.weight * run.mean * rank;
         within += run.squares;
         values++;
     }
     const double total = within + means.squares;
-    if (values < 2 || means.count <= values || !isnormal(total))
+    if (values < 2 || means.weight <= values || !isnormal(total))
         return;
-    const double variance = total / means.count;
-    const double noise = fmax(within / (means.count - values), 1e-9 * variance);
+    const double variance = total / means.weight;
+    const double noise = fmax(within / (means.weight - values), 1e-9 * variance);
     const double between = means.squares - (values - 1) * noise;
-    const double covariance = products - means.count * means.mean * ranks.mean;
+    const double covariance = products - means.weight * means.mean * ranks.mean;
     relation->total++;
     relation->between += between / total;
     relation->linear += (covariance * covariance / ranks.squares - noise) / total;
-    const double error = sqrt(2 * (values - 1) * means.count / (means.count - values));
+    const double error = sqrt(2 * (values - 1) * means.weight / (means.weight - values));
     relation->between_z = fmax(relation->between_z, between / noise / error);
     add_roughness(relation, runs, outcome, noise, variance);
 }

@@ -37,6 +37,8 @@ struct runs {
 /* False if memory ran out. Clear the runs either way. */
 bool runs_find(struct runs *runs, const double *cells, size_t count);
 void runs_clear(struct runs *runs);
+/* From 0 to 1: the middle of the run's rows. */
+double rank_of_run(const struct runs *runs, const struct run_of_value *run);
 
 /* Replaces each number by its rank, from 0 to 1, so that no outlier decides anything. False if
  * memory ran out. */
