@@ -102,6 +102,7 @@ enum { FEWEST_CODES = 12, FEWEST_HINTED_CODES = 5, UNNAMED_CODE_ROWS = 100 };
 /* In a wider table, only a column's name can raise the question. */
 enum { MOST_SEARCHED_COLUMNS = 256 };
 enum { MOST_OUTCOMES = 8 };
+enum { MOST_CHANCE_RISE = 4 }; /* in the root of a count */
 
 struct guessing {
     const struct table *table;
@@ -159,21 +160,35 @@ static bool repeats_as_codes_do(const struct runs *runs)
 }
 
 /* Measurements thin out towards the ends of their range, while a code's frequency says nothing of
- * its neighbour's. Many codes may be numbered from the commonest down, though. */
-static bool has_smooth_frequencies(const struct runs *runs)
+ * its neighbour's. Many codes may be numbered from the commonest down, though.
+ * Multiples of `round_step` are passed over, unless it is 0. */
+static bool has_smooth_frequencies(const struct runs *runs, double round_step)
 {
-    const double count = (double)runs->count;
-    double sum = 0, steps = 0;
-    bool first_is_commonest = true;
+    double count = 0, rows = 0, sum = 0, steps = 0, first = 0, last = 0, lowest = INFINITY;
+    bool falls = true;
     for (size_t i = 0; i < runs->count; i++) {
+        if (round_step && fmod(runs->items[i].value, round_step) == 0)
+            continue;
         const double root = sqrt((double)runs->items[i].rows);
+        steps += count ? pow(root - last, 2) : 0;
+        first = count ? first : root;
+        lowest = fmin(lowest, root);
+        falls &= root <= first && root < lowest + MOST_CHANCE_RISE;
+        count++;
+        rows += (double)runs->items[i].rows;
         sum += root;
-        steps += i ? pow(root - sqrt((double)runs->items[i - 1].rows), 2) : 0;
-        first_is_commonest &= runs->items[i].rows <= runs->items[0].rows;
+        last = root;
     }
     /* The root of a count has a variance of a quarter by chance. */
-    const double spread = (double)runs->rows - sum * sum / count;
-    return spread > count && steps < spread && !(first_is_commonest && count > 2 * FEWEST_CODES);
+    const double spread = rows - sum * sum / count;
+    return spread > count && steps < spread && !(falls && count > 2 * FEWEST_CODES);
+}
+
+/* People round what they measure, and write 0 for what they don't know, so an amount's frequencies
+ * may be smooth only between the heaps. */
+static bool looks_measured(const struct runs *runs)
+{
+    return has_smooth_frequencies(runs, 0) || has_smooth_frequencies(runs, 5 * common_step(runs));
 }
 
 static bool behaves_as_code(const struct guessing *guessing, const struct column *column,
@@ -183,7 +198,7 @@ static bool behaves_as_code(const struct guessing *guessing, const struct column
         return false;
     const bool named = is_named_code(column), scattered = is_scattered(runs);
     if (!named && !scattered &&
-        (runs->count < FEWEST_CODES || is_time(column) || has_smooth_frequencies(runs)))
+        (runs->count < FEWEST_CODES || is_time(column) || looks_measured(runs)))
         return false;
     if (!named && (looks_like_times(column) || runs->rows < UNNAMED_CODE_ROWS))
         return false;

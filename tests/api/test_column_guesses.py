@@ -116,6 +116,13 @@ def test_codes_become_categories(daemon, draw, name, codes, classes):
     assert warned(job, "categories", f'"{name}"', "`features`")
 
 
+def test_codes_numbered_from_the_commonest_down_become_categories(daemon, draw):
+    shares = 1 / np.arange(1, 61)
+    codes = draw.choice(60, ROWS, p=shares / shares.sum())
+    job = plan(daemon, {"c": codes + 1, "y": draw.normal(size=60)[codes] + draw.normal(size=ROWS)})
+    assert job["spec"]["categorical"] == ["c"]
+
+
 def test_amounts_that_repeat_stay_numbers(daemon, draw):
     columns = {"a": draw.integers(18, 90, ROWS), "b": draw.integers(1990, 2024, ROWS),
                "c": draw.poisson(9, ROWS), "d": draw.integers(1, 60, ROWS) * 50 - 1,
@@ -123,6 +130,17 @@ def test_amounts_that_repeat_stay_numbers(daemon, draw):
     y = sum(np.sin(2 * (column - column.min()) / np.ptp(column)) for column in columns.values())
     job = plan(daemon, {**columns, "y": y + draw.normal(size=ROWS) / 9})
     assert "categorical" not in job["spec"] and job["warnings"] == []
+
+
+@pytest.mark.parametrize("unit", [1, 10])
+def test_an_amount_that_heaps_at_round_numbers_stays_a_number(daemon, draw, unit):
+    """Lots of one estate share a width, so the price jumps from one width to the next."""
+    width = draw.normal(60, 12, ROWS)
+    width = np.choose(draw.choice(4, ROWS, p=[0.6, 0.25, 0.12, 0.03]),
+                      [width.round(), (width / 10).round() * 10, 0, 11]).astype(int)
+    job = plan(daemon, {"width": unit * width,
+                        "y": draw.normal(size=200)[width] + draw.normal(size=ROWS)})
+    assert "categorical" not in job["spec"]
 
 
 def test_neither_groups_nor_copies_make_codes_of_their_amounts(daemon, draw):
