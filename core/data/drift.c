@@ -154,6 +154,19 @@ static bool wanders(struct response *response, const struct ranked_column *time)
     return turns >= max_size(3, count / 8);
 }
 
+/* No year has over 366 days, so more are counted from a start. Rows are spread along those, where
+ * an amount such as "day_minutes" has tails. */
+static bool counts_days(const struct ranked_column *time)
+{
+    const struct column *column = time->column;
+    if (time->level_count <= 366 || !name_has_word(column->name, " day ") ||
+        name_has_word(column->name, " per "))
+        return false;
+    const double middle_half = time->cells[time->order[3 * time->present / 4]] -
+                               time->cells[time->order[time->present / 4]];
+    return 3 * middle_half >= column->max - column->min;
+}
+
 /* Whether the column is plainly the time of its rows, whatever the target does. In a panel, each
  * group goes through the times, so that a file need be in order only within groups. */
 static bool dates_the_rows(const struct ranked_sample *sample, const struct ranked_column *time,
@@ -161,8 +174,7 @@ static bool dates_the_rows(const struct ranked_sample *sample, const struct rank
 {
     const struct column *column = time->column;
     const double order = orderliness(sample, time);
-    /* No year has that many, so these days are counted from a start. */
-    if (time->level_count > 366 && name_has_word(column->name, " day "))
+    if (counts_days(time))
         return true;
     /* A few steps that each group goes through, such as the days of a trial, start again with the
      * next. */

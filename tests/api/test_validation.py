@@ -141,6 +141,11 @@ def seasonal(draw):
     return {**table, "y": table["y"] + 3 * np.sin(2 * np.pi * day / 365.25) + 2 * (day % 7 == 0)}
 
 
+def amount_of_a_day(draw, name, amounts):
+    table = independent(draw, ROWS)
+    return {name: amounts, **table, "y": table["y"] + amounts / amounts.std()}
+
+
 def cars(draw):
     table, year = independent(draw, ROWS), draw.integers(1995, 2021, ROWS)
     return {"year": year, **table, "y": table["y"] + (year - 1995) / 8}
@@ -158,6 +163,8 @@ def cars(draw):
     lambda draw: daily(draw, 730, step=0),
     seasonal,
     cars,
+    lambda draw: amount_of_a_day(draw, "total_day_minutes", draw.normal(180, 50, ROWS)),
+    lambda draw: amount_of_a_day(draw, "price_per_day", draw.uniform(20, 900, ROWS)),
 ])
 def test_ordinary_categories_amounts_and_dates_change_nothing(daemon, draw, make):
     job = plan(daemon, make(draw))
