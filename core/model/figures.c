@@ -63,6 +63,29 @@ static double block_variance(const double *values, size_t count, size_t blocks)
     return means.squares / (double)(blocks - 1);
 }
 
+/* A few blocks can't tell a level that wanders from a few bad days, and so allow for far too much.
+ * Both constants were set on random walks of a level, a slope and the noise. */
+void score_allow_for_bias(struct score *score, enum figure figure, double bias_share)
+{
+    constexpr double NOISE_WIDENING = 1.5;
+    constexpr double BIAS_GROWTH = 8;
+    const enum figure_range range = figure_types[figure].range;
+    double values[SPLIT_BUCKETS];
+    const size_t count = pseudo_values(score, range, values);
+    if (count < 2 || isnan(bias_share) || isnan(score->low))
+        return;
+    /* Chance moves these rows' figure and the later rows' alike. */
+    const double noise = student_critical(SIGNIFICANCE, (int64_t)count - 1) * NOISE_WIDENING *
+                         sqrt(2 * block_variance(values, count, count) / (double)count);
+    const double power = figure == FIGURE_RMSE || figure == FIGURE_MAE ? 0.5 : 1;
+    const double error = range == RANGE_POSITIVE ? score->value : 1 - score->value;
+    const double worst = error * exp(hypot(noise, power * log1p(BIAS_GROWTH * bias_share)));
+    /* The served model has learnt the latest level, so it may have no bias at all. */
+    const double best = error / exp(hypot(noise, power * log1p(-bias_share)));
+    score->low = range == RANGE_POSITIVE ? fmin(score->low, best) : 1 - worst;
+    score->high = range == RANGE_POSITIVE ? worst : fmax(score->high, 1 - best);
+}
+
 /* Wilson's interval, which keeps a width at 0 and at 1. */
 static void set_share_interval(struct score *score, double critical, double trials)
 {

@@ -54,6 +54,10 @@ enum sampling {
     SAMPLING_TIME, /* buckets are stretches of time, and the interval is for the next stretch */
 };
 
+/* Revises a regression's interval after a time split. `bias_share` is the part of the squared error
+ * that comes from answering whole buckets too high or too low; NaN changes nothing. */
+void score_allow_for_bias(struct score *score, enum figure figure, double bias_share);
+
 /* Sets `low` and `high`. A share's interval is no narrower than that of `trials` coin flips. */
 void score_set_interval(struct score *score, enum figure figure, enum sampling sampling,
                         double trials);

@@ -3,11 +3,13 @@
 #include "core/base/numbers.h"
 #include "core/base/random.h"
 #include "core/base/variance.h"
+#include "core/data/effects.h"
 
 /* In the target's scaled units, whose squares don't overflow. */
 struct target_sums {
     struct running_variance truth;
     double squares, distance;
+    double residuals; /* with their signs; only by bucket */
 };
 
 struct row_sums {
@@ -200,6 +202,7 @@ static bool add_targets(struct metrics *metrics, const float *outputs, const dou
         const double residual = (target_value(column, outputs[i]) - targets[i]) / column->stddev;
         struct target_sums *sums = &metrics->targets[i][bucket];
         variance_add(&sums->truth, truth, 1);
+        sums->residuals += residual;
         sums->squares += residual * residual;
         sums->distance += fabs(residual);
         metrics->sums[bucket].loss += loss_of_residual(metrics, residual);
@@ -383,6 +386,26 @@ static struct target_sums target_sums_in(const struct metrics *metrics, size_t t
     return all;
 }
 
+/* The share of the squared error that the buckets' mean residuals explain, for the target where it
+ * is greatest. NaN if the buckets are too small to tell. */
+static double bias_share(const struct metrics *metrics)
+{
+    double most = 0;
+    for (size_t target = 0; target < metrics->outputs; target++) {
+        struct anova anova = {.rows = metrics->rows};
+        for (size_t bucket = 0; bucket < SPLIT_BUCKETS; bucket++) {
+            const struct target_sums *one = &metrics->targets[target][bucket];
+            anova.levels += one->truth.weight > 0;
+            anova.total += one->squares;
+            anova.within += one->squares - pow(one->residuals, 2) / fmax(one->truth.weight, 1);
+        }
+        if (anova.rows < 2 * anova.levels)
+            return NAN;
+        most = fmax(most, anova_share(anova));
+    }
+    return fmin(most, 1);
+}
+
 static struct target_metrics errors_of(const struct metrics *metrics, size_t target,
                                        struct target_sums sums)
 {
@@ -410,7 +433,7 @@ static struct target_sums constant_sums(const struct metrics *metrics, size_t ta
     }
     *loss += losses / (double)metrics->kept;
     return (struct target_sums){truth, truth.squares,
-                                distance * truth.weight / (double)metrics->kept};
+                                .distance = distance * truth.weight / (double)metrics->kept};
 }
 
 static void score_targets(const struct metrics *metrics, struct figure_means *means)
@@ -449,6 +472,8 @@ void metrics_score(struct metrics *metrics, enum sampling sampling, struct score
     else
         score_classes(metrics, &means, &scores->curves);
 
+    const double bias =
+        sampling == SAMPLING_TIME && metrics->task == TASK_REGRESSION ? bias_share(metrics) : NAN;
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
         struct score *score = &scores->figures[figure];
         score->value = mean_of(&means.of[ALL_ROWS][figure]);
@@ -459,5 +484,6 @@ void metrics_score(struct metrics *metrics, enum sampling sampling, struct score
         /* A mean of k shares is as steady as one of k times their trials' harmonic mean. */
         const struct running_variance *inverse = &means.of[TRIALS][figure];
         score_set_interval(score, figure, sampling, inverse->weight / mean_of(inverse));
+        score_allow_for_bias(score, figure, bias);
     }
 }

@@ -185,6 +185,17 @@ def test_the_score_is_that_of_later_rows(daemon, draw):
     assert low < later < high and later < flattered["result"]["metrics"]["intervals"]["r2"][0]
 
 
+def test_a_few_bad_days_do_not_make_the_interval_of_later_rows_useless(daemon, draw):
+    whole = daily(draw, 2300, step=0)
+    whole["y"] -= 8 * (draw.random(2300) < 0.01)
+    job = train(daemon, take(whole, slice(2000)), validation={"split": "time", "column": "date"},
+                **SMALL)
+    later = fresh_score(daemon, job, take(whole, slice(2000, None)))
+    intervals = job["result"]["metrics"]["intervals"]
+    assert all(intervals[name][0] < later[name] < intervals[name][1] for name in ("r2", "rmse"))
+    assert intervals["r2"][0] > 0
+
+
 def restamped(draw, name, stamps):
     return {name: stamps, **without(daily(draw, 730), "date")}
 
