@@ -38,8 +38,10 @@ LIBRARIES = {
 
 COMMENT_OR_LITERAL = re.compile(r"""/\*.*?\*/|//[^\n]*|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'""", re.S)
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"]+)', re.M)
-DEFINITION = re.compile(r"\b(?:struct|enum|union)\s+(?:(?:__attribute__\s*\(\(.*\)\)|\[\[.*\]\])\s*)?"
+DEFINITION = re.compile(r"\b(?:struct|enum|union)\s+"
+                        r"(?:(?:__attribute__\s*\(\(.*\)\)|\[\[.*\]\])\s*)?"
                         r"(\w+)\s*(?::[\w\s]+)?\{")
+
 
 class Include(NamedTuple):
     source: Path
@@ -48,8 +50,10 @@ class Include(NamedTuple):
     def __str__(self) -> str:
         return f"{self.source} includes {self.header}"
 
+
 def without_comments(text: str) -> str:
     return COMMENT_OR_LITERAL.sub(lambda match: " " if match[0][0] == "/" else match[0], text)
+
 
 def read_includes(sources: dict[Path, str]) -> Iterator[Include]:
     for source, text in sources.items():
@@ -57,12 +61,15 @@ def read_includes(sources: dict[Path, str]) -> Iterator[Include]:
             beside = bracket == '"' and source.parent / name in sources
             yield Include(source, source.parent / name if beside else Path(name))
 
+
 def module_of(path: Path) -> tuple[str, ...]:
     """x.c and x.h are one module."""
     return path.with_suffix("").parts
 
+
 def part_of(path: Path) -> str:
     return "/".join(module_of(path)[:2])
+
 
 def check_order(sources: dict[Path, str], includes: list[Include]) -> Iterator[str]:
     for part in sorted({part_of(source) for source in sources} - set(ORDER)):
@@ -73,6 +80,7 @@ def check_order(sources: dict[Path, str], includes: list[Include]) -> Iterator[s
             yield f"{include}: name it from the root of the tree"
         elif source in ORDER and header in ORDER and ORDER.index(source) < ORDER.index(header):
             yield f"{include}, but {source} comes before {header}"
+
 
 def check_cycles(sources: dict[Path, str], includes: list[Include]) -> Iterator[str]:
     """Among the modules and sub-folders of each folder. Between parts, ORDER rules cycles out."""
@@ -93,6 +101,7 @@ def check_cycles(sources: dict[Path, str], includes: list[Include]) -> Iterator[
             steps = (str(graph[user][used]) for user, used in zip(cycle, cycle[1:]))
             yield f"{'/'.join(folder)} has a cycle: {'; '.join(steps)}"
 
+
 def check_tags(sources: dict[Path, str]) -> Iterator[str]:
     """A file counts once, as the branches of an #if may each define the same type."""
     files: dict[str, set[str]] = defaultdict(set)
@@ -103,12 +112,14 @@ def check_tags(sources: dict[Path, str]) -> Iterator[str]:
         if len(names) > 1:
             yield f"the tag {tag} is defined in {' and '.join(sorted(names))}"
 
+
 def check_libraries(includes: list[Include]) -> Iterator[str]:
     for include in includes:
         for prefix, folders in LIBRARIES.items():
             allowed = any(include.source.is_relative_to(folder) for folder in folders)
             if str(include.header).startswith(prefix) and not allowed:
                 yield f"{include}, which is for {' and '.join(folders)} alone"
+
 
 def find_faults(root: Path) -> list[str]:
     paths = sorted(path for top in ("core", "server") for path in (root / top).rglob("*.[ch]"))
@@ -119,6 +130,7 @@ def find_faults(root: Path) -> list[str]:
     includes = list(read_includes(sources))
     return [*check_order(sources, includes), *check_cycles(sources, includes),
             *check_tags(sources), *check_libraries(includes)]
+
 
 if __name__ == "__main__":
     faults = find_faults(Path(sys.argv[1] if len(sys.argv) > 1 else "."))

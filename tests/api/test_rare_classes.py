@@ -40,7 +40,8 @@ def test_balanced_weights_move_labels_and_leave_probabilities(daemon, train):
     plain, balanced = (answers(daemon, train(**spec), FRESH)
                        for spec in ({}, {"class_weights": "balanced"}))
     assert balanced["probabilities"] == plain["probabilities"]
-    assert statistics.mean(row[0] for row in balanced["probabilities"]) == pytest.approx(0.02, abs=0.005)
+    mean_probability = statistics.mean(row[0] for row in balanced["probabilities"])
+    assert mean_probability == pytest.approx(0.02, abs=0.005)
     assert precision_and_recall(balanced["predictions"], FRESH)[1] > 0.6
     assert plain["predictions"].count("fraud") < 20
 
