@@ -230,6 +230,7 @@ static bool read_texts(struct archive *archive, const char *name, char **texts, 
 {
     struct stored_tensor tensor = archive_get(archive, name, DTYPE_TEXT);
     for (size_t i = 0; archive_require(archive, tensor.count == count) && i < count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the same member of each struct
         if (!(*(char **)((char *)texts + i * stride) = strdup(cursor_text(&tensor.data))))
             return false;
     return true;
