@@ -21,7 +21,8 @@ test-aarch64:
 	@test -d $(ARM_ROOT)/usr || { mkdir -p build && mmdebstrap --quiet --variant=extract \
 	    --architectures=arm64 --include=libopenblas-pthread-dev,libxxhash-dev,libcmocka-dev \
 	    '' $(ARM_ROOT) $(APT_SOURCES); }
-	@PKG_CONFIG_SYSROOT_DIR=$(ARM_ROOT) PKG_CONFIG_LIBDIR=$(lastword $(ARM_LIBRARIES))/pkgconfig \
+	@PKG_CONFIG_SYSROOT_DIR=$(ARM_ROOT) \
+	    PKG_CONFIG_LIBDIR=$$(printf %s/pkgconfig: $(ARM_LIBRARIES)) \
 	    $(MAKE) --silent $(JOBS) BUILD=build/aarch64 SERVER_MODULES= \
 	    CC='clang-22 --target=aarch64-linux-gnu' CPPFLAGS='-idirafter $(ARM_ROOT)/usr/include' \
 	    LDFLAGS='$(foreach folder,$(ARM_LIBRARIES),-L$(folder) -Xlinker -rpath=$(folder)) \
