@@ -1,12 +1,13 @@
 #include "core/base/archive.h"
 
 #include <stdarg.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
 static const char MAGIC[] = {'D', 'S', 'C', 'A'};
-static const uint32_t VERSION = 1;
+constexpr uint32_t VERSION = 1;
 
 static const size_t item_sizes[] = {[DTYPE_U8] = 1,  [DTYPE_U32] = 4, [DTYPE_I64] = 8,
                                     [DTYPE_F32] = 4, [DTYPE_F64] = 8, [DTYPE_TEXT] = 1};
@@ -127,7 +128,7 @@ static bool take_tensor(const struct archive *archive, struct cursor *in, const 
     for (size_t axis = 0; axis < tensor->shape.rank; axis++) {
         CURSOR_GET(in, size);
         tensor->shape.dims[axis] = size;
-        in->failed |= __builtin_mul_overflow(tensor->count, size, &tensor->count);
+        in->failed |= ckd_mul(&tensor->count, tensor->count, size);
     }
     CURSOR_GET(in, size);
     tensor->data = (struct cursor){cursor_take(in, size, 1), size, false};

@@ -4,9 +4,9 @@
 #include "core/data/drift.h"
 
 enum { MIN_TIMES = 4, MAX_STRETCHES = 32, MIN_STRETCH_ROWS = 15, DAY = 86400 };
-#define YEAR (365.2425 * DAY)
+constexpr double YEAR = 365.2425 * DAY;
 /* Adults' dates of birth span more than this, and most records of events less. */
-#define MAX_EVENT_SPAN (20 * YEAR)
+constexpr double MAX_EVENT_SPAN = 20 * YEAR;
 
 static bool lies_within(const struct column *column, double low, double high)
 {
@@ -154,6 +154,19 @@ static bool wanders(struct response *response, const struct ranked_column *time)
     return turns >= max_size(3, count / 8);
 }
 
+/* No year has over 366 days, so more are counted from a start. Rows are spread along those, where
+ * an amount such as "day_minutes" has tails. */
+static bool counts_days(const struct ranked_column *time)
+{
+    const struct column *column = time->column;
+    if (time->level_count <= 366 || !name_has_word(column->name, " day ") ||
+        name_has_word(column->name, " per "))
+        return false;
+    const double middle_half = time->cells[time->order[3 * time->present / 4]] -
+                               time->cells[time->order[time->present / 4]];
+    return 3 * middle_half >= column->max - column->min;
+}
+
 /* Whether the column is plainly the time of its rows, whatever the target does. In a panel, each
  * group goes through the times, so that a file need be in order only within groups. */
 static bool dates_the_rows(const struct ranked_sample *sample, const struct ranked_column *time,
@@ -161,8 +174,7 @@ static bool dates_the_rows(const struct ranked_sample *sample, const struct rank
 {
     const struct column *column = time->column;
     const double order = orderliness(sample, time);
-    /* No year has that many, so these days are counted from a start. */
-    if (time->level_count > 366 && name_has_word(column->name, " day "))
+    if (counts_days(time))
         return true;
     /* A few steps that each group goes through, such as the days of a trial, start again with the
      * next. */

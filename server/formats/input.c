@@ -108,7 +108,7 @@ static bool input_start(struct table_reader *reader, const struct input_form *fo
     /* What was declared at upload is only a default now, since these rows may come from elsewhere.
      * A missing word that is no level of the model is better missing than unseen. */
     *reader =
-        (struct table_reader){.notes = {warnings},
+        (struct table_reader){.notes = {.warnings = warnings},
                               .file_format = {.date_format = training->file_format.date_format,
                                               .missing = training->file_format.missing,
                                               .missing_words = ALL_MISSING_WORDS}};
@@ -276,7 +276,7 @@ struct dataset *input_read_csv(const struct input_form *form, const void *data, 
 #define EXPECTED "send {\"rows\": [{\"column\": value}]}, or CSV with a header"
 
 enum { SMALL_BODY_BYTES = 1 << 16, SHOWN_NAME_BYTES = 60 };
-static const size_t ROW_FLAGS =
+constexpr size_t ROW_FLAGS =
     JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES;
 
 struct json_rows {

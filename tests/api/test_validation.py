@@ -144,6 +144,11 @@ def seasonal(draw):
     return {**table, "y": table["y"] + 3 * np.sin(2 * np.pi * day / 365.25) + 2 * (day % 7 == 0)}
 
 
+def amount_of_a_day(draw, name, amounts):
+    table = independent(draw, ROWS)
+    return {name: amounts, **table, "y": table["y"] + amounts / amounts.std()}
+
+
 def cars(draw):
     table, year = independent(draw, ROWS), draw.integers(1995, 2021, ROWS)
     return {"year": year, **table, "y": table["y"] + (year - 1995) / 8}
@@ -161,6 +166,8 @@ def cars(draw):
     lambda draw: daily(draw, 730, step=0),
     seasonal,
     cars,
+    lambda draw: amount_of_a_day(draw, "total_day_minutes", draw.normal(180, 50, ROWS)),
+    lambda draw: amount_of_a_day(draw, "price_per_day", draw.uniform(20, 900, ROWS)),
 ])
 def test_ordinary_categories_amounts_and_dates_change_nothing(daemon, draw, make):
     job = plan(daemon, make(draw))
@@ -180,6 +187,17 @@ def test_the_score_is_that_of_later_rows(daemon, draw, spec):
     later = fresh_score(daemon, job, take(whole, slice(730, None)))["r2"]
     low, high = job["result"]["metrics"]["intervals"]["r2"]
     assert low < later < high and later < flattered["result"]["metrics"]["intervals"]["r2"][0]
+
+
+def test_a_few_bad_days_do_not_make_the_interval_of_later_rows_useless(daemon, draw):
+    whole = daily(draw, 2300, step=0)
+    whole["y"] -= 8 * (draw.random(2300) < 0.01)
+    job = train(daemon, take(whole, slice(2000)), validation={"split": "time", "column": "date"},
+                **SMALL)
+    later = fresh_score(daemon, job, take(whole, slice(2000, None)))
+    intervals = job["result"]["metrics"]["intervals"]
+    assert all(intervals[name][0] < later[name] < intervals[name][1] for name in ("r2", "rmse"))
+    assert intervals["r2"][0] > 0
 
 
 def restamped(draw, name, stamps):

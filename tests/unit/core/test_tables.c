@@ -16,7 +16,7 @@ enum {
     MAX_PARAMETERS = 256,
     MAX_PACKED = 4096
 };
-static const float STEP = 1.F / 512;
+constexpr float STEP = 1.F / 512;
 
 struct point {
     double loss;
