@@ -14,9 +14,9 @@ enum {
 };
 
 /* The spread is this quantile of the errors' sizes, which a few outliers can't move. */
-static const double SPREAD_SHARE = 0.8;
+constexpr double SPREAD_SHARE = 0.8;
 /* Of the largest. Where most rows are answered exactly, the others still need a finite score. */
-static const double LEAST_SPREAD = 1e-3;
+constexpr double LEAST_SPREAD = 1e-3;
 
 struct residual {
     double prediction, error;

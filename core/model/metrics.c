@@ -457,7 +457,7 @@ static struct target_sums constant_sums(const struct metrics *metrics, size_t ta
 
 static void score_targets(const struct metrics *metrics, struct figure_means *means)
 {
-    static const double LEAST_LOSS = 1e-30; /* below it, the targets are constant */
+    constexpr double LEAST_LOSS = 1e-30; /* below it, the targets are constant */
     const double count = (double)metrics->outputs;
     struct row_sums constant[SPLIT_BUCKETS] = {};
     for (size_t subset = 0; subset <= BASELINE; subset++) {

@@ -11,9 +11,9 @@ enum { MAX_SAMPLE_ROWS = 384, MAX_SAMPLE_VALUES = 1 << 18, MIN_FOLDS = 3 };
 
 /* Learning a row draws the folds together there, though by less than it draws them to the target:
  * by about this power of that. Measured against fresh rows, on real and generated tables. */
-static const double AGREEMENT_POWER = 0.75;
+constexpr double AGREEMENT_POWER = 0.75;
 /* Of the held-out errors. Below it, what is left of a learnt row's is the optimizer's noise. */
-static const double LEAST_LEARNT_ERROR = 0.1;
+constexpr double LEAST_LEARNT_ERROR = 0.1;
 
 /* Every fold's answers for an even sample of the held-out rows. */
 struct fold_answers {

@@ -27,7 +27,8 @@ enum {
 
 /* Shares of a target's variance. Below the first it needs less regularization, and below the second
  * it is as good as a formula. */
-static const double LOW_NOISE = 0.05, NO_NOISE = 0.002;
+constexpr double LOW_NOISE = 0.05;
+constexpr double NO_NOISE = 0.002;
 
 static double rounded(double value)
 {

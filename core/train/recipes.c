@@ -16,7 +16,8 @@ enum {
 
 /* What a run may cost, in multiplications of its forward passes: a few seconds on one core. A table
  * of 1,000 rows gets the first, and one of more rows by their square root, up to the second. */
-static const double SMALL_BUDGET = 4.5e10, LARGE_BUDGET = 2e11;
+constexpr double SMALL_BUDGET = 4.5e10;
+constexpr double LARGE_BUDGET = 2e11;
 
 enum { ROUGH, SMOOTH, LOGARITHMIC, RECIPE_KINDS };
 

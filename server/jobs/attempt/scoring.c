@@ -90,7 +90,8 @@ static bool add_rows(const struct run_scorer *scorer, const struct held_out *hel
 static bool warn_of_no_gain(const struct evaluation *evaluation, struct texts *warnings)
 {
     enum { MIN_ROWS = 10 };
-    static const double SLIGHT = 0.01, FAIR_AUC = 0.7;
+    constexpr double SLIGHT = 0.01;
+    constexpr double FAIR_AUC = 0.7;
     const struct score *figures = evaluation->scores.figures, *auc = &figures[FIGURE_AUC],
                        *log_loss = &figures[FIGURE_LOG_LOSS];
     if (evaluation->scores.rows < MIN_ROWS)
