@@ -15,9 +15,11 @@ enum {
 };
 
 /* What a run may cost, in multiplications of its forward passes: a few seconds on one core. A table
- * of 1,000 rows gets the first, and one of more rows by their square root, up to the second. */
+ * of 1,000 rows gets the first, and one of more rows by their square root, up to the second.
+ * A table so large that it gets one network is well learnt in a few epochs, and gets the third. */
 constexpr double SMALL_BUDGET = 4.5e10;
 constexpr double LARGE_BUDGET = 2e11;
+constexpr double HUGE_TABLE_BUDGET = 1.3e11;
 
 enum { ROUGH, SMOOTH, LOGARITHMIC, RECIPE_KINDS };
 
@@ -203,7 +205,9 @@ static void choose_length(struct training *training, const struct workload *work
                                                : rows <= MAX_ROWS_TO_BAG ? 160
                                                                          : 256);
     const double batch = (double)training_batch_rows(training, workload->training_rows);
-    const double budget = clamp(SMALL_BUDGET * sqrt(rows / 1000), SMALL_BUDGET, LARGE_BUDGET);
+    const double budget = rows > MAX_ROWS_TO_BLEND
+                              ? HUGE_TABLE_BUDGET
+                              : clamp(SMALL_BUDGET * sqrt(rows / 1000), SMALL_BUDGET, LARGE_BUDGET);
     /* Updating the weights costs about as much as 16 more rows in the batch. */
     const double affordable =
         budget / multiplications(training, workload->encoder, 16 / (batch + 16)) / (batch + 16);
