@@ -18,6 +18,14 @@ static bool read_cells(const struct table *table, size_t column, size_t first_ro
     return true;
 }
 
+static const char *text_of(const struct table *table, size_t column, double cell,
+                           struct error *error)
+{
+    (void)error;
+    const struct texts *levels = &table->columns[column].levels;
+    return cell < (double)levels->count ? levels->items[(size_t)cell] : "";
+}
+
 static struct column describe(const struct memory_column *source, size_t rows)
 {
     struct column column = {.name = (char *)source->name,
@@ -52,6 +60,7 @@ struct table *memory_table_new(const struct memory_column *columns, size_t rows)
                             .columns = (struct column *)(table + 1),
                             .group_rows = GROUP_ROWS,
                             .read = read_cells,
+                            .text_of = text_of,
                             .source = (void *)columns};
     for (size_t i = 0; i < count; i++)
         table->columns[i] = describe(&columns[i], rows);
