@@ -141,7 +141,7 @@ bool ensemble_read(struct ensemble *ensemble, struct archive *archive, struct er
     }
     archive_require(archive, count > 0 && ensemble->bag > 0 && count % ensemble->bag == 0);
     double total = 0;
-    for (; ensemble->count < count; ensemble->count++) {
+    for (; ensemble->bag > 0 && ensemble->count < count; ensemble->count++) {
         struct ensemble_member *member = &ensemble->members[ensemble->count];
         if (!(member->network = network_read(archive, ensemble->count, error)))
             return false;

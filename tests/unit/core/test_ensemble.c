@@ -163,7 +163,7 @@ static void test_a_fold_is_answered_by_the_served_members_that_left_it_out(void 
         trial->plan.training.early_stopping = (struct early_stopping){true, 1};
         const size_t width = task == TASK_REGRESSION ? 1 : CLASSES;
         struct run *run = trial_finished_run(trial);
-        float held_out[ROWS * CLASSES], answers[ROWS * CLASSES];
+        float held_out[ROWS * CLASSES], answers[ROWS * CLASSES] = {0};
         run_predict(run, &trial->plan.validation, (struct range){0, ROWS}, held_out);
         struct ensemble served;
         assert_true(run_ensemble(run, &served, &(struct error){0}));
