@@ -165,6 +165,25 @@ static double blend_error(const struct run *run, const double *weights)
     return sum;
 }
 
+/* A held-out row hears one member of a bag, and a new row all of them. Members that overfit err far
+ * apart, so their mean deserves more weight than one does: as much more as its variance is less,
+ * given that they share most of their rows. But not if they may have been picked by chance. */
+static void favour_overfitting_bags(const struct run *run, double *picks)
+{
+    /* Chance takes about one row's worth off the error, as a chi-squared of one degree. */
+    constexpr double CLEAR_GAIN_ROWS = 12;
+    double others[MAX_RECIPES] = {}, total = 0;
+    for (size_t r = 0; r < run->recipe_count; r++)
+        total += others[r] = run->recipes[r].keeps_last ? 0 : picks[r];
+    if (run->recipes->networks->fold == NO_FOLD || total == 0 || total == BLEND_ROUNDS)
+        return;
+    const double gain = blend_error(run, others) / blend_error(run, picks) - 1;
+    for (size_t r = 0; r < run->recipe_count; r++)
+        if (run->recipes[r].keeps_last &&
+            gain * (double)run->plan.validation.rows > CLEAR_GAIN_ROWS)
+            picks[r] *= (double)(run->bag + 1) / 2;
+}
+
 /* Greedy selection with replacement (Caruana et al., 2004), which leaves out what does not help. */
 static void fit_weights(struct run *run)
 {
@@ -183,25 +202,12 @@ static void fit_weights(struct run *run)
         }
         picks[best]++;
     }
-    for (size_t r = 0; r < run->recipe_count; r++)
-        run->recipes[r].weight = picks[r] / BLEND_ROUNDS;
-}
-
-/* A held-out row hears one member of a bag, and a new row all of them. Members that overfit err far
- * apart, so their mean deserves more weight than one does: as much more as its variance is less,
- * given that they share most of their rows. */
-static double unnormalized_weight(const struct run *run, const struct run_recipe *recipe)
-{
-    const bool overfits = recipe->keeps_last && recipe->networks->fold != NO_FOLD;
-    return recipe->weight * (overfits ? (double)(run->bag + 1) / 2 : 1);
-}
-
-double blend_served_weight(const struct run *run, const struct run_recipe *recipe)
-{
+    favour_overfitting_bags(run, picks);
     double total = 0;
     for (size_t r = 0; r < run->recipe_count; r++)
-        total += unnormalized_weight(run, &run->recipes[r]);
-    return unnormalized_weight(run, recipe) / total;
+        total += picks[r];
+    for (size_t r = 0; r < run->recipe_count; r++)
+        run->recipes[r].weight = picks[r] / total;
 }
 
 /* Under early stopping, a recipe that the blend has no use for need not wait out its patience. */

@@ -14,8 +14,5 @@ bool blend_validate(struct run *run);
  * blend in the record. Returns whether any recipe has improved. */
 bool blend_update(struct run *run, struct epoch_record *record);
 
-/* The recipe's share of the served ensemble. */
-double blend_served_weight(const struct run *run, const struct run_recipe *recipe);
-
 /* Computes again what a checkpoint leaves out. */
 void blend_restore(struct run *run);

@@ -199,21 +199,25 @@ static double multiplications(const struct training *training, const struct enco
 static void choose_length(struct training *training, const struct workload *workload)
 {
     const double rows = (double)workload->training_rows;
+    /* An update costs about as much as 16 more rows in the batch. Muon's costs a thousand, so it
+     * takes fewer and larger steps. */
+    const bool muon = training->optimizer.kind == OPTIMIZER_MUON;
+    const double update_rows = muon ? 1000 : 16, least_steps = muon ? MIN_STEPS / 8.0 : MIN_STEPS;
     /* Few epochs of these would be too few steps, which the preset then sees to. */
     if (training->epochs == UNSET || (double)training->epochs * rows >= 300 * 80)
-        integer_default(&training->batch_size, rows < 6000               ? 80
-                                               : rows <= MAX_ROWS_TO_BAG ? 160
-                                                                         : 256);
+        integer_default(&training->batch_size, (muon ? 4 : 1) * (rows < 6000               ? 80
+                                                                 : rows <= MAX_ROWS_TO_BAG ? 160
+                                                                                           : 256));
     const double batch = (double)training_batch_rows(training, workload->training_rows);
     const double budget = rows > MAX_ROWS_TO_BLEND
                               ? HUGE_TABLE_BUDGET
                               : clamp(SMALL_BUDGET * sqrt(rows / 1000), SMALL_BUDGET, LARGE_BUDGET);
-    /* Updating the weights costs about as much as 16 more rows in the batch. */
     const double affordable =
-        budget / multiplications(training, workload->encoder, 16 / (batch + 16)) / (batch + 16);
+        budget / multiplications(training, workload->encoder, 16 / (batch + update_rows)) /
+        (batch + update_rows);
     const double useful = stops_early(training, workload) ? fmax(MAX_STEPS, 30 * rows / batch)
                                                           : fmax(MIN_STEPS, 20 * rows / batch);
-    const double epochs = clamp(affordable, MIN_STEPS, useful) / ceil(rows / batch);
+    const double epochs = clamp(affordable, least_steps, useful) / ceil(rows / batch);
     integer_default(&training->epochs,
                     lround(clamp(epochs, rows <= MAX_ROWS_TO_BAG ? 8 : 3, MAX_EPOCHS)));
 }

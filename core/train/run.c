@@ -241,9 +241,9 @@ struct recipe_result run_recipe_result(const struct run *run, size_t index)
 {
     const struct run_recipe *recipe = &run->recipes[index];
     const struct epoch_record *served = run->recipe_count > 1 ? &recipe->served : &run->at.served;
-    return (struct recipe_result){
-        run->bag, run->bag * recipe->networks->plan.architecture.parameter_count,
-        blend_served_weight(run, recipe), served->validation_loss, served->epoch};
+    return (struct recipe_result){run->bag,
+                                  run->bag * recipe->networks->plan.architecture.parameter_count,
+                                  recipe->weight, served->validation_loss, served->epoch};
 }
 
 const char *run_kernel(const struct run *run)
@@ -278,8 +278,8 @@ bool run_ensemble(const struct run *run, struct ensemble *ensemble, struct error
         pass_unpack(each->trainer->passes[0], each->trainer->tensors[served_tensor(run, recipe)],
                     network->parameters);
         ensemble->members[ensemble->count++] =
-            (struct ensemble_member){network, blend_served_weight(run, recipe) / (double)run->bag,
-                                     recipe->log_scale, (uint32_t)(recipe - run->recipes)};
+            (struct ensemble_member){network, recipe->weight / (double)run->bag, recipe->log_scale,
+                                     (uint32_t)(recipe - run->recipes)};
     }
     return true;
 }

@@ -32,7 +32,7 @@ struct run_recipe {
     /* For the validation rows: now, and as served. The second only if there are other recipes. */
     float *outputs, *served_outputs;
 
-    double weight;      /* in the blend of held-out answers */
+    double weight;      /* in the blend */
     double lowest_loss; /* of the watched ones */
     int64_t stale_epochs;
     uint8_t stopped;
