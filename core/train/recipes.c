@@ -9,13 +9,14 @@ enum {
     MAX_ROWS_TO_BLEND = 300000, /* beyond that, one network needs all of the budget */
     MAX_BAG = 10,
     MANY_QUANTILES = 40,
+    FEW_CLASSES = 4,
     MAX_STEPS = 3000,
     MIN_STEPS = 1000,
     MAX_EPOCHS = 300,
 };
 
 /* What a run may cost, in multiplications of its forward passes: a few seconds on one core. A table
- * of 1,000 rows gets the first, and one of more rows by their square root, up to the second.
+ * of 1,000 rows gets the first, and one of more rows in proportion, up to the second.
  * A table so large that it gets one network is well learnt in a few epochs, and gets the third. */
 constexpr double SMALL_BUDGET = 4.5e10;
 constexpr double LARGE_BUDGET = 2e11;
@@ -132,6 +133,15 @@ static void regularize(struct recipe *recipe, size_t index, const struct workloa
         fmax(recipe->weight_decay, share * 60 / sqrt((double)workload->training_rows)), 2);
 }
 
+/* A little dropout, which would blur a formula, does classes good. Many classes need more units. */
+static void suit_classes(struct recipe *recipe, size_t classes)
+{
+    recipe->dropout = 0.07;
+    recipe->weight_decay /= 2;
+    if (classes > FEW_CLASSES)
+        recipe->hidden = (struct integers){3, {128, 128, 128}};
+}
+
 /* With many numbers, their vectors make the first layer most of the work, which is better spent on
  * more steps. The rough recipe keeps them, in front of fewer units. */
 static void slim(struct recipe *recipe)
@@ -157,6 +167,8 @@ static void fill_recipes(struct training *training, const struct workload *workl
         } else {
             *recipe = recipes[i];
             recipe->term_gain = NAN;
+            if (i == SMOOTH && workload->encoder->task == TASK_CLASSIFICATION)
+                suit_classes(recipe, encoder_outputs(workload->encoder));
         }
         if (workload->encoder->quantile_count > MANY_QUANTILES)
             slim(recipe);
@@ -211,7 +223,7 @@ static void choose_length(struct training *training, const struct workload *work
     const double batch = (double)training_batch_rows(training, workload->training_rows);
     const double budget = rows > MAX_ROWS_TO_BLEND
                               ? HUGE_TABLE_BUDGET
-                              : clamp(SMALL_BUDGET * sqrt(rows / 1000), SMALL_BUDGET, LARGE_BUDGET);
+                              : clamp(SMALL_BUDGET * rows / 1000, SMALL_BUDGET, LARGE_BUDGET);
     const double affordable =
         budget / multiplications(training, workload->encoder, 16 / (batch + update_rows)) /
         (batch + update_rows);
