@@ -1,7 +1,5 @@
 #include "core/data/held_sample.h"
 
-#include "core/data/sample.h"
-
 #include "core/base/arena.h"
 #include "core/base/random.h"
 #include "core/data/encode.h"

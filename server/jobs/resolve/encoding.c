@@ -9,11 +9,9 @@
 #include "server/jobs/resolve/validation.h"
 
 #include <glib.h>
-#include <pthread.h>
 
 /* A longer list would swamp the spec, which gives the same features again without it. */
 enum { MAX_FEATURES_SHOWN = 256 };
-enum { CACHED_FITS = 16 };
 
 enum column_role { ROLE_NONE, ROLE_TARGET, ROLE_WEIGHT, ROLE_IGNORED, ROLE_FEATURE };
 
@@ -30,24 +28,6 @@ struct encoding_state {
     bool *categorical, *text;
     const struct encoder *inherited; /* or NULL */
     struct store *store;             /* of the ancestors */
-};
-
-/* All that resolving learns by reading the rows. */
-struct cached_fit {
-    char key[FINGERPRINT_SIZE];
-    uint64_t last_use;
-    struct bytes encoder;
-    struct texts warnings;
-    struct validation validation; /* resolved; it owns `column`, and has no `dataset` */
-    struct row_counts rows;
-    bool stopping_misleads;
-    double noise;
-};
-
-struct fit_cache {
-    pthread_mutex_t lock;
-    uint64_t uses;
-    struct cached_fit entries[CACHED_FITS];
 };
 
 static bool refuse_name(const struct table *table, const char *name, const char *pointer,
@@ -242,100 +222,6 @@ static void resolve_settings(struct encoding_state *state)
     integer_default(&spec->encoding.min_level_rows, 1);
 }
 
-struct fit_cache *fit_cache_new(void)
-{
-    struct fit_cache *cache = g_new0(struct fit_cache, 1);
-    pthread_mutex_init(&cache->lock, nullptr);
-    return cache;
-}
-
-static void forget_fit(struct cached_fit *fit)
-{
-    bytes_clear(&fit->encoder);
-    texts_clear(&fit->warnings);
-    free(fit->validation.column);
-    *fit = (struct cached_fit){};
-}
-
-void fit_cache_free(struct fit_cache *cache)
-{
-    if (!cache)
-        return;
-    for (size_t i = 0; i < CACHED_FITS; i++)
-        forget_fit(&cache->entries[i]);
-    g_free(cache);
-}
-
-/* The entry with this key, or else the one to give up for it. */
-static struct cached_fit *entry_for(struct fit_cache *cache, const char *key)
-{
-    struct cached_fit *oldest = cache->entries;
-    for (struct cached_fit *entry = cache->entries; entry < cache->entries + CACHED_FITS; entry++) {
-        if (strcmp(entry->key, key) == 0)
-            return entry;
-        if (entry->last_use < oldest->last_use)
-            oldest = entry;
-    }
-    return oldest;
-}
-
-static bool copy_texts(struct texts *copy, const struct texts *texts)
-{
-    bool ok = true;
-    for (size_t i = 0; ok && i < texts->count; i++)
-        ok = texts_add(copy, "%s", texts->items[i]);
-    return ok;
-}
-
-static void copy_split(struct validation *to, const struct validation *from)
-{
-    char *dataset = to->dataset;
-    free(to->column);
-    *to = *from;
-    to->column = g_strdup(from->column);
-    to->dataset = dataset;
-}
-
-/* Running out of memory sticks in the job's encoder. */
-static bool recall_fit(struct fit_cache *cache, const char *key, struct encoding_state *state)
-{
-    struct new_job *job = state->job;
-    pthread_mutex_lock(&cache->lock);
-    struct cached_fit *fit = entry_for(cache, key);
-    bool found = strcmp(fit->key, key) == 0;
-    if (found) {
-        fit->last_use = ++cache->uses;
-        job->rows = fit->rows;
-        job->noise = fit->noise;
-        job->stopping_misleads = fit->stopping_misleads;
-        copy_split(&state->spec->validation, &fit->validation);
-        bytes_put(&job->encoder, fit->encoder.data, fit->encoder.size);
-        job->encoder.failed |= !copy_texts(state->warnings, &fit->warnings);
-    }
-    pthread_mutex_unlock(&cache->lock);
-    return found;
-}
-
-/* Takes the place of the least recently used, if memory allows. */
-static void remember_fit(struct fit_cache *cache, const char *key,
-                         const struct encoding_state *state)
-{
-    const struct new_job *job = state->job;
-    pthread_mutex_lock(&cache->lock);
-    struct cached_fit *fit = entry_for(cache, key);
-    forget_fit(fit);
-    g_strlcpy(fit->key, key, sizeof fit->key);
-    fit->last_use = ++cache->uses;
-    fit->rows = job->rows;
-    fit->noise = job->noise;
-    fit->stopping_misleads = job->stopping_misleads;
-    copy_split(&fit->validation, &state->spec->validation);
-    bytes_put(&fit->encoder, job->encoder.data, job->encoder.size);
-    if (fit->encoder.failed || !copy_texts(&fit->warnings, state->warnings))
-        forget_fit(fit);
-    pthread_mutex_unlock(&cache->lock);
-}
-
 static bool name_fit(const struct encoding_state *state, const struct fit_request *request,
                      char key[FINGERPRINT_SIZE], struct error *error)
 {
@@ -424,8 +310,9 @@ static bool fit_and_split(struct encoding_state *state, const struct fit_request
     struct texts notes = {};
     struct encoder *encoder = encoder_fit(state->table, request, state->warnings, error);
     bool ok = encoder && choose_split(state, encoder, &notes, error) &&
-              (encoder = fit_without_held_out(state, *request, encoder, error)) &&
-              (copy_texts(state->warnings, &notes) || error_no_memory(error));
+              (encoder = fit_without_held_out(state, *request, encoder, error));
+    for (size_t i = 0; ok && i < notes.count; i++)
+        ok = texts_add(state->warnings, "%s", notes.items[i]) || error_no_memory(error);
     if (ok)
         encoder_save(encoder, &state->job->encoder);
     encoder_free(encoder);
@@ -451,14 +338,14 @@ static bool fit_or_recall(struct fit_cache *cache, struct encoding_state *state,
     char key[FINGERPRINT_SIZE];
     if (!name_fit(state, &request, key, error))
         return false;
-    if (recall_fit(cache, key, state))
+    if (fit_cache_recall(cache, key, state->job, &state->spec->validation, state->warnings))
         return open_data(state, error);
     bool ok = fit_and_split(state, &request, error) && open_data(state, error) &&
               count_rows(state, error);
     if (ok && spec->preset == PRESET_AUTO)
         state->job->noise = target_noise(state->data->encoder, state->table);
     if (ok)
-        remember_fit(cache, key, state);
+        fit_cache_remember(cache, key, state->job, &spec->validation, state->warnings);
     return ok;
 }
 

@@ -1,12 +1,7 @@
 /* The first half of resolving a job: its columns, validation, task and encoder. */
 #pragma once
 
-#include "server/jobs/resolve/spec.h"
-#include "server/store/queue.h"
-
-/* The last few fitted encoders, so that the trials of a sweep share one fit. For any thread. */
-struct fit_cache *fit_cache_new(void);
-void fit_cache_free(struct fit_cache *cache);
+#include "server/jobs/resolve/fit_cache.h"
 
 /* Resolves those parts of the spec, opens `data`, and gives `job` its encoder and its counts of
  * rows. The encoder grows from `inherited`, or if that is NULL a fitted one. `warnings` starts
