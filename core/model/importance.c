@@ -6,6 +6,8 @@
 #include "core/data/row_buffer.h"
 #include "core/model/metrics.h"
 
+#include <assert.h>
+
 enum { MAX_ROWS = 20000, MAX_VALUES = 1 << 24, MAX_REPEATS = 10 };
 enum { BLOCK_VALUES = 1 << 17, MAX_BLOCK_ROWS = 384 };
 
@@ -152,6 +154,7 @@ static bool shuffle_block(struct shuffler *shuffler, struct range sample, struct
     const struct importance_plan *plan = shuffler->plan;
     const struct examples *examples = &plan->held_out->examples;
     const uint64_t key = random_bits(random_key(0, RANDOM_IMPORTANCE), 0);
+    assert(plan->rows > 0 && examples->rows >= plan->rows);
     shuffler->block.examples.rows = sample.count;
     shuffler->block.examples.folds = shuffler->block_folds;
     for (size_t i = 0; i < sample.count; i++) {
