@@ -17,6 +17,9 @@ enum {
     QUANTILE_BINS = 64,
     MAX_QUANTILES = 200,
     MAX_ENSEMBLE_NUMBERS = 500,
+    /* Of one category. An embedded level costs a few weights, and not one for every unit. */
+    MAX_LEVELS = 2000,
+    MAX_EMBEDDED_LEVELS = 10000,
     FULL_BATCH_EPOCHS = 200,
     ENOUGH_STEPS = 300,
     MIN_BATCH_ROWS = 4,
@@ -74,7 +77,9 @@ void preset_encoding(struct encoding *encoding, struct model_settings *model, si
         integer_default(&encoding->bins, number_columns <= MAX_QUANTILES ? QUANTILE_BINS : 0);
     integer_default(&encoding->bins,
                     encoding->scaling == SCALING_AUTO ? bins_for(rows, number_columns) : 0);
-    integer_default(&encoding->min_level_rows, (int64_t)max_size(2, rows / 2000));
+    const bool embeds = wants_recipes(model) && model->recipes.count == UNSET;
+    integer_default(&encoding->min_level_rows,
+                    (int64_t)max_size(2, rows / (embeds ? MAX_EMBEDDED_LEVELS : MAX_LEVELS)));
 }
 
 /* How much regularization the network can bear, from 0 to 1. A narrow layer has no units to spare,

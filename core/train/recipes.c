@@ -189,8 +189,8 @@ static void fill_recipes(struct training *training, const struct workload *workl
     }
 }
 
-/* Of all the members, for one row. An embedding's parameters are not multiplied, but its terms are
- * so many that updating them counts, with `update_share` of a step's work. */
+/* Of all the members, for one row. An embedding's parameters are not multiplied, but its levels
+ * and terms may be so many that updating them counts, with `update_share` of a step's work. */
 static double multiplications(const struct training *training, const struct encoder *encoder,
                               double update_share)
 {
@@ -202,7 +202,8 @@ static double multiplications(const struct training *training, const struct enco
         const struct architecture each = recipe_architecture(training, i, &base, &like);
         count += (double)each.parameter_count;
         if (each.layers->kind == LAYER_EMBEDDING)
-            count += update_share * (double)(each.layers->terms * each.layers->units) -
+            count += update_share * (double)(encoder->inputs - encoder->dense_width) *
+                         (double)each.layers->units -
                      (double)each.layers[1].first_parameter;
     }
     return count * (double)training_members(training) / (double)training_recipes(training);

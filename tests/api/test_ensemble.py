@@ -373,3 +373,12 @@ def test_any_kind_of_column_is_learnt_and_may_be_blank(daemon, draw, columns, sp
     rows = [dict.fromkeys(table, value) for value in (None, 1e30, -1e30)]
     answer = daemon.post(f"/v1/jobs/{job['id']}/predict", {"rows": rows}).expect(200)
     assert np.sum(answer["probabilities"], axis=1) == pytest.approx(1)
+
+
+def test_a_category_of_thousands_of_small_levels_is_learnt(daemon, draw):
+    effects, shops = draw.normal(size=4000), draw.integers(4000, size=16000)
+    rows = "".join(f"s{shop},{x:.3f},{effects[shop] + 0.1 * x:.3f}\n"
+                   for shop, x in zip(shops, draw.normal(size=len(shops))))
+    job = daemon.train(dataset=daemon.upload(f"shop,x,y\n{rows}".encode()), target="y", epochs=6,
+                       validation={"split": "random", "fraction": 0.1})
+    assert job["result"]["metrics"]["r2"] > 0.7
