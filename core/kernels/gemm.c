@@ -116,6 +116,16 @@ INLINE void strip_multiply(const struct gemm *gemm, size_t column, int vectors, 
     tiles_multiply(gemm, (struct tile){row, column, 1, vectors}, bf16);
 }
 
+/* Most of the work. Inlined among the narrower strips, it has GCC spill in its innermost loop. */
+[[gnu::noinline]] static void widest_strip_multiply(const struct gemm *restrict gemm, size_t column,
+                                                    bool bf16)
+{
+    if (HAS_BF16 && bf16)
+        strip_multiply(gemm, column, STRIP_VECTORS, true);
+    else
+        strip_multiply(gemm, column, STRIP_VECTORS, false);
+}
+
 INLINE void strips_multiply(const struct gemm *gemm, bool bf16)
 {
     size_t remaining = divide_up(gemm->c.columns, LANES);
@@ -123,9 +133,11 @@ INLINE void strips_multiply(const struct gemm *gemm, bool bf16)
         /* A strip of one vector is slow, so leave two rather than one. */
         size_t vectors = min_size(
             remaining, STRIP_VECTORS - (STRIP_VECTORS > 2 && remaining == STRIP_VECTORS + 1));
-        /* One copy of the loop for each width. */
+        if (vectors == STRIP_VECTORS)
+            widest_strip_multiply(gemm, column, bf16);
+        /* One copy of the loop for each other width. */
         UNROLL
-        for (int each = 1; each <= STRIP_VECTORS; each++) {
+        for (int each = 1; each < STRIP_VECTORS; each++) {
             if ((size_t)each == vectors)
                 strip_multiply(gemm, column, each, bf16);
         }
