@@ -114,6 +114,7 @@ static void accumulate(struct summary_accumulator *sums, struct summary part, in
 static struct summary get_entry(const struct series_block *block, int level, int64_t i)
 {
     if (level == 0)
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): a block starts at or before its entry
         return (struct summary){block->loss[i], block->loss[i], block->loss[i],
                                 block->learning_rate[i], block->grad_norm[i]};
     return (struct summary){block->loss_sum[i], block->loss_min[i], block->loss_max[i],

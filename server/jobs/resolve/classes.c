@@ -156,6 +156,7 @@ bool class_settings_decide(const struct class_settings *settings, const struct e
     if (!decision_open(decision, classes, settings->positive_class,
                        balanced ? balanced : settings->weights, error))
         return false;
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow g_autofree
     if (!isnan(settings->threshold))
         decision_set_threshold(decision, settings->threshold);
     return true;

@@ -352,7 +352,7 @@ static bool choose_split(struct encoding_state *state, const struct encoder *enc
     if ((validation->column &&
          !find_column(state, validation->column, "/validation/column", &advice.column, error)) ||
         !validation_choose(state->spec, table, encoder, ignored, &advice, notes, error))
-        return false;
+        return false; // NOLINT(clang-analyzer-unix.Malloc): it does not follow g_autofree
     state->job->stopping_misleads =
         advice.kind == SPLIT_TIME ||
         (validation->known_groups == true && advice.groups_reward_training);
