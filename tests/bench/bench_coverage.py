@@ -1,7 +1,7 @@
 """How often a job's 95% interval holds the score that its model then gets on fresh rows.
 
-Jobs name only their target and, to keep the study short, a small network. BENCH_RUNS sets the runs
-of each kind of table, and BENCH_SEED the first one's seed.
+Jobs name only their target. BENCH_RUNS sets the runs of each kind of table, and BENCH_SEED the
+first one's seed.
 """
 
 import os
@@ -13,7 +13,6 @@ from report import print_table
 
 RUNS = int(os.environ.get("BENCH_RUNS", 100))
 SEED = int(os.environ.get("BENCH_SEED", 0))
-MODEL = {"hidden": [64, 32]}
 # Each kind of table, the figure to check, and the split that it calls for.
 KINDS = [
     (futures.plain, "r2", "random"),
@@ -28,7 +27,7 @@ def run(daemon, kind, figure, seed):
     """The split, the reported score and its interval, and the score on fresh rows."""
     table, future = (daemon.upload(futures.to_csv(rows))
                      for rows in kind(np.random.default_rng(seed)))
-    job = daemon.train(dataset=table, target="y", model=MODEL)
+    job = daemon.train(dataset=table, target="y")
     fresh = daemon.post(f"/v1/jobs/{job['id']}/evaluate", {"dataset": future["id"]}).expect(200)
     metrics = job["result"]["metrics"]
     return (job["spec"]["validation"]["split"], metrics[figure], *metrics["intervals"][figure],
