@@ -78,9 +78,11 @@ def test_a_threshold_is_chosen_on_validation_and_served(daemon, train, rule):
 
 
 def test_a_default_job_keeps_its_recall_and_calibration_on_fresh_rows(daemon, train):
-    job = train(**DEFAULTS, threshold={"recall": 0.8})
-    answer, metrics = answers(daemon, job, FRESH), job["result"]["metrics"]
-    precision, recall = precision_and_recall(answer["predictions"], FRESH)
+    # With the hundred frauds of the smaller tables, chance alone moves a recall by 0.06.
+    rows, fresh = payments(15000, 0), payments(30000, 1)
+    job = train(**DEFAULTS, dataset=daemon.upload(to_csv(rows)), threshold={"recall": 0.8})
+    answer, metrics = answers(daemon, job, fresh), job["result"]["metrics"]
+    precision, recall = precision_and_recall(answer["predictions"], fresh)
     assert job["spec"]["model"]["members"] > 1
     assert recall == pytest.approx(0.8, abs=0.1)
     assert precision == pytest.approx(metrics["precision"], abs=0.02)
