@@ -26,6 +26,14 @@ bool texts_add(struct texts *texts, const char *format, ...)
     return added;
 }
 
+bool texts_extend(struct texts *texts, const struct texts *others)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < others->count; i++)
+        ok = texts_add(texts, "%s", others->items[i]);
+    return ok;
+}
+
 void texts_clear(struct texts *texts)
 {
     for (size_t i = 0; i < texts->count; i++)

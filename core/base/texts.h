@@ -12,6 +12,8 @@ struct texts {
 /* Appends a formatted string. False if memory ran out. */
 [[gnu::format(printf, 2, 3)]]
 bool texts_add(struct texts *texts, const char *format, ...);
+/* Appends copies of all the others. False if memory ran out. */
+bool texts_extend(struct texts *texts, const struct texts *others);
 void texts_clear(struct texts *texts);
 
 /* A list for a message, of bounded length: "a", "b" and 7 more. All zeros is empty. */

@@ -1,5 +1,7 @@
 #include "core/data/features.h"
 
+#include "core/base/numbers.h"
+
 enum { SHARED_MIN_COLUMNS = 48, DAY_SECONDS = 86400 };
 constexpr double TAIL_SHARE = 0.02;
 constexpr double BIN_GAIN = 0.2; /* a column's bins rise together, so each has to be small */
@@ -49,7 +51,7 @@ static struct standardization robust_scale(const struct profile *profile)
     if (!isnormal(range))
         return whole;
     for (size_t i = 0; i < count; i++) {
-        double share = (fmin(fmax(profile->sample[i], low), high) - low) / range;
+        double share = (clamp(profile->sample[i], low, high) - low) / range;
         sum += share;
         squares += share * share;
     }

@@ -1,5 +1,6 @@
 #include "core/data/fit.h"
 
+#include "core/base/numbers.h"
 #include "core/data/guess.h"
 #include "core/data/word_counts.h"
 
@@ -17,7 +18,7 @@ static struct column_extent extent_of(const struct profile *profile)
     const double range = profile->max - profile->min;
     if (profile->as_levels || !profile->present || !isnormal(range))
         return extent;
-    const double margin = range * fmin(fmax(range / (6 * profile_stddev(profile)), 1), 3);
+    const double margin = range * clamp(range / (6 * profile_stddev(profile)), 1, 3);
     extent.min = profile->min;
     extent.max = profile->max;
     extent.far_below = profile->min - margin;

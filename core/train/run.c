@@ -306,7 +306,7 @@ static struct batch take_sample(const struct examples *train, struct probe_rows 
     sample->examples = *train;
     sample->examples.rows = count;
     for (size_t i = 0; i < count; i++)
-        sample->rows[i] = (uint32_t)(i * train->rows / count);
+        sample->rows[i] = (uint32_t)even_sample(i, count, train->rows);
     return (struct batch){&sample->examples, sample->rows, 0, count};
 }
 
@@ -505,8 +505,8 @@ static bool ends_blown(struct run *run)
     struct probe_rows sample;
     const struct batch batch = take_sample(&run->networks->plan.train, &sample);
     struct validation_score last, served;
-    run->networks->trainer->stop =
-        nullptr; /* the epoch is closed, so this can't be taken up again */
+    /* The epoch is closed, so this can't be taken up again. */
+    run->networks->trainer->stop = nullptr;
     trainer_score(run->networks->trainer, TENSOR_WEIGHTS, batch, &last);
     trainer_score(run->networks->trainer, served_tensor(run, run->recipes), batch, &served);
     return is_blown(run, last.loss) || is_blown(run, served.loss);

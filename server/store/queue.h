@@ -26,7 +26,7 @@ struct new_job {
     char id[ID_SIZE];
     char *spec, *warnings;      /* as JSON */
     struct bytes encoder;       /* encoder_save's */
-    struct bytes start_network; /* network_save's; empty if it draws fresh weights */
+    struct bytes start_network; /* for ensemble_load; empty if it draws fresh weights */
     char encoder_fingerprint[FINGERPRINT_SIZE];
 
     /* The parts of the spec that jobs are found and ordered by. */

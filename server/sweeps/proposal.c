@@ -1,5 +1,6 @@
 #include "server/sweeps/proposal.h"
 
+#include "core/base/numbers.h"
 #include "core/base/random.h"
 #include "core/train/training.h"
 #include "server/jobs/resolve/spec.h"
@@ -259,7 +260,7 @@ static json_t *draw_number(const struct search_axis *axis, double quantile)
     double value = axis->distribution == UNIFORM
                        ? low + quantile * (high - low)
                        : exp(log(low) + quantile * (log(high) - log(low)));
-    return json_real(fmin(fmax(round_to_digits(value, DRAWN_DIGITS), low), high));
+    return json_real(clamp(round_to_digits(value, DRAWN_DIGITS), low, high));
 }
 
 static void set_draw(struct proposal *proposal, const struct search_axis *axis, int64_t seed,

@@ -311,8 +311,7 @@ static bool fit_and_split(struct encoding_state *state, const struct fit_request
     struct encoder *encoder = encoder_fit(state->table, request, state->warnings, error);
     bool ok = encoder && choose_split(state, encoder, &notes, error) &&
               (encoder = fit_without_held_out(state, *request, encoder, error));
-    for (size_t i = 0; ok && i < notes.count; i++)
-        ok = texts_add(state->warnings, "%s", notes.items[i]) || error_no_memory(error);
+    ok = ok && (texts_extend(state->warnings, &notes) || error_no_memory(error));
     if (ok)
         encoder_save(encoder, &state->job->encoder);
     encoder_free(encoder);

@@ -60,14 +60,6 @@ static struct cached_fit *entry_for(struct fit_cache *cache, const char *key)
     return oldest;
 }
 
-static bool copy_texts(struct texts *copy, const struct texts *texts)
-{
-    bool ok = true;
-    for (size_t i = 0; ok && i < texts->count; i++)
-        ok = texts_add(copy, "%s", texts->items[i]);
-    return ok;
-}
-
 static void copy_split(struct validation *to, const struct validation *from)
 {
     char *dataset = to->dataset;
@@ -90,7 +82,7 @@ bool fit_cache_recall(struct fit_cache *cache, const char *key, struct new_job *
         job->stopping_misleads = fit->stopping_misleads;
         copy_split(validation, &fit->validation);
         bytes_put(&job->encoder, fit->encoder.data, fit->encoder.size);
-        job->encoder.failed |= !copy_texts(warnings, &fit->warnings);
+        job->encoder.failed |= !texts_extend(warnings, &fit->warnings);
     }
     pthread_mutex_unlock(&cache->lock);
     return found;
@@ -109,7 +101,7 @@ void fit_cache_remember(struct fit_cache *cache, const char *key, const struct n
     fit->stopping_misleads = job->stopping_misleads;
     copy_split(&fit->validation, validation);
     bytes_put(&fit->encoder, job->encoder.data, job->encoder.size);
-    if (fit->encoder.failed || !copy_texts(&fit->warnings, warnings))
+    if (fit->encoder.failed || !texts_extend(&fit->warnings, warnings))
         forget_fit(fit);
     pthread_mutex_unlock(&cache->lock);
 }
