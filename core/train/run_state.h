@@ -1,4 +1,5 @@
-/* The inside of a run: run.c advances it, blend.c validates it, and checkpoint.c saves it. */
+/* The inside of a run: run_setup.c builds it, run.c advances it, blend.c validates it, and
+ * checkpoint.c saves it. */
 #pragma once
 
 #include "core/data/split.h"
